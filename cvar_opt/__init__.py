@@ -1,7 +1,7 @@
 """Certified minimisation of CVaR (expected shortfall), for portfolios and learned rules.
 
-The public names are those in ``__all__``, here and in the four subpackages. Whatever needs
-CVXPY, scikit-learn or matplotlib loads on first use.
+The public names are those in ``__all__``: here, in `terms` and in the four subpackages. Whatever
+needs CVXPY, scikit-learn or matplotlib loads on first use.
 """
 
 from importlib import import_module
@@ -17,6 +17,7 @@ from cvar_opt._errors import (
 )
 from cvar_opt._frontier import efficient_frontier
 from cvar_opt._losses import LinearLoss, MarginLoss, SimplexHingeLoss
+from cvar_opt._minimize import minimize
 from cvar_opt._portfolio import minimize_cvar
 from cvar_opt._problem import Problem
 from cvar_opt._risk import cvar, value_at_risk
@@ -24,7 +25,7 @@ from cvar_opt._solution import Multipliers, Solution
 from cvar_opt._solvers import certify, solve
 
 if TYPE_CHECKING:
-    from cvar_opt import baselines, datasets, imbalanced, plots
+    from cvar_opt import baselines, datasets, imbalanced, plots, terms
     from cvar_opt._comparison import compare
     from cvar_opt._costs import cost_table, cvar_scorer, realized_costs
     from cvar_opt._estimators.ensemble import CVaREnsemble
@@ -38,8 +39,8 @@ __all__ = [
     "InfeasibleError", "LinearLoss", "MarginLoss", "Multipliers", "PlugInPolicy", "Problem",
     "SimplexHingeLoss", "Solution", "SolveError", "TimeLimitError", "UnboundedError",
     "baselines", "certify", "compare", "cost_table", "cvar", "cvar_expression", "cvar_scorer",
-    "datasets", "efficient_frontier", "imbalanced", "minimize_cvar", "plots", "realized_costs",
-    "solve", "to_cvxpy", "value_at_risk",
+    "datasets", "efficient_frontier", "imbalanced", "minimize", "minimize_cvar", "plots",
+    "realized_costs", "solve", "terms", "to_cvxpy", "value_at_risk",
 ]  # fmt: skip
 
 _LAZY = {

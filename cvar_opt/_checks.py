@@ -133,6 +133,22 @@ def check_weight_range(shape: tuple[int, ...], n_rows: int, least: float, most: 
         raise ValueError("sample_weight is all zero. Give at least one row a positive weight.")
 
 
+def check_multipliers(shape: tuple[int, ...], name: str, wanted: tuple[int, ...]) -> None:
+    """Refuse multipliers that belong to another problem."""
+    if shape != wanted:
+        raise ValueError(
+            f"{name} has shape {shape}, but this problem needs {wanted}. "
+            "Pass the multipliers of a solution of the same problem, or none."
+        )
+
+
+def read_multipliers(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """Return a copy of some multipliers. They may be any numbers, as the judge repairs them."""
+    array = as_numbers(values, name).astype(np.float64)
+    check_multipliers(array.shape, name, shape)
+    return array
+
+
 def check_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Refuse, before it is taken, more than half of this machine's memory."""
     known = hasattr(os, "sysconf")

@@ -46,12 +46,19 @@ def places(keys: Sequence[Any], name: str, variables: Sequence[Any]) -> list[int
     for key in keys:
         if key not in known:
             raise ValueError(
-                f"{name} names {key!r}, which is not a column of losses (they start with "
+                f"{name} names {key!r}, which is not one of the variables (they start with "
                 f"{list(known)[:5]}). Use those names, or pass an array."
             )
     if len(set(keys)) < len(keys):
         raise ValueError(f"{name} names a variable twice. Name each once.")
     return [known[key] for key in keys]
+
+
+def check_unique(names: Sequence[Any] | None, name: str) -> None:
+    """Refuse a table that has two columns of one name."""
+    if names is not None and len(set(names)) < len(names):
+        twice = next(each for each in names if names.count(each) > 1)
+        raise ValueError(f"{name} has several columns named {twice!r}. Rename them.")
 
 
 def row_index(data: Any) -> Any:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._labels import is_named, per_variable
-from cvar_opt._losses import LinearLoss, Loss
 from cvar_opt._problem import Problem
 from cvar_opt._solution import Solution
 from cvar_opt._solvers import solve_by, start_monitor
+from cvar_opt._terms.risk import Sample
 
 
 def minimize_cvar(
@@ -80,10 +80,13 @@ def minimize_cvar(
     return solve_by(problem, solver, tol, monitor, warm_start)[0]
 
 
-def portfolio_problem(losses: Any, beta: float, *, lower: Any, **options: Any) -> Problem:
+def portfolio_problem(
+    losses: Any, beta: float, *, sample_weight: Any, lower: Any, **options: Any
+) -> Problem:
     """Build a `Problem` in which the assets that `lower` does not name stay long only."""
-    loss = losses if isinstance(losses, Loss) else LinearLoss._checked_on_use(losses)
+    sample = Sample(losses, sample_weight)
     if is_named(lower):
-        named = per_variable(dict.fromkeys(lower.keys(), 1), "lower", loss._variables, 0.0) > 0
-        lower = np.where(named, per_variable(lower, "lower", loss._variables, -np.inf), 0.0)
-    return Problem(loss, beta, lower=lower, **options)
+        assets = sample.loss._variables
+        named = per_variable(dict.fromkeys(lower.keys(), 1), "lower", assets, 0.0) > 0
+        lower = np.where(named, per_variable(lower, "lower", assets, -np.inf), 0.0)
+    return Problem(sample, beta, lower=lower, **options)

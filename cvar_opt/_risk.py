@@ -7,7 +7,7 @@ import numpy as np
 
 from cvar_opt._checks import Floats, check_fraction, check_shape
 from cvar_opt._labels import check_same_order, row_index
-from cvar_opt._rows import Array, Backend, backend_of, check_rows, probabilities
+from cvar_opt._rows import Array, Backend, backend_of, blank_ignored_rows, check_rows, probabilities
 from cvar_opt._rows.quantile import quantile
 
 
@@ -81,10 +81,9 @@ def tail_limits(backend: Backend, p: Array | float, beta: float) -> Array | floa
 
     Tail weights sum to 1, so any limit above 1 means the same. Holding it at 2 covers beta = 1.
     """
-    tail = max(1 - beta, 1e-300)
     if isinstance(p, float):
-        return min(p / tail, 2.0)
-    return backend.xp.clip(p / tail, 0.0, 2.0)
+        return min(p / (1 - beta), 2.0) if beta < 1 else 2.0
+    return backend.xp.clip(p / (1 - beta), 0.0, 2.0) if beta < 1 else 2 * backend.floats(p > 0)
 
 
 def rockafellar_uryasev(
@@ -101,8 +100,8 @@ def worst_case(backend: Backend, losses: Array, p: Array | float, beta: float, v
     """Fill each row above the VaR to its limit; the rows that tie at it share what is left."""
     limits = tail_limits(backend, p, beta)
     above, tied = losses > var, losses == var
-    share = max(1 - backend.mass(limits, above), 0.0) / backend.mass(limits, tied)
-    return limits * (backend.floats(above) + min(share, 1.0) * backend.floats(tied))
+    left, room = max(1 - backend.mass(limits, above), 0.0), backend.mass(limits, tied)
+    return limits * (backend.floats(above) + min(left, room) / room * backend.floats(tied))
 
 
 def _cvar(backend: Backend, losses: Array, p: Array | float, beta: float) -> float:
@@ -117,9 +116,10 @@ def _by_column(measure: Callable[..., float], losses: Any, beta: float, sample_w
     backend = backend_of(losses)
     table = backend.adopt(losses, "losses")
     check_shape(tuple(table.shape), "losses", (1, 2))
-    check_rows(backend, backend.floats(table) if table.ndim == 1 else table, "losses")
     p = probabilities(backend, sample_weight, table.shape[0])
+    table = blank_ignored_rows(backend, table, p)
+    check_rows(backend, backend.floats(table) if table.ndim == 1 else table, "losses")
     if table.ndim == 1:
         return measure(backend, backend.vector(table, "losses"), p, beta)
-    columns = (backend.floats(table[:, column]) for column in range(table.shape[1]))
+    columns = backend.columns(table)
     return np.array([measure(backend, column, p, beta) for column in columns])

@@ -58,10 +58,11 @@ def solve_reference(case: "Case") -> Reference:
         return Reference("failed")
     if program.x.value is None:
         return Reference(program.problem.status)
-    found = measure(case, program.x.value)
-    if found.breach > 1e-11 or np.abs(program.x.value).max() > 1e9:  # rounding can hide a breach
+    x = np.asarray(program.x.value, dtype=np.float64)
+    found = measure(case, x)
+    if found.breach > 1e-11 or np.abs(x).max() > 1e9:  # rounding can hide a breach
         return Reference("inaccurate")
-    return Reference(program.problem.status, found.objective, program.x.value)
+    return Reference(program.problem.status, found.objective, x)
 
 
 def measure(case: "Case", x: Floats) -> Measure:
@@ -71,7 +72,7 @@ def measure(case: "Case", x: Floats) -> Measure:
     losses, p = losses[p > 0], p[p > 0] / p.sum()
     mean, mix = p @ losses, options.get("mean_weight", 0)
     ridge = options.get("l2", 0) * np.sum(_penalized(case, x) ** 2)
-    objective = mix * mean + (1 - mix) * _cvar(losses, p, options["beta"]) + ridge
+    objective = mix * mean + (1 - mix) * sorted_cvar(losses, p, options["beta"]) + ridge
     moved = (
         np.abs(case.matrix @ np.diag(x)).sum(axis=1).mean()
         if case.costs is None
@@ -102,11 +103,11 @@ def measure(case: "Case", x: Floats) -> Measure:
         *([(0, options["max_mean"])] if "max_mean" in options else []),
     ]
     # The ridge is left out, or a point that is far out would hide a broken cap behind it.
-    breaches += [(_cvar(losses, p, level) - cap) / (own_spread or 1) for level, cap in caps]
+    breaches += [(sorted_cvar(losses, p, level) - cap) / (own_spread or 1) for level, cap in caps]
     return Measure(float(objective), float(spread), float(max(breaches)))
 
 
-def _cvar(losses: Floats, p: Floats, beta: float) -> float:
+def sorted_cvar(losses: Floats, p: Floats, beta: float) -> float:
     """Fill the tail from the worst loss down."""
     if beta == 1:
         return float(losses.max())

@@ -1,18 +1,21 @@
-"""The judge: what a point and some multipliers prove. It imports no solver and trusts none."""
+"""The judge: what a point and some multipliers prove. It imports no solver and trusts none.
+
+It keeps nothing between calls and draws no sample. *Checking* is `dual.py`, `bound.py` and this
+file, with the scale of `_problem/scale.py`. `improve.py` only proposes better multipliers.
+"""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._certificate.balance import balance
-from cvar_opt._certificate.bound import Lagrangian
+from cvar_opt._certificate.bound import Bound, Lagrangian
 from cvar_opt._certificate.dual import Dual
+from cvar_opt._certificate.improve import absorbed, improve
 from cvar_opt._checks import Floats
 from cvar_opt._problem.point import Point
-
-_BALANCING_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Certificate:
     gap : float
         ``objective - lower_bound``: the most that any feasible point can improve on x.
     relative_gap : float
-        The gap, plus whatever x gains by breaking constraints, over the spread of its losses.
+        The gap, plus whatever x gains by breaking constraints, over what is at stake at x: for
+        a CVaR, the spread of the losses in its tail.
     violation : float
         The worst breach of a constraint, relative to that constraint's size.
     optimal : bool
@@ -69,6 +73,8 @@ class Verdict:
     point: Point
     lagrangian: Lagrangian
     certificate: Certificate
+    #: The Lagrangian of the multipliers as they were offered, before any attempt to balance them.
+    offered: Lagrangian
 
     @property
     def dual(self) -> Dual:
@@ -78,7 +84,12 @@ class Verdict:
     @property
     def reduced_costs(self) -> Floats:
         """What a unit more of each variable would cost at these prices."""
-        return self.lagrangian.gradient + 2 * self.point.model.ridge * self.point.x
+        return self.lagrangian.slopes(self.point.x)
+
+    @property
+    def offered_costs(self) -> Floats:
+        """The same at the solver's own prices, which tell what its next round should free."""
+        return self.offered.slopes(self.point.x)
 
     @property
     def feasible(self) -> bool:
@@ -99,55 +110,41 @@ class Verdict:
         return not result.optimal, not self.feasible, merit
 
 
-def judge(point: Point, dual: Dual, tol: float) -> Verdict:
-    """Repair the multipliers, whatever they are, and certify the point with them."""
-    with np.errstate(all="ignore"):  # wild multipliers overflow into a bound of -inf
-        return verdict_on(point, _best_lagrangian(point, dual), tol)
+def judge(point: Point, dual: Dual, tol: float, expired: Callable[[], bool] = bool) -> Verdict:
+    """Repair the multipliers, whatever they are, and certify the point with them.
+
+    Attempts to improve them stop once the clock has `expired`.
+    """
+    with np.errstate(all="ignore"):  # absurd multipliers overflow into a bound of -inf
+        offered = absorbed(point, Lagrangian(point.model, dual.repaired(point.model)))
+        lagrangian, bound = improve(point, offered, tol, expired)
+        return Verdict(point, lagrangian, _certificate(point, lagrangian, bound, tol), offered)
 
 
 def verdict_on(point: Point, lagrangian: Lagrangian, tol: float) -> Verdict:
     """Certify a point with multipliers that `judge` has already repaired."""
-    model, x, dual = point.model, point.x, lagrangian.dual
     with np.errstate(all="ignore"):
-        bound, assumed = lagrangian.minimum(x)
-        # A breach within tolerance can still buy more objective than the gap allows. Its gain
-        # must not hide an excess; and on anything but a cap, it counts as an error of its own.
-        gap = point.objective - bound + float(dual.prices[model.capped] @ point.cap_excess)
-        gained = np.abs(dual.linear) @ model.constraints.excess(x)
-        gained += np.abs(lagrangian.gradient) @ model.constraints.overhang(x)
-        error = max(gap + float(gained), -gap) / point.scale
+        bound = lagrangian.minimum(point.x, point.scale.least_unit)
+        return Verdict(point, lagrangian, _certificate(point, lagrangian, bound, tol), lagrangian)
+
+
+def _certificate(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Certificate:
+    model, x, dual = point.model, point.x, lagrangian.dual
+    # A breach within tolerance can still buy more objective than the gap allows. Its gain must
+    # not hide an excess; and on anything but a cap, it counts as an error of its own.
+    gap = point.objective - bound.value + float(dual.caps @ point.cap_excess)
+    gained = np.abs(dual.linear) @ model.constraints.excess(x)
+    gained += np.abs(lagrangian.slopes(x)) @ model.constraints.overhang(x)
+    error = max(gap + float(gained), -gap) / point.scale.of(0)
     relative_gap = math.inf if math.isnan(error) else error
-    if point.violation <= tol:
-        bound = min(bound, point.objective)
-    certificate = Certificate(
+    lower_bound = min(bound.value, point.objective) if point.violation <= tol else bound.value
+    return Certificate(
         objective=point.objective,
-        lower_bound=bound,
-        gap=point.objective - bound,
+        lower_bound=lower_bound,
+        gap=point.objective - lower_bound,
         relative_gap=relative_gap,
         violation=point.violation,
         optimal=relative_gap <= tol and point.violation <= tol,
-        rests_on_residuals=bool((assumed & model.rows.penalized).any()),
+        rests_on_residuals=bool((bound.assumed & model.penalized).any()),
         tol=tol,
     )
-    return Verdict(point, lagrangian, certificate)
-
-
-def _best_lagrangian(point: Point, dual: Dual) -> Lagrangian:
-    model, x = point.model, point.x
-    tried = [Lagrangian.of(model, dual.repaired(model))]
-    variables = np.zeros(len(x), dtype=bool)
-    for _ in range(_BALANCING_ROUNDS):
-        unbalanced = tried[-1].unbalanced(x, point.scale)
-        if not unbalanced.any():
-            break
-        variables |= unbalanced | (
-            (model.ridge == 0) & (model.constraints.endless | tried[-1].balanced)
-        )
-        tried.append(Lagrangian.of(model, balance(tried[-1], variables).repaired(model)))
-    else:
-        if dual.shares is not None:  # with every hinge off, a hinge loss has no gradient at all
-            idle = replace(
-                tried[0].dual, shares=np.zeros_like(dual.shares), linear=0 * tried[0].dual.linear
-            )
-            tried.append(Lagrangian.of(model, idle))
-    return tried[0] if len(tried) == 1 else max(tried, key=lambda each: each.minimum(x)[0])

@@ -1,9 +1,8 @@
 """The lower bound that feasible multipliers prove.
 
-CVaR is the largest mean under tail weights q, and a hinge is the largest of its pieces. Fixing q
-and the shares therefore gives a linear function under each term. Adding every limit at its price
-lowers it further on the feasible set. What is left is ``constant + gradient @ x + ridge @ x**2``,
-and its minimum over the bounds, found one variable at a time, cannot exceed the optimum.
+Multipliers give each term a minorant. Adding every limit at its price lowers their sum further on
+the feasible set. What is left is ``constant + gradient @ x + curvature @ x**2``, and its minimum
+over the bounds, found one variable at a time, cannot exceed the optimum.
 """
 
 from dataclasses import dataclass
@@ -13,115 +12,113 @@ import numpy as np
 
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats, Mask
-from cvar_opt._losses import Affine
+from cvar_opt._losses.parts import Minorant
 from cvar_opt._problem.model import Model
 
 _EPS = np.finfo(np.float64).eps
+#: The error of a priced sum, as a share of its parts' sizes: a rounding each to multiply and add.
+ROUNDING = 2 * _EPS
+#: Prices that only cancel the objective's gradient, even three times over, add no more error than
+#: the objective has itself. The scale's `RESOLUTION` allows for that, so it is not charged.
+ORDINARY_PRICES = 3.0
+#: A gradient this small beside the sizes of its parts is zero for data within 16 roundings of the
+#: caller's. No computation in float64 can tell such data apart.
+ZERO_GRADIENT = 16 * _EPS
+#: Parts count up to this many times the objective's own, so that prices which dwarf the data and
+#: cancel cannot widen that test. A cap a hair above its least value has a price of about this.
+HIGHEST_PARTS = 1e5
+#: A bound this many times the size of x away turns rounding into a hundredth of the default tol.
+LOOSE_BOUND = 1e6
 
 
 @dataclass(frozen=True, eq=False)
+class Bound:
+    """The least of a Lagrangian. For each variable: its part, and how far from x that is taken.
+
+    `assumed` marks those for which a gradient that is zero only up to rounding was taken as zero.
+    """
+
+    value: float
+    parts: Floats
+    distances: Floats
+    assumed: Mask
+
+
 class Lagrangian:
-    """That function, with each term's own linear part in `constants` and `gradients`."""
+    """That function, from repaired multipliers. It takes a pass for each value that has a price."""
 
-    model: Model
-    dual: Dual
-    constants: Floats
-    gradients: Floats
+    def __init__(self, model: Model, dual: Dual, known: dict[int, Minorant] | None = None) -> None:
+        self.model, self.dual, self.prices = model, dual, dual.prices(model)
+        self.minorants = dict(known or {})
+        constraints, n = model.constraints, model.n_variables
+        self.constant = model.constant - dual.linear @ constraints.rhs - dual.caps @ model.caps
+        self.gradient, self.curvature = dual.linear @ constraints.matrix, np.zeros(n)
+        self._objective_slopes = np.zeros(n)
+        for value in np.flatnonzero(self.prices).tolist():
+            if value not in self.minorants:
+                term, place = model.owners[value]
+                self.minorants[value] = model.terms[term].minorant(dual.terms[term], place)
+            minorant, price = self.minorants[value], self.prices[value]
+            self.constant += price * minorant.constant
+            self.gradient += price * minorant.gradient
+            self.curvature += price * minorant.curvature
+            self._objective_slopes += model.mix[0, value] * np.abs(minorant.gradient)
 
-    @classmethod
-    def of(cls, model: Model, dual: Dual) -> "Lagrangian":
-        """Pass over the rows once for each term that has a price."""
-        parts = [_minorant(model, dual, index) for index in range(len(model.terms))]
-        constants = np.array([part.constant for part in parts])
-        return cls(model, dual, constants, np.array([part.gradient for part in parts]))
+    def slopes(self, x: Floats) -> Floats:
+        """Return its gradient at x. At the optimum, that is the price of each bound."""
+        return self.gradient + 2 * self.curvature * x
 
-    @cached_property
-    def gradient(self) -> Floats:
-        """The linear part. At the optimum, with the ridge's, it is the price of each bound."""
-        return self.dual.prices @ self.gradients + self.dual.linear @ self.model.constraints.matrix
+    def minimum(self, x: Floats, unit: float) -> Bound:
+        """Return the lower bound. The point and the unit only say which bounds are loose.
 
-    def minimum(self, x: Floats) -> tuple[float, Mask]:
-        """Return the lower bound, and the variables for which it rests on a zero residual.
-
-        A variable with no ridge and no bound, or a vast one, needs a gradient of exactly zero,
-        which floating point cannot show. A gradient within rounding of zero is taken as zero, and
-        charged for the size of x.
+        A variable with no curvature and no bound, or a loose one, needs a gradient of exactly zero,
+        which floating point cannot show. One within rounding of zero is taken as zero, and charged
+        for the size of x.
         """
-        model, dual, constraints = self.model, self.dual, self.model.constraints
-        values = np.minimum(*(self._least(self.gradient + side * self._doubt) for side in (1, -1)))
-        least_size = model.sizes.unit if dual.shares is not None else 0
-        charges = -(np.abs(self.gradient) + self._doubt) * np.maximum(np.abs(x), least_size)
-        lower, upper = constraints.implied_box
-        vast = upper - lower > 1e6 * (model.sizes.least_unit + np.abs(x))
-        assumed = vast & (model.ridge == 0) & (values < 1e3 * charges)
+        by_prices = self._sizes_of_priced
+        error = ROUNDING * np.maximum(
+            by_prices.gradient - ORDINARY_PRICES * self._objective_slopes, 0
+        )
+        # The least gradient that is not zero shows which variables could run away.
+        gradients = self.gradient + np.outer([-1, 1], error + np.finfo(np.float64).tiny)
+        best = np.clip(-gradients / (2 * self.curvature), *self.model.constraints.implied_box)
+        parts = np.where(np.isinf(best), -np.inf, best * (gradients + self.curvature * best)).min(
+            axis=0
+        )
+        distances, size = np.abs(best - x).max(axis=0), np.maximum(np.abs(x), unit)
+
+        assumed = distances > LOOSE_BOUND * size
         if assumed.any():
-            assumed &= self.balanced
-            values[assumed] = charges[assumed]
-        limits = np.concatenate(
-            [dual.linear * constraints.limits, dual.prices[model.capped] * model.caps]
-        )
-        bound = dual.prices @ self.constants - limits.sum() + values.sum()
-        at_caps = dual.prices[model.capped] @ (
-            np.abs(self.constants[model.capped]) + model.sizes.offset
-        )
-        bound -= 2 * _EPS * (np.abs(limits).sum() + at_caps)
-        return (float(bound) if np.isfinite(bound) else -np.inf), assumed
-
-    def unbalanced(self, x: Floats, scale: float) -> Mask:
-        """Return the variables whose gradient spoils the bound, over a long stretch of the box."""
-        sizes, (lower, upper) = self.model.sizes, self.model.constraints.implied_box
-        stretch, size = np.where(self.gradient > 0, x - lower, upper - x), np.abs(self.gradient)
-        far = (stretch > 1e3 * (sizes.least_unit + np.abs(x))) & ~self.balanced
-        # On a wild column even a short stretch is long, and rounding in the gradient tells.
-        wild = (stretch * sizes.spreads > 1e2 * scale) & (stretch < np.inf)
-        wild &= (size < 1e-7 * sizes.spreads) & (size * stretch > 1e-9 * scale)
-        return (far | wild) & (self.model.ridge == 0) & (size > 0)
+            residual, zero = np.abs(self.gradient) + error, self._zero_gradient(assumed)
+            assumed &= residual <= zero
+            parts[assumed], distances[assumed] = -(residual * size)[assumed], 0.0
+            assumed &= zero > 0  # or else nothing at all was summed, and the zero is exact
+        value = self.constant - ROUNDING * by_prices.constant + parts.sum()
+        return Bound(float(value) if np.isfinite(value) else -np.inf, parts, distances, assumed)
 
     @cached_property
-    def balanced(self) -> Mask:
-        """The variables whose gradient is zero, as far as rounding lets one tell."""
-        sizes = self.model.sizes
-        # Multipliers that dwarf the data must not widen the test.
-        parts = np.minimum(self._parts, 1e3 * (sizes.spreads + np.abs(sizes.centers)).max())
-        rounding = 1e-11 * sizes.spreads + 1e-14 * np.abs(sizes.centers) + 1e-13 * parts
-        rounding += 1e-13 * np.min(
-            sizes.spreads, where=sizes.spreads > 0, initial=sizes.spreads.max()
-        )
-        if self.dual.shares is not None:
-            rounding += 1e-14 * self.dual.prices.sum() * sizes.spreads
-        return np.abs(self.gradient) + self._doubt <= rounding
-
-    @cached_property
-    def _parts(self) -> Floats:
-        """The total size of what is summed into each entry of the gradient."""
-        by_rows = np.abs(self.dual.linear) @ np.abs(self.model.constraints.matrix)
-        # A cap's gradient is itself a sum over rows, which may cancel to far below their size.
-        sizes, on_caps = self.model.sizes, self.dual.prices[self.model.capped].sum()
-        by_caps = on_caps * (sizes.spreads + np.abs(sizes.centers))
-        return self.dual.prices @ np.abs(self.gradients) + by_rows + by_caps
-
-    @cached_property
-    def _doubt(self) -> Floats:
-        """The rounding that large prices add to the gradient, beyond that of the losses."""
-        return (
-            2 * _EPS * np.maximum(self._parts - 3 * self.model.weights @ np.abs(self.gradients), 0)
+    def _sizes_of_priced(self) -> Minorant:
+        """The sizes of all that the limits add to the constant and to the gradient."""
+        model, linear, caps = self.model, np.abs(self.dual.linear), self.dual.caps
+        sizes = self._sizes(caps @ model.mix[1:], np.ones(model.n_variables, dtype=bool))
+        return Minorant(
+            sizes.constant + linear @ np.abs(model.constraints.rhs) + caps @ np.abs(model.caps),
+            sizes.gradient + linear @ np.abs(model.constraints.matrix),
         )
 
-    def _least(self, gradient: Floats) -> Floats:
-        """Return the least ``gradient * x + ridge * x**2`` of each variable over its bounds."""
-        ridge = np.abs(self.model.ridge)  # a ridge of -0.0 would turn the infinity round
-        free = np.where(gradient == 0, 0.0, -gradient / (2 * ridge))
-        best = np.clip(free, *self.model.constraints.implied_box)
-        return np.where(np.isinf(best), -np.inf, best * (gradient + ridge * best))
+    def _zero_gradient(self, variables: Mask) -> Floats:
+        """Return how large a gradient can be on these variables, and be zero up to rounding."""
+        own = self._sizes(self.model.mix[0], variables).gradient
+        highest = HIGHEST_PARTS * max(own.max(), self._objective_slopes.max())
+        # A variable that the objective leaves out is held to the standard of its calmest one.
+        lowest = own.min(where=own > 0, initial=highest)
+        return ZERO_GRADIENT * np.clip(own + self._sizes_of_priced.gradient, lowest, highest)
 
-
-def _minorant(model: Model, dual: Dual, index: int) -> Affine:
-    term, tail = model.terms[index], dual.tails[index]
-    if dual.prices[index] == 0:
-        return Affine(0.0, np.zeros(model.rows.n_variables))
-    if tail is None:
-        return model.rows.mean_minorant(model.p, dual.shares)
-    part = model.rows.minorant(tail, dual.shares)
-    if term.alpha is None:
-        return part
-    return Affine(part.constant + term.alpha * (1 - model.rows.backend.total(tail)), part.gradient)
+    def _sizes(self, weights: Floats, variables: Mask) -> Minorant:
+        constant, gradient = 0.0, np.zeros(len(variables))
+        for value in np.flatnonzero(weights):
+            term, place = self.model.owners[value]
+            sizes = self.model.terms[term].magnitude(self.dual.terms[term], place, variables)
+            constant += weights[value] * sizes.constant
+            gradient += weights[value] * sizes.gradient
+        return Minorant(constant, gradient)

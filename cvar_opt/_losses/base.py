@@ -1,59 +1,163 @@
-"""What every loss offers: to users as a `Loss`, and to the solver and `certify` as `Rows`."""
+"""What every loss offers: to users as a `Loss`, and to the terms as `Rows`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._inner.tails import LossBlock
 from cvar_opt._labels import read_point
-from cvar_opt._rows import Array, Backend
-
-
-@dataclass(frozen=True)
-class Affine:
-    """The function ``constant + gradient @ x``."""
-
-    constant: float
-    gradient: Floats
+from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
+from cvar_opt._losses.rotation import Rotation
+from cvar_opt._rows import Array, Backend, Focus
 
 
 class Rows(ABC):
-    """One convex, piecewise-linear function of x for each row.
+    """One convex function of x for each row.
 
-    A loss with hinges takes `shares`: how far each of its pieces is switched on. Shares in [0, 1]
-    turn it into a linear function that lies below it. A linear loss has None for them.
+    A loss with kinks has `pieces`, their values at a point, and `piece_weights`, the multipliers
+    that turn it into a linear function below it. Only the loss itself looks inside either. The
+    methods that are not abstract suit a loss that has none.
     """
 
     backend: Backend
     n_rows: int
     n_variables: int
+    n_scores: int = 1  # how many times each column of its matrix is used
+    is_affine: bool
 
-    @property
-    @abstractmethod
-    def penalized(self) -> Mask:
-        """Which variables a scalar ridge acts on."""
-
-    @abstractmethod
-    def evaluate(self, x: Floats) -> tuple[Array, Floats | None]:
-        """Return the losses at x, and the values of their pieces."""
+    # The function itself.
 
     @abstractmethod
-    def minorant(self, weights: Array, shares: Floats | None) -> Affine:
-        """Return a linear function that is nowhere above ``sum(weights * losses)``."""
+    def evaluate(self, x: Floats) -> tuple[Array, Any]:
+        """Return the losses at x, and their pieces."""
 
     @abstractmethod
     def take(self, rows: Indices) -> "Rows":
         """Return the given rows, in host memory."""
 
-    def forget(self) -> None:  # noqa: B027
-        """Drop whatever is remembered of the caller's data, which may since have changed."""
+    @abstractmethod
+    def recession(self) -> "Rows":
+        """Return how fast the losses grow, far out along each direction."""
 
-    def mean_minorant(self, p: Array | float, shares: Floats | None) -> Affine:
-        """Return the minorant of the mean loss."""
-        return self.minorant(
-            self.backend.full(self.n_rows, p) if isinstance(p, float) else p, shares
-        )
+    @abstractmethod
+    def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
+        """Write ``(losses - center * sum(x)) / unit``, or bounds that can be pressed on it."""
+
+    def n_entries(self, n_free: int) -> int:
+        """Return about how many numbers the rows' matrix holds for so many variables."""
+        return self.n_rows * n_free // self.n_scores
+
+    @property
+    def penalized(self) -> Mask:
+        """Which variables a scalar ridge acts on: all but intercepts."""
+        return np.ones(self.n_variables, dtype=bool)
+
+    def placed(self, places: Indices, n_variables: int) -> "Rows":
+        """Return the same losses as a function of more variables, of which these are its own."""
+        raise NotImplementedError("Only a loss with named variables is ever placed.")
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse NaN and infinity now, if that has been left to the first pass."""
+
+    # For the judge.
+
+    @abstractmethod
+    def minorant(self, weights: Array, piece_weights: Any) -> Minorant:
+        """Return a linear function that is nowhere above ``weights @ losses``."""
+
+    @abstractmethod
+    def magnitude(self, weights: Array, piece_weights: Any, variables: Mask) -> Minorant:
+        """Return the sizes of all that `minorant` sums, for at least these variables."""
+
+    def sensitivity(self, weights: Array, rows: Focus, pivot: int | None) -> tuple[Floats, float]:
+        """Return the size, on some rows, of each variable's slope and of the constant part.
+
+        With a `pivot`, the slopes are against that variable's.
+        """
+        return np.zeros(self.n_variables), 0.0
+
+    def least_spread(self, p: Array | float) -> float:
+        """Return a spread that these losses are taken to have even where they all tie."""
+        return 0.0
+
+    def exact_weights(self, pieces: Any) -> Any:
+        """Return the piece weights that are exact at these pieces, or with None, all zero."""
+        return None
+
+    def repair(self, piece_weights: Any) -> Any:
+        """Return valid piece weights near these."""
+        return None
+
+    def moves(self, weights: Array, piece_weights: Any, free: Indices, bold: bool) -> Moves:
+        """Return how the piece weights can move the gradient of ``weights @ losses``."""
+        return Moves(0.0, lambda _: piece_weights)
+
+    def gradients(self, rows: Indices, free: Indices) -> Floats:
+        """Return the gradients of some rows of an affine loss, in some variables."""
+        raise NotImplementedError("Only an affine loss has gradients of its own.")
+
+    def export(self, piece_weights: Any) -> Floats | None:
+        """Return piece weights as users see them, with a row for each loss."""
+        return None
+
+    def adopt(self, table: Any, name: str) -> Any:
+        """Undo `export`."""
+        return None
+
+    # For the native solver.
+
+    @property
+    @abstractmethod
+    def costs(self) -> RowCosts:
+        """What screening needs to know."""
+
+    @abstractmethod
+    def sizes(self, p: Floats) -> Sizes:
+        """Measure rows that are on the host and have these probabilities."""
+
+    @abstractmethod
+    def distances(self, losses: Array, pieces: Any, alphas: Floats, mean: bool) -> list[Array]:
+        """Return how far each row is from a change of sides, in the units of the losses.
+
+        The sides are those of the tails at `alphas`, and those of the pieces that count: in a tail,
+        or everywhere if a `mean` is taken. A band keeps the closest rows by each array returned.
+        """
+
+    def crossed(self, pieces: Any, piece_weights: Any) -> Mask | None:
+        """Return the rows for which these piece weights are not exact, or None if none can be."""
+        return None
+
+    def undecided(self, piece_weights: Any, margin: float) -> Mask | None:
+        """Return the rows with a piece weight that is `margin` or more from both its limits."""
+        return None
+
+    def merged(self, piece_weights: Any, rows: Indices, own: Any) -> Any:
+        """Return piece weights with those of some rows replaced."""
+        return None
+
+    def local_sizes(self) -> tuple[Floats, Floats]:
+        """Return a centre to take off each variable's slopes, and their spread about it."""
+        return np.zeros(self.n_variables), np.zeros(self.n_variables)
+
+    @abstractmethod
+    def block(
+        self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
+    ) -> tuple[LossBlock, Floats]:
+        """Write the losses at ``x + steps * z`` as ``fixed + unit * l(z) + centers @ (steps * z)``.
+
+        Only `columns` move. Return the block of l, and `fixed`.
+        """
+
+    def row_space(self, vectors: list[Floats]) -> "tuple[Rotation, Rows] | None":
+        """Return a smaller basis that spans these rows and vectors, and the rows in it."""
+        return None
+
+    def constant_rules(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Yield points that ignore the features: x, the losses, and a floor under any losses."""
+        return iter(())
 
 
 class Loss(ABC):
@@ -76,6 +180,10 @@ class Loss(ABC):
     @property
     def _variables(self) -> Sequence[Any]:
         return self._names or range(self.n_variables)
+
+    def _reads_alike(self, other: Any) -> bool:
+        """Tell whether two losses of one source agree, as it may have changed in between."""
+        return self is other
 
     def __call__(self, x: Any) -> Array:
         """Return the n losses at x."""

@@ -1,13 +1,31 @@
 """The linear loss: portfolios, and mixtures of rules."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices, Mask, check_shape, labels_of
-from cvar_opt._labels import check_same_order, row_index
-from cvar_opt._losses.base import Affine, Loss, Rows
-from cvar_opt._rows import HOST, Array, Backend, backend_of, check_rows
+from cvar_opt._checks import Floats, Indices, Mask, as_numbers, check_shape, labels_of
+from cvar_opt._inner.equations import as_index
+from cvar_opt._inner.linear import LinearBlock
+from cvar_opt._inner.tails import LossBlock
+from cvar_opt._labels import check_same_order, check_unique, row_index
+from cvar_opt._losses.base import Loss, Rows
+from cvar_opt._losses.parts import Form, Minorant, RowCosts, Sizes, lower_median, robust_spread
+from cvar_opt._matrices import standardized
+from cvar_opt._rows import (
+    Array,
+    Backend,
+    Focus,
+    backend_of,
+    blank_ignored_rows,
+    check_rows,
+    probabilities,
+)
+
+_COSTS = RowCosts(direct_rows=2000, margin=5.5)  # measured on factor and independent scenarios
+_ROWS_FOR_MEDIANS = 32
+_TINY = 1e-200  # adds nothing to any real loss, and is far from underflow
 
 
 class LinearLoss(Loss):
@@ -17,8 +35,8 @@ class LinearLoss(Loss):
     ----------
     matrix : array-like of shape (n, d)
         Scenarios by assets; larger is worse. A NumPy array (also float32 or memory-mapped), a
-        Dask array or a GPU array is used where it lies, so leave it unchanged while it is in use.
-        A DataFrame's columns name the variables.
+        SciPy sparse matrix, a Dask array or a GPU array is used where it lies, so leave it
+        unchanged while it is in use. A DataFrame's columns name the variables.
     offset : array-like of shape (n,), optional
         What each scenario loses whatever x is, such as a liability or minus a benchmark's loss.
 
@@ -35,18 +53,30 @@ class LinearLoss(Loss):
         self._rows.check()
 
     @classmethod
-    def _checked_on_use(cls, matrix: Any) -> "LinearLoss":
-        """Leave the search for NaN to the first pass, which a solve is about to make anyway."""
+    def _weighted(cls, matrix: Any, sample_weight: Any) -> tuple["LinearLoss", Array | float]:
+        """Return a loss and its probabilities. Rows of zero weight may hold anything.
+
+        The search for NaN in the others is left to the first pass.
+        """
         loss = cls.__new__(cls)
         loss._read(matrix, None)
-        return loss
+        rows = loss._rows
+        p = probabilities(rows.backend, sample_weight, rows.n_rows)
+        rows.matrix = blank_ignored_rows(rows.backend, rows.matrix, p)
+        return loss, p
+
+    def _reads_alike(self, other: "LinearLoss") -> bool:
+        own, theirs = self._rows.matrix, other._rows.matrix
+        if self._names != other._names or own.shape != theirs.shape:
+            return False
+        if not isinstance(own, np.ndarray):
+            return True
+        return own.__array_interface__ == theirs.__array_interface__ or np.array_equal(own, theirs)
 
     def _read(self, matrix: Any, offset: Any) -> None:
         self._names, self._index = labels_of(matrix, "columns"), row_index(matrix)
         check_same_order(self._index, offset, "offset")
-        if self._names is not None and len(set(self._names)) < len(self._names):
-            twice = next(name for name in self._names if self._names.count(name) > 1)
-            raise ValueError(f"losses has several columns named {twice!r}. Rename them.")
+        check_unique(self._names, "losses")
         backend = backend_of(matrix)
         matrix = backend.adopt(matrix, "losses")
         check_shape(tuple(matrix.shape), "losses", (2,))
@@ -58,59 +88,135 @@ class LinearLoss(Loss):
                     "rows. Pass one for each row."
                 )
             check_rows(backend, offset, "offset")
-        self._rows = LinearRows(backend, matrix, offset, checked=False)
+        self._rows = LinearRows(backend, matrix, offset)
 
 
 class LinearRows(Rows):
-    """The rows of a linear loss, in any kind of array."""
+    """The rows of a linear loss, in any kind of array. Column k belongs to variable `places[k]`."""
 
-    def __init__(
-        self, backend: Backend, matrix: Array, offset: Array | None = None, checked: bool = True
-    ) -> None:
-        self.backend, self.matrix, self.offset, self._checked = backend, matrix, offset, checked
+    is_affine = True
+
+    def __init__(self, backend: Backend, matrix: Array, offset: Array | None = None) -> None:
+        self.backend, self.matrix, self.offset = backend, matrix, offset
         self.n_rows, self.n_variables = matrix.shape
-        self._mean: tuple[Array | float, Affine] | None = None
-
-    @property
-    def penalized(self) -> Mask:
-        return np.ones(self.n_variables, dtype=bool)
-
-    def check(self, x: Floats | None = None) -> Array:
-        """Refuse NaN and infinity, and return ``matrix @ x`` from the same pass."""
-        losses = check_rows(self.backend, self.matrix, "losses", x)
-        self._checked = True
-        return losses
+        self.places, self._checked = np.arange(self.n_variables), False
 
     def evaluate(self, x: Floats) -> tuple[Array, None]:
-        losses = self.backend.product(self.matrix, x) if self._checked else self.check(x)
+        # Some BLAS skip a column whose factor is zero, so on the first pass no factor may be.
+        factors = x[self.places] if self._checked else np.where(x == 0, _TINY, x)[self.places]
+        losses = check_rows(self.backend, self.matrix, "losses", factors)
+        self._checked = True
         return (losses if self.offset is None else losses + self.offset), None
 
-    def minorant(self, weights: Array, shares: Floats | None) -> Affine:
-        constant = 0.0 if self.offset is None else self.backend.weighted_sum(weights, self.offset)
-        return Affine(constant, self.backend.transposed_product(self.matrix, weights))
-
-    def mean_minorant(self, p: Array | float, shares: Floats | None) -> Affine:
-        # The mean does not depend on x, so one pass serves a whole solve, or a whole frontier.
-        if self._mean is None or self._mean[0] is not p:
-            with np.errstate(invalid="ignore", over="ignore"):
-                self._mean = p, super().mean_minorant(p, shares)
-            if not (self._checked or np.isfinite(self._mean[1].gradient).all()):
-                self.check()
-        return self._mean[1]
-
-    def forget(self) -> None:
-        self._mean = None
-
-    def shift_mean(self, p: Floats | float, mean: Affine) -> None:
-        """Move a sample's own copy of its rows so that their mean is the given one."""
-        own, self._mean = self.mean_minorant(p, None), None
-        self.matrix += mean.gradient - own.gradient
-        if self.offset is not None:
-            self.offset += mean.constant - own.constant
-
     def take(self, rows: Indices) -> "LinearRows":
-        offset = None if self.offset is None else self.backend.take(self.offset, rows)
         matrix = self.backend.take(self.matrix, rows)
-        if not (self._checked or np.isfinite(matrix).all()):
+        with np.errstate(invalid="ignore", over="ignore"):
+            if not (self._checked or np.isfinite(matrix.sum())):
+                self.check()
+        offset = None if self.offset is None else self.backend.take(self.offset, rows)
+        return self._with(backend=backend_of(matrix), matrix=matrix, offset=offset, checked=True)
+
+    def recession(self) -> "LinearRows":
+        return self._with(self.backend, self.matrix, None, self._checked)
+
+    def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
+        rows = self.take(np.arange(self.n_rows))
+        whole = np.array_equal(self.places, np.arange(self.n_variables))
+        if center and whole and isinstance(rows.matrix, np.ndarray):
+            losses = (rows.matrix - center) / unit @ x
+        else:
+            losses = rows.matrix / unit @ (x if whole else x[self.places])
+            losses = losses - center / unit * x.sum() if center else losses
+        return Form([losses if rows.offset is None else losses + rows.offset / unit], [], _nothing)
+
+    def n_entries(self, n_free: int) -> int:
+        dense = self.n_rows * min(n_free, len(self.places))
+        return min(getattr(self.matrix, "nnz", dense), dense)
+
+    def placed(self, places: Indices, n_variables: int) -> "LinearRows":
+        rows = copy.copy(self)
+        rows.places, rows.n_variables = places, n_variables
+        return rows
+
+    def check(self) -> None:
+        if not self._checked:
+            self.evaluate(np.ones(self.n_variables))
+
+    def minorant(self, weights: Array, piece_weights: None) -> Minorant:
+        with np.errstate(invalid="ignore", over="ignore"):
+            gradient = self.backend.transposed_product(self.matrix, weights)
+        if not np.isfinite(gradient).all():
             self.check()
-        return LinearRows(HOST, matrix, offset)
+        constant = 0.0 if self.offset is None else self.backend.weighted_sum(weights, self.offset)
+        return Minorant(constant, self._scattered(gradient))
+
+    def magnitude(self, weights: Array, piece_weights: None, variables: Mask) -> Minorant:
+        slopes, constant = self.sensitivity(weights, slice(None), None)
+        return Minorant(constant, slopes)
+
+    def sensitivity(self, weights: Array, rows: Focus, pivot: int | None) -> tuple[Floats, float]:
+        own = np.flatnonzero(self.places == pivot)
+        column = int(own[0]) if len(own) else None
+        slopes = self.backend.absolute_product(self.matrix, weights, rows, column)
+        if column is not None and not slopes.any():  # all columns are alike
+            return self.sensitivity(weights, rows, None)
+        if self.offset is None:
+            return self._scattered(slopes), 0.0
+        return self._scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
+
+    def gradients(self, rows: Indices, free: Indices) -> Floats:
+        return self._scattered(as_numbers(self.backend.take(self.matrix, rows), "losses"))[:, free]
+
+    @property
+    def costs(self) -> RowCosts:
+        return _COSTS
+
+    def sizes(self, p: Floats) -> Sizes:
+        table = as_numbers(self.matrix, "losses")
+        medians, robust = robust_spread(table, p)
+        moves = table - medians
+        shifts = p @ moves
+        moves -= shifts
+        spreads = p @ np.abs(moves, out=moves)
+        centers, spreads, medians, robust = self._scattered(
+            np.array([medians + shifts, spreads, medians, robust])
+        )
+        return Sizes(centers, spreads, medians, robust)
+
+    def distances(self, losses: Array, pieces: None, alphas: Floats, mean: bool) -> list[Array]:
+        return [abs(losses - alpha) for alpha in alphas.tolist()]
+
+    def local_sizes(self) -> tuple[Floats, Floats]:
+        if self.n_rows == 0:
+            return super().local_sizes()
+        table = as_numbers(self.matrix[:: self.n_rows // _ROWS_FOR_MEDIANS + 1], "losses")
+        centers = lower_median(table)
+        spreads = lower_median(np.abs(table - centers))
+        return self._scattered(centers), self._scattered(spreads)
+
+    def block(
+        self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
+    ) -> tuple[LossBlock, Floats]:
+        order = np.argsort(self.places)
+        kept = order[columns[self.places[order]]]
+        places = self.places[kept]
+        design = standardized(self.matrix, kept, centers[places], steps[places] / unit)
+        return LinearBlock(design, as_index((np.cumsum(columns) - 1)[places])), self.evaluate(x)[0]
+
+    def _with(
+        self, backend: Backend, matrix: Array, offset: Array | None, checked: bool
+    ) -> "LinearRows":
+        rows = copy.copy(self)
+        rows.backend, rows.matrix, rows.offset, rows._checked = backend, matrix, offset, checked
+        rows.n_rows = matrix.shape[0]
+        return rows
+
+    def _scattered(self, values: Floats) -> Floats:
+        """Turn values by column, along the last axis, into values by variable."""
+        result = np.zeros((*values.shape[:-1], self.n_variables))
+        result[..., self.places] = values
+        return result
+
+
+def _nothing(weights: Floats) -> None:
+    return None

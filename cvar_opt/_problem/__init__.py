@@ -2,21 +2,25 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from cvar_opt._checks import check_fraction, check_number
-from cvar_opt._labels import check_same_order, read_point
-from cvar_opt._losses import LinearLoss, Loss
+from cvar_opt._labels import read_point
+from cvar_opt._losses import Loss, Rows
 from cvar_opt._problem import arguments
-from cvar_opt._problem.model import Model, Term
+from cvar_opt._problem.arguments import NamedLimit
+from cvar_opt._problem.assembly import assemble
+from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
-from cvar_opt._rows import probabilities
+from cvar_opt._terms.algebra import Expression, Limit
+from cvar_opt._terms.risk import CVaR, Mean, Risk, Sample
+from cvar_opt._terms.variables import Variables, find_variables
 
 
 class Problem:
-    """A joint CVaR program.
+    """A joint CVaR program: a sum of terms to minimise, under limits on terms.
 
-    ::
+    `Problem.from_terms` states any such problem. The constructor is a shorthand for::
 
         minimise    mean_weight * E[l(x)] + (1 - mean_weight) * CVaR_beta(l(x)) + l2 * ||x||^2
         subject to  lower <= x <= upper,  sum(x) = budget,  A_ub x <= b_ub,  A_eq x = b_eq,
@@ -73,78 +77,169 @@ class Problem:
         max_mean: float | None = None,
         max_cvar: Any = None,
     ) -> None:
-        self._beta = check_fraction(beta, "beta")
-        self._mean_weight = check_fraction(mean_weight, "mean_weight")
-        self._loss = loss = losses if isinstance(losses, Loss) else LinearLoss(losses)
-        self._sample_weight = sample_weight
-        check_same_order(loss._index, sample_weight, "sample_weight")
-        self._model = Model(
-            loss._rows,
-            probabilities(loss._rows.backend, sample_weight, loss.n_rows),
-            self._objective_terms() + arguments.read_caps(max_mean, max_cvar),
-            arguments.read_ridge(l2, loss),
-            arguments.read_constraints(loss, lower, upper, budget, (A_eq, b_eq), (A_ub, b_ub)),
+        beta, mean_weight = check_fraction(beta, "beta"), check_fraction(mean_weight, "mean_weight")
+        sample = Sample.of(losses, sample_weight)
+        objective = (1 - mean_weight) * CVaR(sample, beta)
+        if mean_weight:
+            objective += mean_weight * Mean(sample)
+        objective += arguments.read_ridge(l2, sample)
+        limits = arguments.read_caps(sample, max_mean, max_cvar)
+        variables = Variables.free(sample.loss._names, sample.loss.n_variables)
+        self._constrain(variables, lower, upper, budget, eq=(A_eq, b_eq), ub=(A_ub, b_ub))
+        self._state(objective, limits)
+
+    @classmethod
+    def from_terms(
+        cls,
+        objective: Expression,
+        subject_to: Any = None,
+        *,
+        lower: Any = None,
+        upper: Any = None,
+        budget: float | None = None,
+        A_ub: Any = None,
+        b_ub: Any = None,
+        A_eq: Any = None,
+        b_eq: Any = None,
+    ) -> Self:
+        """State the problem that `minimize` solves, for `solve`, `certify` and `to_cvxpy`.
+
+        Examples
+        --------
+        >>> from cvar_opt.terms import Absolute, CVaR
+        >>> risk = CVaR([[4, 0], [0, 2], [0, 0], [0, 0]], 0.75)
+        >>> problem = Problem.from_terms(risk, {"turnover": Absolute(center=[1, 0]) <= 1}, budget=1)
+        >>> problem.terms, problem.limits
+        (CVaR(<4 x 2>, 0.75), {'turnover': Absolute(center=<2 values>) <= 1})
+        """
+        objective, limits = arguments.read_objective(objective), arguments.read_limits(subject_to)
+        variables = find_variables(
+            objective._axes_of_terms(),
+            [axis for each in limits for axis in each.limit.term._axes_of_terms()],
+            lambda: arguments.count_variables(lower, upper, A_ub, A_eq),
         )
+        problem = cls.__new__(cls)
+        problem._constrain(variables, lower, upper, budget, eq=(A_eq, b_eq), ub=(A_ub, b_ub))
+        problem._state(objective, limits)
+        return problem
+
+    @property
+    def terms(self) -> Expression:
+        """The objective, as a sum of terms."""
+        return self._objective
+
+    @property
+    def limits(self) -> dict[Any, Limit]:
+        """The limits on terms, by their keys in `subject_to` or their places in it."""
+        return {each.key: each.limit for each in self._limits}
 
     @property
     def loss(self) -> Loss:
-        """The loss; ``problem.loss(x)`` gives the n losses at x."""
-        return self._loss
+        """The loss of the first CVaR term; ``problem.loss(x)`` gives its n losses at x."""
+        return self._first_risk("loss")._sample.loss
 
     @property
     def beta(self) -> float:
-        """The level of the CVaR in the objective."""
-        return self._beta
+        """The level of the first CVaR term."""
+        return self._first_risk("beta")._level.beta
 
     @property
     def mean_weight(self) -> float:
-        """The mean's share of the objective."""
-        return self._mean_weight
+        """The weight in the objective of the mean of those losses."""
+        first, parts = self._first_risk("mean_weight"), self._objective._parts
+        return float(
+            sum(by for by, atom in parts if atom._joins(first) and not atom._risk._has_tail)
+        )
 
     @property
     def sample_weight(self) -> Any:
-        """The rows' weights, as they were given."""
-        return self._sample_weight
+        """The weights of the first CVaR term's rows, as they were given."""
+        return self._first_risk("sample_weight")._sample.sample_weight
 
     @property
     def n_variables(self) -> int:
         """The length of x."""
-        return self._loss.n_variables
+        return len(self._variables)
 
     @property
     def names(self) -> tuple[Any, ...] | None:
-        """The variables' names, if the losses had column names."""
-        return self._loss._names
+        """The variables' names, if the terms have any."""
+        return self._variables.names
 
     def objective(self, x: Any, alpha: float | None = None) -> float:
         """Return the objective at x, feasible or not; with `alpha`, F(x, alpha) replaces CVaR."""
         problem = self if alpha is None else self._at_alpha(alpha)
-        return Point.at(problem._model, read_point(x, "x", self._loss._variables)).objective
+        return Point(problem._afresh()._model, read_point(x, "x", self._variables.keys)).objective
 
     def __repr__(self) -> str:
-        model = self._model
         return (
-            f"Problem({self._loss!r}, beta={self._beta:g}, mean_weight={self._mean_weight:g}, "
-            f"linear constraints: {len(model.constraints.limits)}, caps: {len(model.caps)})"
+            f"Problem({self._objective!r}, {self.n_variables:,} variables, "
+            f"limits: {len(self._limits)}, linear constraints: {len(self._constraints.rhs)})"
         )
 
-    def _objective_terms(self, alpha: float | None = None) -> tuple[Term, ...]:
-        terms = Term(self._beta, 1 - self._mean_weight, alpha=alpha), Term(0.0, self._mean_weight)
-        return tuple(term for term in terms if term.weight > 0)
+    @property
+    def _model(self) -> Model:
+        return self._assembly.model
 
-    def _cap_terms(self) -> tuple[Term, ...]:
-        return tuple(self._model.terms[index] for index in self._model.capped)
+    def _constrain(self, variables: Variables, *bounds: Any, **rows: tuple[Any, Any]) -> None:
+        self._constraints = constraints = arguments.read_constraints(variables, *bounds, **rows)
+        self._variables = Variables(variables.names, constraints.lower, constraints.upper)
 
-    def _at_alpha(self, alpha: float) -> "Problem":
-        """Return the problem of minimising F over x alone, with alpha fixed."""
-        return self._with(self._objective_terms(check_number(alpha, "alpha")) + self._cap_terms())
+    def _state(self, objective: Expression, limits: tuple[NamedLimit, ...], *earlier: Any) -> None:
+        arguments.check_keys(limits, self._constraints)
+        self._objective, self._limits = objective, limits
+        self._assembly = assemble(objective, limits, self._variables, self._constraints, *earlier)
+        # The term that a solution reports on: the first CVaR, or else the first mean.
+        expressions = [objective, *(each.limit.term for each in limits)]
+        risks = [atom._risk for each in expressions for _, atom in each._parts if atom._risk]
+        risks = [risk for risk in risks if self._assembly.value_of(risk) is not None]
+        self._risk: Risk | None = min(risks, key=lambda risk: not risk._has_tail, default=None)
 
-    def _with(self, terms: tuple[Term, ...], *, ridge: bool = True) -> "Problem":
-        """Return a problem with other terms, on the same data and without checking it again."""
+    def _check_terms(self, expressions: list[Expression]) -> None:
+        """Refuse terms that do not fit this problem's variables."""
+        own = self._first_risk("variables")._axes
+        others = [axis for each in expressions for axis in each._axes_of_terms()]
+        found = find_variables(own, others)
+        if found.names not in (None, self.names):
+            raise ValueError(
+                f"The terms name the variables {list(found.names or ())[:5]} and so on, but losses "
+                "does not. Give losses a column of each of those names."
+            )
+
+    def _restated(self, objective: Expression, limits: tuple[NamedLimit, ...]) -> Self:
+        """Return another problem under the same constraints, without reading the data again."""
         problem = copy.copy(self)
-        problem._model = replace(self._model, terms=terms, ridge=ridge * self._model.ridge)
-        problem._model.__dict__["sizes"] = self._model.sizes
+        problem._state(objective, limits, self._assembly)
         return problem
+
+    def _afresh(self) -> Self:
+        """Return a copy for one call to work on, with no memory of what the data held."""
+        problem = copy.copy(self)
+        problem._assembly = replace(self._assembly, model=self._model.fresh())
+        return problem
+
+    def _first_risk(self, wanted: str) -> Risk:
+        if self._risk is None:
+            raise AttributeError(f"This problem has no CVaR or Mean term, and so no {wanted}.")
+        return self._risk
+
+    @property
+    def _risk_weight(self) -> float:
+        return sum(weight for weight, atom in self._objective._parts if atom is self._risk)
+
+    def _risk_rows(self) -> Rows:
+        return self._first_risk("loss")._rows(self._variables)
+
+    def _at_alpha(self, alpha: float) -> Self:
+        """Return the problem of minimising F over x alone, with the first CVaR's alpha fixed."""
+        risk, parts = self._risk, self._objective._parts
+        if risk is None or not any(atom is risk for _, atom in parts):
+            raise ValueError(
+                f"The objective {self._objective!r} has no CVaR term, and so no alpha."
+            )
+        fixed = risk._at_alpha(check_number(alpha, "alpha"))
+        parts = tuple((weight, fixed if atom is risk else atom) for weight, atom in parts)
+        return self._restated(Expression(parts, self._objective._constant), self._limits)
 
 
 def check_problem(problem: Any) -> None:
@@ -152,5 +247,6 @@ def check_problem(problem: Any) -> None:
     if not isinstance(problem, Problem):
         raise ValueError(
             f"problem must be a Problem, got {type(problem).__name__}. Build one with "
-            "Problem(losses, ...) or an estimator's make_problem, or take a solution's .problem."
+            "Problem(losses, ...), Problem.from_terms or an estimator's make_problem, or take a "
+            "solution's .problem."
         )

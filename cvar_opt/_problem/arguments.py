@@ -1,5 +1,7 @@
 """Read the arguments of `Problem`, matching by name whatever has names."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,71 +15,149 @@ from cvar_opt._checks import (
     labels_of,
 )
 from cvar_opt._labels import is_named, per_variable, places, read_point, row_index
-from cvar_opt._losses import Loss
 from cvar_opt._problem.constraints import Constraints
-from cvar_opt._problem.model import Term
+from cvar_opt._terms.algebra import Expression, Limit
+from cvar_opt._terms.quadratic import Quadratic
+from cvar_opt._terms.risk import CVaR, Mean, Sample
+from cvar_opt._terms.variables import Variables
 
 _NO_BOUND = 1e20  # as in other solvers
 
 
-def read_ridge(l2: Any, loss: Loss) -> Floats:
-    """Return each variable's ridge."""
-    if np.ndim(l2) == 0 and not is_named(l2):
-        return np.where(loss._rows.penalized, check_number(l2, "l2", minimum=0), 0.0)
-    ridge = per_variable(l2, "l2", loss._variables, 0.0)
-    check_number(ridge.min(), "l2", minimum=0)
-    return ridge
+@dataclass(frozen=True, eq=False)
+class NamedLimit:
+    """A limit with its `key` in `Problem.limits`, and the words for it and its term in errors.
+
+    `path` leads to its price in `Solution.shadow_prices`.
+    """
+
+    key: Any
+    limit: Limit
+    label: str
+    noun: str
+    path: tuple[Any, ...]
 
 
-def read_constraints(
-    loss: Loss,
-    lower: Any,
-    upper: Any,
-    budget: Any,
-    equalities: tuple[Any, Any],
-    inequalities: tuple[Any, Any],
-) -> Constraints:
-    """Stack the budget, the equalities (A_eq, b_eq) and the inequalities (A_ub, b_ub)."""
-    total = np.array([] if budget is None else [check_number(budget, "budget")])
-    parts = {
-        "budget": (np.ones((len(total), loss.n_variables)), total),
-        "b_eq": _read_rows(*equalities, "eq", loss),
-        "b_ub": _read_rows(*inequalities, "ub", loss),
-    }
-    matrices, limits = zip(*parts.values(), strict=True)
-    return Constraints(
-        _read_bounds(lower, "lower", loss, -np.inf),
-        _read_bounds(upper, "upper", loss, np.inf),
-        np.vstack(matrices),
-        np.concatenate(limits),
-        np.repeat(list(parts), list(map(len, limits))),
+def read_objective(objective: Any, name: str = "objective") -> Expression:
+    """Refuse anything but a sum of terms."""
+    if not isinstance(objective, Expression):
+        raise ValueError(
+            f"{name} must be a term or a sum of terms, got {type(objective).__name__}. Build it "
+            "from cvar_opt.terms, as in CVaR(losses) or Linear(-forecast). Limits go in subject_to."
+        )
+    return objective
+
+
+def read_limits(subject_to: Any) -> tuple[NamedLimit, ...]:
+    """Name each limit by its key in a dict, or by its place in a list."""
+    listed = (
+        [] if subject_to is None else [subject_to] if isinstance(subject_to, Limit) else subject_to
     )
+    if not (isinstance(listed, Mapping) or hasattr(listed, "__iter__")) or isinstance(listed, str):
+        raise ValueError(
+            f"subject_to must be a list or a dict of limits, got {listed!r}. Write, say, "
+            "[term <= 0.2]."
+        )
+    named = []
+    for key, limit in listed.items() if isinstance(listed, Mapping) else enumerate(listed):
+        if not isinstance(limit, Limit):
+            raise ValueError(
+                f"subject_to[{key!r}] must be a limit, got {limit!r:.80}. Compare a term of "
+                "cvar_opt.terms with a number, as in term <= 0.2."
+            )
+        name = repr(key) if isinstance(listed, Mapping) else f"subject_to[{key}]"
+        noun = "greatest value" if limit.sense == ">=" else "least value"
+        named.append(NamedLimit(key, limit, f"{name} ({limit!r})", noun, (key,)))
+    return tuple(named)
 
 
-def read_caps(max_mean: Any, max_cvar: Any) -> tuple[Term, ...]:
+def check_keys(limits: tuple[NamedLimit, ...], constraints: Constraints) -> None:
+    """Refuse a limit whose shadow price would take the place of another's."""
+    taken = set(constraints.sources.tolist())
+    taken |= {name for name in ("lower", "upper") if np.isfinite(getattr(constraints, name)).any()}
+    taken |= {each.path[0] for each in limits if len(each.path) > 1}
+    for named in (each for each in limits if len(each.path) == 1):
+        if named.key in taken:
+            raise ValueError(
+                f"subject_to has the key {named.key!r}, which is also an argument's name among the "
+                "shadow prices. Use another key."
+            )
+        taken.add(named.key)
+
+
+def read_ridge(l2: Any, sample: Sample) -> Expression:
+    """Return the ridge as a term, or as nothing."""
+    if np.ndim(l2) == 0 and not is_named(l2):
+        ridge = np.where(sample.loss._rows.penalized, check_number(l2, "l2", minimum=0), 0.0)
+    else:
+        ridge = per_variable(l2, "l2", sample.loss._variables, 0.0)
+        check_number(ridge.min(), "l2", minimum=0)
+    return Quadratic(ridge) if ridge.any() else Expression(())
+
+
+def mean_cap(mean: Expression, cap: float) -> NamedLimit:
+    """Return the limit that `max_mean` stands for."""
+    return NamedLimit("max_mean", mean <= cap, f"max_mean={cap:.9g}", "least mean", ("max_mean",))
+
+
+def read_caps(sample: Sample, max_mean: Any, max_cvar: Any) -> tuple[NamedLimit, ...]:
     """Return the cap on the mean, then those on CVaR in the order given."""
-    caps = []
-    if max_mean is not None:
-        caps.append(Term(0.0, cap=check_number(max_mean, "max_mean"), source="max_mean"))
+    caps = [] if max_mean is None else [mean_cap(Mean(sample), check_number(max_mean, "max_mean"))]
     if max_cvar is not None and not is_named(max_cvar):
         raise ValueError(
             f"max_cvar must map levels to caps, got {max_cvar!r}. Pass, say, {{0.99: {max_cvar}}}."
         )
-    for level, cap in () if max_cvar is None else max_cvar.items():
-        limit = check_number(cap, f"max_cvar[{level}]")
-        caps.append(
-            Term(check_fraction(level, "A level of max_cvar"), cap=limit, source="max_cvar")
-        )
+    for given, amount in () if max_cvar is None else max_cvar.items():
+        cap = check_number(amount, f"max_cvar[{given}]")
+        level = check_fraction(given, "A level of max_cvar")
+        label, noun = f"max_cvar={{{level:g}: {cap:.9g}}}", f"least CVaR at level {level:g}"
+        limit = CVaR(sample, level) <= cap
+        caps.append(NamedLimit(f"max_cvar[{level}]", limit, label, noun, ("max_cvar", level)))
     return tuple(caps)
 
 
-def _read_bounds(values: Any, name: str, loss: Loss, missing: float) -> Floats:
-    bounds = per_variable(values, name, loss._variables, missing)
+def count_variables(lower: Any, upper: Any, A_ub: Any, A_eq: Any) -> int | None:
+    """Return the number of variables that bare arrays among the constraints imply, if any."""
+    for given in (lower, upper, A_ub, A_eq):
+        if given is not None and not is_named(given) and np.ndim(given):
+            return int(np.shape(given)[-1])
+    return None
+
+
+def read_constraints(
+    variables: Variables, lower: Any, upper: Any, budget: Any, **rows: tuple[Any, Any]
+) -> Constraints:
+    """Stack the budget, the equalities `eq` and the inequalities `ub`, each a pair (A, b)."""
+    constraints = Constraints.box(
+        _read_bounds(lower, "lower", variables, -np.inf),
+        _read_bounds(upper, "upper", variables, np.inf),
+    )
+    if budget is not None:
+        total = np.array([check_number(budget, "budget")])
+        constraints = constraints.with_rows(np.ones((1, len(variables))), total, True, "budget")
+    for kind in ("eq", "ub"):
+        matrix, rhs = _read_rows(*rows[kind], kind, variables)
+        labels = _row_labels(*rows[kind], len(rhs))
+        constraints = constraints.with_rows(matrix, rhs, kind == "eq", f"b_{kind}", labels)
+    return constraints
+
+
+def _read_bounds(values: Any, name: str, variables: Variables, missing: float) -> Floats:
+    bounds = per_variable(values, name, variables.keys, missing)
     return np.where(bounds * np.sign(missing) >= _NO_BOUND, missing, bounds)
 
 
-def _read_rows(matrix: Any, limits: Any, kind: str, loss: Loss) -> tuple[Floats, Floats]:
-    left, right, variables = f"A_{kind}", f"b_{kind}", loss._variables
+def _row_labels(matrix: Any, rhs: Any, count: int) -> list[Any] | None:
+    """Return the labels of a DataFrame's rows, or else of named limits, unless they only count."""
+    index = None if is_named(matrix) else row_index(matrix)
+    for labels in (index, rhs.keys() if is_named(rhs) else None):
+        if labels is not None and len(labels) == count and list(labels) != list(range(count)):
+            return list(labels)
+    return None
+
+
+def _read_rows(matrix: Any, limits: Any, kind: str, space: Variables) -> tuple[Floats, Floats]:
+    left, right, variables = f"A_{kind}", f"b_{kind}", space.keys
     if (matrix is None) != (limits is None):
         given, absent = (right, left) if matrix is None else (left, right)
         raise ValueError(f"{given} was given without {absent}. Pass both, or neither.")
@@ -89,7 +169,7 @@ def _read_rows(matrix: Any, limits: Any, kind: str, loss: Loss) -> tuple[Floats,
     if isinstance(listed, list | tuple):
         matrix = [read_point(row, left, variables) if is_named(row) else row for row in listed]
     rows = np.atleast_2d(check_floats(matrix, left, (1, 2)))
-    if (columns := labels_of(matrix, "columns")) is not None and loss._names is not None:
+    if (columns := labels_of(matrix, "columns")) is not None and space.names is not None:
         given_rows, rows = rows, np.zeros((len(rows), len(variables)))
         rows[:, places(columns, left, variables)] = given_rows
     bounds = check_floats(limits, right, (0, 1, 2)).ravel()

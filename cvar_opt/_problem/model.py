@@ -1,105 +1,94 @@
-"""A problem in the form that the solvers and `certify` work on."""
+"""A problem in the form that the solvers and the judge work on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices
-from cvar_opt._losses import LinearRows, Rows
-from cvar_opt._problem.constraints import Constraints
-from cvar_opt._problem.sizes import Sizes
-from cvar_opt._risk import tail_limits
-from cvar_opt._rows import Array, spaced_rows, take_weights
-
-_ROWS_FOR_SIZES = 256
-
-
-@dataclass(frozen=True)
-class Term:
-    """The CVaR at one level, as a part of the objective or under a cap. Level 0 is the mean."""
-
-    level: float
-    weight: float = 0.0
-    cap: float | None = None
-    source: str = ""  # the argument that a cap came from
-    alpha: float | None = None  # if given, the term is F(x, alpha) and not its minimum
-
-    @property
-    def is_mean(self) -> bool:
-        """Whether every row counts with its own probability."""
-        return self.level == 0 and self.alpha is None
+from cvar_opt._checks import Floats, Mask
+from cvar_opt._problem.constraints import Constraints, least_norm
+from cvar_opt._terms.base import Term
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Minimise the weighted terms plus ``ridge @ x**2``, under the caps and the constraints."""
+    """Minimise ``constant + mix[0] @ values`` under ``mix[1:] @ values <= caps`` and constraints.
 
-    rows: Rows
-    p: Array | float
+    `values` are those of all the terms, one after another. No entry of `mix` is negative. Its rows
+    are the *outputs*.
+    """
+
     terms: tuple[Term, ...]
-    ridge: Floats
+    mix: Floats
+    caps: Floats
     constraints: Constraints
+    constant: float = 0.0
+
+    @property
+    def n_variables(self) -> int:
+        """The length of x."""
+        return len(self.constraints.lower)
 
     @cached_property
-    def weights(self) -> Floats:
-        """Each term's weight in the objective."""
-        return np.array([term.weight for term in self.terms])
+    def slices(self) -> tuple[slice, ...]:
+        """Where each term's values lie."""
+        edges = accumulate((term.n_values for term in self.terms), initial=0)
+        return tuple(slice(*ends) for ends in pairwise(edges))
 
     @cached_property
-    def capped(self) -> Indices:
-        """Which terms are caps."""
-        return np.flatnonzero([term.cap is not None for term in self.terms])
+    def owners(self) -> tuple[tuple[int, int], ...]:
+        """For each value, its term and its place in that term."""
+        sizes = enumerate(term.n_values for term in self.terms)
+        return tuple((term, place) for term, size in sizes for place in range(size))
 
     @cached_property
-    def caps(self) -> Floats:
-        """The limits of those terms."""
-        return np.array([self.terms[index].cap for index in self.capped], dtype=float)
+    def used(self) -> Mask:
+        """Which values are part of the objective or of a cap."""
+        return np.asarray(self.mix.any(axis=0))
+
+    def by_term(self, values: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
+        """Pair each term with its stretch of an array that has an entry for each value."""
+        return zip(self.terms, (values[..., each] for each in self.slices), strict=True)
+
+    def fresh(self) -> "Model":
+        """Return the model with no memory of the caller's data, which may since have changed."""
+        return replace(self, terms=tuple(term.fresh() for term in self.terms))
 
     @cached_property
-    def tail_limits(self) -> tuple[Array | float, ...]:
-        """For each term, the most tail weight that each row can take."""
-        backend, p = self.rows.backend, self.p
-        if any(term.alpha is not None and term.level == 1 for term in self.terms):
-            raise ValueError("With alpha fixed, F is infinite at beta=1. Use a beta below 1.")
-        return tuple(
-            tail_limits(backend, p, term.level) if term.alpha is None else p / (1 - term.level)
-            for term in self.terms
+    def penalized(self) -> Mask:
+        """Which variables are not intercepts."""
+        return np.asarray(np.all([term.penalized for term in self.terms], axis=0))
+
+    @cached_property
+    def kinks(self) -> Floats:
+        """A row for each term that has kinks in single variables: where they are, or NaN."""
+        rows = [term.kinks for term, used in self.by_term(self.used) if used.any()]
+        return np.array([row for row in rows if row is not None]).reshape(-1, self.n_variables)
+
+    def room(self, x: Floats) -> Floats:
+        """Return each variable's distance from the nearest bound or kink."""
+        room = self.constraints.room(x)
+        for kinks in self.kinks:
+            room = np.fmin(room, np.abs(x - kinks))
+        return room
+
+    def fit_prices(self, x: Floats, gradient: Floats, unit: float) -> Floats:
+        """Return the equalities' prices that best cancel a gradient where x has room to move."""
+        room, constraints = np.minimum(self.room(x), unit), self.constraints
+        if not room.any():
+            room = np.minimum(constraints.room(x), unit)
+        prices, rows = np.zeros(len(constraints.rhs)), constraints.matrix[constraints.equal]
+        prices[constraints.equal] = least_norm((rows * room).T, -gradient * room)
+        return prices
+
+    def tidy(self, x: Floats, units: Floats | float, tolerance: float) -> Floats:
+        """Put variables within `tolerance` units of a bound or kink on it. Equalities stay."""
+        x, room = x.copy(), self.room(x) / units
+        for places in (*self.kinks, self.constraints.lower, self.constraints.upper):
+            near = np.abs(x - places) <= tolerance * units
+            x[near] = places[near]
+        return self.constraints.restore(
+            x, units * np.where(room > tolerance, np.minimum(room, 1), 0)
         )
-
-    @cached_property
-    def tailed(self) -> Indices:
-        """Which terms have an alpha and tail weights: all but the means."""
-        return np.flatnonzero([not term.is_mean for term in self.terms])
-
-    @cached_property
-    def sizes(self) -> Sizes:
-        """The problem's natural units."""
-        rows, p = self._draw(_ROWS_FOR_SIZES)
-        return Sizes.of(self.rows.take(rows), p, self.ridge, self.constraints, self.caps)
-
-    def sample(self, count: int) -> "Model":
-        """Return the same problem on a seeded sample of about `count` rows, on the host."""
-        rows, p = self._draw(count)
-        sample = replace(self, rows=self.rows.take(rows), p=p if np.ptp(p) else float(p[0]))
-        if isinstance(sample.rows, LinearRows) and any(term.is_mean for term in self.terms):
-            # Means are small beside their noise, and exact ones cost one pass that is due anyway.
-            sample.rows.shift_mean(sample.p, self.rows.mean_minorant(self.p, None))
-        sample.__dict__["sizes"] = self.sizes
-        return sample
-
-    def _draw(self, count: int) -> tuple[Indices, Floats]:
-        """Draw rows in proportion to their probabilities; return them with their new ones."""
-        backend = self.rows.backend
-        rows = spaced_rows(self.rows.n_rows, count * (1 if isinstance(self.p, float) else 16))
-        p = take_weights(backend, self.p, rows)
-        if not p.any():
-            rows = backend.select(self.p > 0)
-            p = take_weights(backend, self.p, rows)
-        rows, p = rows[p > 0], p[p > 0]
-        if len(rows) > count:
-            total = np.cumsum(p)
-            places = spaced_rows(count * 1024, count) * (total[-1] / (count * 1024))
-            chosen, repeats = np.unique(np.searchsorted(total, places), return_counts=True)
-            rows, p = rows[chosen], repeats.astype(np.float64)
-        return rows, p / p.sum()

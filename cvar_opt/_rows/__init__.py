@@ -1,30 +1,40 @@
 """Passes over all rows, for each kind of array. A new kind is one new backend."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices, check_weight_range, not_finite
-from cvar_opt._rows.backend import Array, Backend
+from cvar_opt._checks import Floats, Indices, as_numbers, check_weight_range, not_finite
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
 from cvar_opt._rows.host import HOST
 
 __all__ = [
+    "EVERY_ROW",
     "HOST",
     "Array",
     "Backend",
+    "Focus",
     "backend_of",
+    "blank_ignored_rows",
     "check_rows",
     "probabilities",
     "spaced_rows",
     "take_weights",
 ]
 
+_MOST_REMEMBERED = 2**16  # rows in one draw, which bounds that memory at 16 MB
+
 
 def backend_of(data: Any) -> Backend:
     """Return the backend for the caller's data. Lists and DataFrames go to NumPy."""
     if isinstance(data, np.ndarray | np.generic):
         return HOST
+    if type(data).__module__.startswith("scipy.sparse"):
+        from cvar_opt._rows.sparse import SPARSE
+
+        return SPARSE
     if type(data).__module__.startswith("dask.array"):
         from cvar_opt._rows.dask import DaskBackend
 
@@ -43,19 +53,28 @@ def backend_of(data: Any) -> Backend:
 
 def check_rows(backend: Backend, array: Array, name: str, x: Floats | None = None) -> Array:
     """Return ``array @ x``, and refuse NaN and infinity, which would spoil a row of it."""
-    if array.ndim == 2:
-        # Some BLAS skip a column whose factor is zero, so no factor may be.
-        x = np.ones(array.shape[1]) if x is None else np.where(x == 0, 1e-200, x)
+    if array.ndim == 2 and x is None:
+        x = np.ones(array.shape[1])
     with np.errstate(invalid="ignore", over="ignore"):
         sums = array if x is None else backend.product(array, x)
         if math.isfinite(backend.total(sums)):
             return sums
     rows = backend.select(~backend.xp.isfinite(sums))[:1]
-    values = backend.take(array, rows).ravel()
+    values = as_numbers(backend.take(array, rows), name).ravel()
     if np.isfinite(values).all():
         raise ValueError(f"{name} is so large that its sums overflow. Use larger units.")
     column = np.argmin(np.isfinite(values))
     raise not_finite(name, values[column], (rows[0], column)[: array.ndim])
+
+
+def blank_ignored_rows(backend: Backend, array: Array, p: Array | float) -> Array:
+    """Return the array, or if it is not finite, a copy with zeros in the rows of zero weight."""
+    if isinstance(p, float) or float(backend.xp.min(p)) > 0:
+        return array
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = array if array.ndim == 1 else backend.product(array, np.ones(array.shape[1]))
+        finite = math.isfinite(backend.total(backend.floats(sums)))
+    return array if finite else backend.blanked(array, p > 0)
 
 
 def probabilities(backend: Backend, sample_weight: Any, n_rows: int) -> Array | float:
@@ -85,6 +104,15 @@ def spaced_rows(n_rows: int, count: int) -> Indices:
     """
     if count >= n_rows:
         return np.arange(n_rows)
+    return (_drawn if count > _MOST_REMEMBERED else _remembered)(n_rows, count)
+
+
+def _drawn(n_rows: int, count: int) -> Indices:
     edges = (np.arange(count + 1) * (n_rows / count)).astype(np.intp)
     jitter = np.random.default_rng(n_rows).random(count)
-    return edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
+    rows = edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
+    rows.flags.writeable = False
+    return rows
+
+
+_remembered = lru_cache(maxsize=32)(_drawn)  # rounds and frontiers ask for the same rows again

@@ -1,12 +1,16 @@
 """The few operations through which every pass over all rows goes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 from cvar_opt._checks import Floats, Indices
 
 #: An array of the caller's kind, wherever it lives: NumPy, Dask, or on a device.
 Array = Any
+#: Some of the rows, or `EVERY_ROW`.
+Focus = Indices | slice
+EVERY_ROW = slice(None)
 
 
 class Backend(ABC):
@@ -15,6 +19,8 @@ class Backend(ABC):
     Long vectors have one entry for each row. They stay of the caller's kind, always in float64,
     and take arithmetic through the array namespace `xp`.
     """
+
+    on_host = False  # whether long vectors are NumPy arrays
 
     @property
     @abstractmethod
@@ -34,6 +40,12 @@ class Backend(ABC):
         """Return ``vector @ matrix`` on the host, summed in float64."""
 
     @abstractmethod
+    def absolute_product(
+        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: int | None = None
+    ) -> Floats:
+        """Return ``weights @ abs(matrix[rows])``, with any `pivot` column first taken off all."""
+
+    @abstractmethod
     def take(self, array: Array, rows: Indices) -> Floats:
         """Return a float64 copy of the given rows, which are sorted, on the host."""
 
@@ -48,6 +60,19 @@ class Backend(ABC):
     @abstractmethod
     def full(self, n_rows: int, value: float) -> Array:
         """Return a long vector that holds one value."""
+
+    def focus(self, mask: Array) -> Focus:
+        """Return an index that covers the rows of `mask`: those alone, where that is cheap."""
+        return EVERY_ROW
+
+    def columns(self, matrix: Array) -> Iterator[Array]:
+        """Yield each column as a long vector."""
+        return (self.floats(matrix[:, column]) for column in range(matrix.shape[1]))
+
+    def blanked(self, array: Array, kept: Array) -> Array:
+        """Return a copy with zeros in the rows that are not `kept`."""
+        kept = kept if array.ndim == 1 else kept[:, None]
+        return self.xp.where(kept, array, self.xp.zeros_like(array))
 
     def vector(self, values: Any, name: str) -> Array:
         """Return the caller's data as a long vector."""

@@ -1,6 +1,6 @@
 """Dask arrays: each pass runs on the workers, block by block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import Array, Backend
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
 from cvar_opt._rows.host import HOST
 
 
@@ -51,9 +51,12 @@ class DaskBackend(Backend):
         return matrix.map_blocks(HOST.product, x=x, drop_axis=1, meta=np.empty(0)).persist()
 
     def transposed_product(self, matrix: Array, vector: Array) -> Floats:
-        pairs = zip(_blocks(matrix), _blocks(vector), strict=True)
-        parts = [dask.delayed(HOST.transposed_product)(*pair) for pair in pairs]
-        return np.sum(dask.compute(*parts), axis=0)
+        return _sum_over_blocks(HOST.transposed_product, matrix, vector)
+
+    def absolute_product(
+        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: int | None = None
+    ) -> Floats:
+        return _sum_over_blocks(HOST.absolute_product, matrix, weights, pivot=pivot)
 
     def take(self, array: Array, rows: Indices) -> Floats:
         parts = [
@@ -90,6 +93,14 @@ class DaskBackend(Backend):
         edges = self._edges()
         cuts = np.searchsorted(rows, edges)
         return zip(edges[:-1].tolist(), map(slice, cuts[:-1], cuts[1:]), strict=True)
+
+
+def _sum_over_blocks(
+    function: Callable[..., Floats], matrix: Array, vector: Array, **options: Any
+) -> Floats:
+    pairs = zip(_blocks(matrix), _blocks(vector), strict=True)
+    parts = [dask.delayed(function)(*pair, **options) for pair in pairs]
+    return np.sum(dask.compute(*parts), axis=0)
 
 
 def _blocks(array: Array) -> list[Any]:

@@ -8,7 +8,7 @@ import array_api_compat
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import Array, Backend
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
 
 _BLOCK_ENTRIES = 2**25  # fills a GPU, and bounds the float64 copy of a float32 block at 256 MB
 
@@ -45,6 +45,15 @@ class DeviceBackend(Backend):
 
     def transposed_product(self, matrix: Array, vector: Array) -> Floats:
         parts = [vector[rows] @ block for rows, block in self._blocks(matrix)]
+        return self._fetch(self.xp.sum(self.xp.stack(parts), axis=0))
+
+    def absolute_product(
+        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: int | None = None
+    ) -> Floats:
+        parts = [
+            weights[part] @ abs(block if pivot is None else block - block[:, pivot : pivot + 1])
+            for part, block in self._blocks(matrix)
+        ]
         return self._fetch(self.xp.sum(self.xp.stack(parts), axis=0))
 
     def take(self, array: Array, rows: Indices) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import Array, Backend
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
 
 _CACHED_ENTRIES = 2**16  # a converted block is still in the cache when BLAS reads it
 _DIRECT_ENTRIES = 2**24  # long enough for BLAS's threads, short enough for Ctrl-C
@@ -14,6 +14,8 @@ _DIRECT_ENTRIES = 2**24  # long enough for BLAS's threads, short enough for Ctrl
 
 class HostBackend(Backend):
     """Passes in blocks, so that the matrix is never converted or copied whole."""
+
+    on_host = True
 
     @property
     def xp(self) -> Any:
@@ -43,6 +45,21 @@ class HostBackend(Backend):
         for rows, block in _blocks(matrix):
             result += vector[rows] @ block
         return result
+
+    def absolute_product(
+        self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: int | None = None
+    ) -> Floats:
+        used = np.flatnonzero(weights)
+        rows, result = used if isinstance(rows, slice) else rows[used], np.zeros(matrix.shape[1])
+        for part in _slices(len(rows), matrix.shape[1], _CACHED_ENTRIES):
+            block = self.take(matrix, rows[part])
+            if pivot is not None:
+                block -= block[:, pivot, None].copy()
+            result += weights[used[part]] @ np.abs(block, out=block)
+        return result
+
+    def focus(self, mask: Array) -> Focus:
+        return np.flatnonzero(mask)
 
     def take(self, array: Array, rows: Indices) -> Floats:
         # np.take is the faster, but first copies an array that is in any other order.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cvar_opt._checks import Floats
-from cvar_opt._rows import HOST, Array, Backend, spaced_rows, take_weights
+from cvar_opt._rows import Array, Backend, spaced_rows, take_weights
 
 _SORTABLE = 20_000
 _PARTITIONABLE = 2_000_000
@@ -16,11 +16,11 @@ def quantile(backend: Backend, values: Array, probabilities: Array | float, leve
     n_rows = values.shape[0]
     # The slack makes 0.9 of ten rows nine rows, although 1 - 0.9 is just under 0.1.
     room = (1 - level) * (1 + 1e-13) + 2e-16 if level < 1 else 0.0
-    if backend is HOST and isinstance(probabilities, float) and n_rows <= _PARTITIONABLE:
+    if backend.on_host and isinstance(probabilities, float) and n_rows <= _PARTITIONABLE:
         rank = max(n_rows - 1 - int(room * n_rows), 0)
         return float(np.partition(values, rank)[rank])
 
-    rows = spaced_rows(n_rows, max(_SORTABLE if backend is HOST else 1000, int(n_rows ** (2 / 3))))
+    rows = spaced_rows(n_rows, max(_SORTABLE if backend.on_host else 1000, int(n_rows ** (2 / 3))))
     sample, weights = backend.take(values, rows), take_weights(backend, probabilities, rows)
     if len(rows) == n_rows:
         return _descend(sample, weights, room)
@@ -44,14 +44,6 @@ def quantile(backend: Backend, values: Array, probabilities: Array | float, leve
         margin *= 4
 
 
-def rough_median(backend: Backend, values: Array, probabilities: Array | float) -> float:
-    """Return the median of a sample of some thousand values, or the exact one under weights."""
-    if not isinstance(probabilities, float):
-        return quantile(backend, values, probabilities, 0.5)
-    sample = backend.take(values, spaced_rows(values.shape[0], 2000))
-    return quantile(HOST, sample, 1 / len(sample), 0.5)
-
-
 def _pivot(sample: Floats, weights: Floats, share: float, otherwise: float) -> float:
     """Return the sample's value with about `share` of its weight above, if there is one."""
     if 0 < share < 1 and weights.any():
@@ -63,8 +55,15 @@ def _descend(values: Floats, weights: Floats, room: float) -> float:
     """Walk down from the largest value until the weight passed exceeds `room`."""
     values, weights = values[weights > 0], weights[weights > 0]
     order = np.argsort(values)[::-1]
-    # Extended precision keeps a long run of equal weights from drifting across `room`.
-    passed = np.cumsum(weights[order], dtype=np.longdouble)
-    return float(
-        values[order[min(int(np.searchsorted(passed, room, side="right")), len(order) - 1)]]
-    )
+    place = int(np.searchsorted(_running_sum(weights[order]), room, side="right"))
+    return float(values[order[min(place, len(order) - 1)]])
+
+
+def _running_sum(weights: Floats) -> Floats:
+    """Return `cumsum` without its drift, which carries a long run of equal weights across `room`.
+
+    The weights' leading parts lie on a grid on which all their sums are exact.
+    """
+    grid = 2.0 ** math.frexp(weights.sum())[1]
+    leading = (weights + grid) - grid
+    return np.cumsum(leading) + np.cumsum(weights - leading)

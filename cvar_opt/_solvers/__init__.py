@@ -1,24 +1,29 @@
 """`solve` and `certify`: a solver proposes a point and multipliers, and the judge decides."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from cvar_opt._certificate import Certificate, Verdict, judge
+from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import check_positive
 from cvar_opt._errors import ConvergenceWarning, SolveError, TimeLimitError
 from cvar_opt._labels import read_point
 from cvar_opt._problem import Problem, check_problem
 from cvar_opt._problem.point import Point
-from cvar_opt._rows import HOST
-from cvar_opt._solution import Solution, build_solution, read_multipliers
+from cvar_opt._solution import Multipliers, Solution, build_solution
+from cvar_opt._solution.multipliers import export, leaves_gaps, overlay, with_fitted_prices
 from cvar_opt._solvers.diagnosis import check_bounds, diagnose
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import solve_native
 from cvar_opt._solvers.native.start import Start
 
-_SOLVERS = ("auto", "native", "clarabel", "ecos", "osqp", "highs")
+# These need no look at CVXPY, which is slow to import.
+_KNOWN_SOLVERS = ("auto", "native", "clarabel", "ecos", "osqp", "highs")
 _FALLBACK_ENTRIES = 2_000_000  # Clarabel takes about half a minute for this many
-_WARM_COARSENESS = 4.0
+_WARM_COARSENESS = (
+    4.0  # a similar problem's solution is about as good as that of a quarter's sample
+)
 
 
 def solve(
@@ -35,9 +40,10 @@ def solve(
     Parameters
     ----------
     problem : Problem
-    solver : {"auto", "native", "clarabel", "ecos", "osqp", "highs"}, default "auto"
-        "auto" runs the native solver, and then Clarabel if that did not certify and the problem
-        is small enough. The last four run through CVXPY. Any letter case will do.
+    solver : str, default "auto"
+        "native", or any solver that CVXPY has installed, such as "clarabel", "highs", "scs",
+        "gurobi" or "mosek", in any letter case. "auto" runs the native solver, and then Clarabel if
+        that did not certify and the problem is small enough.
     tol : float, default 1e-7
         The most relative gap and violation that count as optimal.
     time_limit : float, optional
@@ -66,7 +72,8 @@ def solve(
     array([0.3333, 0.6667])
     """
     monitor = start_monitor(time_limit, verbose)
-    return solve_by(_checked(problem), solver, tol, monitor, warm_start)[0]
+    solution = solve_by(_afresh(problem), solver, tol, monitor, warm_start)[0]
+    return replace(solution, problem=problem)
 
 
 def certify(problem: Problem, x: Any, multipliers: Any = None, *, tol: float = 1e-7) -> Certificate:
@@ -81,8 +88,8 @@ def certify(problem: Problem, x: Any, multipliers: Any = None, *, tol: float = 1
     x : array-like of shape (d,), or a dict or Series by name
         The point to check, from any source.
     multipliers : Multipliers or array-like of shape (n,), optional
-        A solution's `multipliers`, or tail weights alone. If there are none, the native solver
-        proposes some. They are checked like any others, and the gap is then x's true excess.
+        A solution's `multipliers`, or tail weights alone. The native solver proposes any that are
+        missing. They are checked like any others, and with none given, the gap is x's true excess.
     tol : float, default 1e-7
         The most relative gap and violation that count as optimal.
 
@@ -94,20 +101,28 @@ def certify(problem: Problem, x: Any, multipliers: Any = None, *, tol: float = 1
     >>> round(certify(problem, [0.5, 0.5]).gap, 4)
     0.6667
     """
-    return _judge(problem, x, multipliers, tol).certificate
+    return _judge(_afresh(problem), x, multipliers, tol).certificate
 
 
 def solution_at(
     problem: Problem, x: Any, multipliers: Any, *, solver: str, tol: float = 1e-7
 ) -> Solution:
     """Certify a point that some other method found, and report it like any solution."""
-    return build_solution(problem, _judge(problem, x, multipliers, tol), solver)
+    return build_solution(problem, _judge(_afresh(problem), x, multipliers, tol), solver)
 
 
 def check_solver(solver: Any) -> str:
     """Return a solver's name in lower case."""
-    if not isinstance(solver, str) or solver.lower() not in _SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(map(repr, _SOLVERS))}; got {solver!r}.")
+    if isinstance(solver, str) and solver.lower() in _KNOWN_SOLVERS:
+        return solver.lower()
+    import cvxpy as cp
+
+    names = ["auto", "native", *(name.lower() for name in cp.installed_solvers())]
+    if not isinstance(solver, str) or solver.lower() not in names:
+        raise ValueError(
+            f"solver must be one of {', '.join(map(repr, names))}; got {solver!r}. For another of "
+            "CVXPY's solvers, install its package."
+        )
     return solver.lower()
 
 
@@ -123,23 +138,15 @@ def solve_by(
 ) -> tuple[Solution, Point]:
     """Do the work of `solve` against a clock that is already running. Return the losses too."""
     solver, tol = check_solver(solver), check_positive(tol, "tol")
-    model, start = problem._model, _read_start(problem, warm_start)
+    start, name = _read_start(problem, warm_start), "native" if solver == "auto" else solver
     check_bounds(problem)
     monitor.history.clear()
-    name = "native" if solver == "auto" else solver
-    best = (
-        solve_native(model, tol, start, monitor)
-        if name == "native"
-        else _via_cvxpy(problem, name, tol, monitor)
-    )
+    best = propose(problem, name, tol, monitor, start)
     if not (best and best.certificate.optimal) and not monitor.expired:
         diagnose(problem, best, monitor)
-        small = (
-            model.rows.backend is HOST
-            and model.rows.n_rows * problem.n_variables <= _FALLBACK_ENTRIES
-        )
+        small = sum(term.size_in_cvxpy for term in problem._model.terms) <= _FALLBACK_ENTRIES
         if solver == "auto" and small and not monitor.expired:
-            second = _via_cvxpy(problem, "clarabel", tol, monitor)
+            second = propose(problem, "clarabel", tol, monitor, None)
             if second is not None and second.better_than(best):
                 best, name = second, "clarabel"
     if best is None or not best.feasible:
@@ -155,27 +162,42 @@ def solve_by(
     return build_solution(problem, best, name, tuple(monitor.history)), best.point
 
 
-def _via_cvxpy(problem: Problem, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
+def propose(
+    problem: Problem, solver: str, tol: float, monitor: Monitor, start: Start | None
+) -> Verdict | None:
+    """Return the verdict on one solver's best point, or None if it gave none."""
+    if solver in ("auto", "native"):
+        return solve_native(problem._model, tol, start, monitor)
     from cvar_opt._solvers.external import solve_external  # CVXPY is slow to import
 
-    return solve_external(problem, solver, tol, monitor)
+    return solve_external(problem._model, solver, tol, monitor)
 
 
-def _judge(problem: Problem, x: Any, multipliers: Any, tol: float) -> Verdict:
-    tol = check_positive(tol, "tol")
-    point = Point.at(_checked(problem)._model, read_point(x, "x", problem.loss._variables))
-    if multipliers is not None:
-        return judge(point, read_multipliers(point, multipliers), tol)
-    limits = point.model.constraints
-    if (limits.lower > limits.upper).any():
+def _judge(problem: Problem, x: Any, given: Any, tol: float) -> Verdict:
+    """Fill in what multipliers are missing: from the point, and failing that from a solve."""
+    tol, model, verdict = check_positive(tol, "tol"), problem._model, None
+    point = Point(model, read_point(x, "x", problem._variables.keys))
+    if given is not None:
+        given = given if isinstance(given, Multipliers) else Multipliers(tail_weights=given)
+        exact = Dual.read_off(point, model.used)
+        dual = overlay(problem, exact, given)
+        verdict = judge(
+            point, with_fitted_prices(point, dual) if given.linear is None else dual, tol
+        )
+        if verdict.certificate.optimal or not leaves_gaps(
+            problem, given, export(problem, point, exact)
+        ):
+            return verdict
+    if (model.constraints.lower > model.constraints.upper).any():
         check_bounds(problem)
-    return judge(point, solve_native(point.model, tol / 10, None, Monitor()).dual, tol)
+    proposed = solve_native(model, tol / 10, None, Monitor()).dual
+    second = judge(point, overlay(problem, proposed, given or Multipliers()), tol)
+    return second if verdict is None or second.tighter_than(verdict) else verdict
 
 
-def _checked(problem: Any) -> Problem:
+def _afresh(problem: Any) -> Problem:
     check_problem(problem)
-    problem._model.rows.forget()
-    return problem
+    return problem._afresh()
 
 
 def _read_start(problem: Problem, guess: Any) -> Start | None:
@@ -183,11 +205,12 @@ def _read_start(problem: Problem, guess: Any) -> Start | None:
         return guess
     coarseness = _WARM_COARSENESS
     if isinstance(guess, Solution):
-        coarseness = max(problem.loss.n_rows / guess.problem.loss.n_rows, coarseness)
+        if problem._risk and guess.problem._risk:
+            coarseness = max(problem.loss.n_rows / guess.problem.loss.n_rows, coarseness)
         held, by_name = guess.weights, problem.names and guess.names
         guess = [held.get(name, 0.0) for name in problem.names or ()] if by_name else guess.x
     return Start(
-        read_point(guess, "warm_start", problem.loss._variables), coarseness, doubtful=True
+        read_point(guess, "warm_start", problem._variables.keys), coarseness, doubtful=True
     )
 
 

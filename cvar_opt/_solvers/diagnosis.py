@@ -8,70 +8,86 @@ from dataclasses import replace
 import numpy as np
 
 from cvar_opt._certificate import Verdict
+from cvar_opt._checks import Floats
 from cvar_opt._errors import InfeasibleError, UnboundedError
-from cvar_opt._losses import LinearRows
+from cvar_opt._losses import LinearLoss
 from cvar_opt._problem import Problem
 from cvar_opt._problem.constraints import Constraints
-from cvar_opt._problem.model import Model, Term
+from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
-from cvar_opt._rows import HOST
+from cvar_opt._problem.scale import natural_unit
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import solve_native
+from cvar_opt._terms.risk import CVaR
 
-_TOL = 1e-9
+_TOL = 1e-9  # a hundredth of the default, so that a clash of about tol still shows
+_ROUNDING = 1e-12  # of an amount's size: a clash this small may come of how it was computed
+_CLASH = 1e-11  # of a row's size: a breach, or a lower bound on one, that rounding cannot explain
+_PART_OF_CLASH = 1e-5  # a multiplier, against the largest, that is not just the barrier's
+_DESCENT = 1e-7  # of the scale: a ray that gains less lowers nothing that tol could see
+_MOST_NAMED = 4  # variables in the description of a ray
 
 
 def check_bounds(problem: Problem) -> None:
     """Raise at once if the bounds clash with each other or with the budget."""
-    limits = problem._model.constraints
-    for place in np.flatnonzero(limits.lower > limits.upper):
+    constraints = problem._model.constraints
+    lower, upper, budget = constraints.lower, constraints.upper, constraints.budget
+    for place in np.flatnonzero(lower > upper):
         raise InfeasibleError(
-            f"lower is above upper for {_variable(problem, place)}: {limits.lower[place]:g} > "
-            f"{limits.upper[place]:g}. Relax one of them."
+            f"lower is above upper for {_variable(problem, place)}: {lower[place]:g} > "
+            f"{upper[place]:g}. Relax one of them."
         )
-    for budget in limits.limits[limits.sources == "budget"]:
-        for name, bounds, side in (("upper", limits.upper, -1), ("lower", limits.lower, 1)):
-            if side * (bounds.sum() - budget) > 1e-12 * (np.abs(bounds).sum() + abs(budget)):
-                relation = "over" if side > 0 else "under"
-                raise InfeasibleError(
-                    f"The {name} bounds sum to {bounds.sum():.12g}, {relation} the budget of "
-                    f"{budget:.12g}. Relax {name}, or change budget."
-                )
+    for name, bounds, side in (("upper", upper, -1), ("lower", lower, 1)):
+        if budget is not None and side * (bounds.sum() - budget) > _ROUNDING * (
+            np.abs(bounds).sum() + abs(budget)
+        ):
+            raise InfeasibleError(
+                f"The {name} bounds sum to {bounds.sum():.12g}, {'over' if side > 0 else 'under'} "
+                f"the budget of {budget:.12g}. Relax {name}, or change budget."
+            )
 
 
 def diagnose(problem: Problem, best: Verdict | None, monitor: Monitor) -> None:
     """Raise if a problem that did not certify is provably infeasible or unbounded."""
-    model = problem._model
     monitor.say("not certified: looking for requirements that clash, or a way down with no end")
     # Rows can clash by less than the tolerance of a point that has run far out, so always look.
-    feasible = _check_linear_constraints(model.constraints, model.sizes.unit, monitor)
+    feasible = _check_linear_constraints(problem._model.constraints, monitor)
     if best is not None and best.feasible:
         feasible = True
-    elif len(model.caps):
-        feasible = _check_caps(model, monitor)
-    if feasible and isinstance(model.rows, LinearRows):  # a hinge loss is at least its least cost
-        _check_rays(problem, model.rows, monitor)
+    elif len(problem._model.caps):
+        feasible = _check_caps(problem, monitor)
+    if feasible:
+        _check_rays(problem, monitor)
 
 
-def _check_linear_constraints(limits: Constraints, unit: float, monitor: Monitor) -> bool:
+def _check_linear_constraints(constraints: Constraints, monitor: Monitor) -> bool:
     """Minimise the worst breach, the residuals' CVaR at level 1. Return whether it is zero."""
-    if not len(limits.limits):
+    if not len(constraints.rhs):
         return True
-    matrix, right = limits.as_inequalities()
-    sizes = np.abs(matrix).max(axis=1) * unit + np.abs(right)
+    (matrix, rhs), unit = constraints.as_inequalities(), natural_unit(constraints)
+    sizes = np.abs(matrix).max(axis=1) * unit + np.abs(rhs)
     sizes[sizes == 0] = 1
-    breaches = LinearRows(
-        HOST, np.vstack([matrix / sizes[:, None], 0 * matrix[:1]]), np.append(-right / sizes, 0)
+    breaches = LinearLoss(
+        np.vstack([matrix / sizes[:, None], 0 * matrix[:1]]), np.append(-rhs / sizes, 0)
     )
-    box = Constraints.box(limits.lower, limits.upper)
-    worst = Model(breaches, 1 / breaches.n_rows, (Term(1.0, 1.0),), np.zeros(matrix.shape[1]), box)
-    verdict = solve_native(worst, _TOL, None, monitor.aside())
-    if verdict.certificate.lower_bound > 1e-11:
-        rows = np.append(np.arange(len(limits.limits)), np.flatnonzero(limits.equal))
-        weights = np.asarray(verdict.dual.tails[0])[:-1]
-        clash = [limits.label(row) for row in np.unique(rows[weights > 1e-5 * weights.max()])]
-        for name, bounds, side in (("lower", limits.lower, 1), ("upper", limits.upper, -1)):
-            if (np.isfinite(bounds) & (side * verdict.reduced_costs * unit > 1e-6)).any():
+    worst = Problem.from_terms(
+        CVaR(breaches, 1.0), lower=constraints.lower, upper=constraints.upper
+    )
+    verdict = solve_native(worst._model, _TOL, None, monitor.aside())
+    if verdict.certificate.lower_bound > _CLASH:
+        rows = np.append(np.arange(len(constraints.rhs)), np.flatnonzero(constraints.equal))
+        weights = np.asarray(verdict.dual.terms[0].tails[0])[:-1]
+        clash = [
+            constraints.describe(row)
+            for row in np.unique(rows[weights > _PART_OF_CLASH * weights.max()])
+        ]
+        for name, bounds, side in (
+            ("lower", constraints.lower, 1),
+            ("upper", constraints.upper, -1),
+        ):
+            if (
+                np.isfinite(bounds) & (side * verdict.reduced_costs * unit > _PART_OF_CLASH / 10)
+            ).any():
                 clash.append(name)
         raise InfeasibleError(
             f"No x meets these requirements together: {', '.join(clash)}. Relax one of them."
@@ -79,73 +95,95 @@ def _check_linear_constraints(limits: Constraints, unit: float, monitor: Monitor
     return verdict.point.objective <= _TOL
 
 
-def _check_caps(model: Model, monitor: Monitor) -> bool:
-    """Minimise each capped risk under the caps before it. Return whether all can be met."""
-    caps, met = [model.terms[index] for index in model.capped], False
-    for count, cap in enumerate(caps):
-        least = replace(model, terms=(Term(cap.level, 1.0), *caps[:count]), ridge=0 * model.ridge)
+def _check_caps(problem: Problem, monitor: Monitor) -> bool:
+    """Minimise each capped sum under the caps before it. Return whether all can be met."""
+    model, met = problem._model, False
+    for count, cap in enumerate(model.caps):
+        mix = model.mix[[1 + count, *range(1, 1 + count)]]
+        least = replace(model, mix=mix, caps=model.caps[:count], constant=0.0)
         verdict = solve_native(least, _TOL, None, monitor.aside())
-        bound, limit = verdict.certificate.lower_bound, model.caps[count]
-        if bound > limit + 1e-12 * (verdict.point.scale + abs(limit)):
-            what = "mean" if cap.source == "max_mean" else f"CVaR at level {cap.level:g}"
-            others = f" under {', '.join(map(_cap, caps[:count]))}" if count else ""
-            amount = (
-                f"{verdict.point.objective:.9g}"
-                if verdict.certificate.optimal
-                else f"{bound:.9g} or more"
-            )
-            raise InfeasibleError(
-                f"{_cap(cap)} cannot be met: the least {what}{others} is {amount}. Raise the cap."
-            )
-        met = Point.at(model, verdict.point.x).violation <= _TOL
+        if verdict.certificate.lower_bound > cap + _ROUNDING * (
+            verdict.point.scale.of(0) + abs(cap)
+        ):
+            raise _unmet(problem, count, verdict)
+        met = Point(model, verdict.point.x, verdict.point.states).violation <= _TOL
     return met
 
 
-def _check_rays(problem: Problem, rows: LinearRows, monitor: Monitor) -> None:
+def _unmet(problem: Problem, cap: int, verdict: Verdict) -> InfeasibleError:
+    """Word the error for a cap under its least value, naming the limits that have a part in it."""
+    result, constraints = verdict.certificate, problem._model.constraints
+    by_slot = {
+        (at.is_cap, at.index): each
+        for at, each in zip(problem._assembly.slots, problem._limits, strict=True)
+    }
+    named, scale = by_slot[True, cap], verdict.point.scale
+    # A limit's part is what its price makes of a change of its own size.
+    parts = {
+        by_slot[True, each].label: verdict.dual.caps[each] * scale.of(1 + each)
+        for each in range(cap)
+    }
+    for row in np.flatnonzero(constraints.sources != "budget").tolist():
+        size = np.abs(constraints.matrix[row]).max() * scale.unit
+        parts[constraints.describe(row)] = abs(verdict.dual.linear[row]) * size
+    others = ", ".join(
+        label for label, part in parts.items() if part > _PART_OF_CLASH * scale.of(0)
+    )
+    # The model's caps have any constant taken off, and a >= limit is turned round.
+    sign = -1 if named.limit.sense == ">=" else 1
+    reached = result.objective if result.optimal else result.lower_bound
+    amount = f"{named.limit.bound + sign * (reached - problem._model.caps[cap]):.9g}"
+    amount += "" if result.optimal else " or more" if sign > 0 else " or less"
+    return InfeasibleError(
+        f"{named.label} cannot be met: the {named.noun}{f' under {others}' if others else ''} is "
+        f"{amount}. {'Raise the cap' if sign > 0 else 'Lower the limit'}."
+    )
+
+
+def _check_rays(problem: Problem, monitor: Monitor) -> None:
     """Look for a direction that breaks no constraint and lowers the objective for ever."""
-    model, limits = problem._model, problem._model.constraints
-    slopes = model.sizes.spreads + np.abs(model.sizes.centers)
-    reach = (model.ridge == 0) / np.where(slopes > 0, slopes, slopes.max() or 1)
-    cone = replace(
-        limits,
-        lower=-reach * np.isinf(limits.lower),
-        upper=reach * np.isinf(limits.upper),
-        limits=0 * limits.limits,
-    )
-    if (cone.lower == cone.upper).all():
+    rays, reach = _recession(problem._model)
+    if (rays.constraints.lower == rays.constraints.upper).all():
         return
-    terms = tuple(
-        replace(
-            term, cap=None if term.cap is None else 0.0, alpha=None if term.alpha is None else 0.0
-        )
-        for term in model.terms
-    )
-    rays = Model(LinearRows(rows.backend, rows.matrix), model.p, terms, 0 * model.ridge, cone)
     verdict = solve_native(rays, _TOL / 1000, None, monitor.aside())
     ray, result = verdict.point.x, verdict.certificate
     size = np.abs(ray / np.where(reach > 0, reach, 1))
-    if (
-        size.max() > 0.5
-        and result.violation <= 1e-11
-        and result.objective < -1e-7 * verdict.point.scale
-    ):
+    descends = result.objective < -_DESCENT * verdict.point.scale.of(0)
+    # A true ray goes as far as the box lets it.
+    if size.max() > 0.5 and result.violation <= _CLASH and descends:
+        count = np.count_nonzero(size > 1e-3)
         moves = [
             f"{_variable(problem, place)} {'rises' if ray[place] > 0 else 'falls'}"
-            for place in np.argsort(-size)[: min(4, np.count_nonzero(size > 1e-3))]
+            for place in np.argsort(-size)[: min(_MOST_NAMED, count)]
         ]
         raise UnboundedError(
             f"The objective falls without limit as {', '.join(moves)}"
-            f"{', and so on' * bool(np.count_nonzero(size > 1e-3) > 4)}: no bound stops that. "
-            "Set lower and upper, add a ridge with l2, or use more scenarios."
+            f"{', and so on' * bool(count > _MOST_NAMED)}: no bound stops that. "
+            "Set lower and upper, add a ridge, or use more scenarios."
         )
 
 
-def _cap(term: Term) -> str:
-    return (
-        f"max_mean={term.cap:.9g}"
-        if term.source == "max_mean"
-        else f"max_cvar={{{term.level:g}: {term.cap:.9g}}}"
+def _recession(model: Model) -> tuple[Model, Floats]:
+    """Return the problem of the steepest way down from infinity, and the size of its box."""
+    constraints, terms, slopes = model.constraints, [], np.zeros(model.n_variables)
+    cone, flat = (
+        replace(constraints, rhs=0 * constraints.rhs),
+        np.ones(model.n_variables, dtype=bool),
     )
+    for term, used in model.by_term(model.used):
+        far_out, rows = term.recession()
+        terms.append(far_out)
+        if used.any() and rows.ndim == 1:
+            flat &= rows == 0
+        elif used.any():
+            cone = cone.with_rows(rows, np.zeros(len(rows)), True, "b_eq")
+        own = term.sizes.spreads + np.abs(term.sizes.centers)
+        slopes = np.maximum(slopes, used.any() * own / (own.max() or 1))
+    reach = flat / np.where(slopes > 0, slopes, 1)
+    cone = replace(
+        cone, lower=-reach * np.isinf(constraints.lower), upper=reach * np.isinf(constraints.upper)
+    )
+    return Model(tuple(terms), model.mix, 0 * model.caps, cone), reach
 
 
 def _variable(problem: Problem, place: int | np.integer) -> str:

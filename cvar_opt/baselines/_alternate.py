@@ -78,7 +78,7 @@ def alternate(
     0.75
     """
     check_problem(problem)
-    check_level(problem.beta)
+    check_level(problem._at_alpha(0.0).beta)  # which also refuses an objective with no CVaR
     limits = check_count(max_iter, "max_iter"), check_positive(tol, "tol")
     path, history, began = [], [], time.perf_counter()
 

@@ -85,8 +85,12 @@ def alternation(solution: Solution, *, ax: "Axes | None" = None) -> "Axes":
 
 def _column(problem: Problem, x: Floats, alphas: Floats) -> tuple[Floats, float]:
     """Return the objective at x for each alpha, and how far x breaks the constraints."""
-    point = Point.at(problem._model, x)
-    losses, beta, mean_weight = np.asarray(point.losses), problem.beta, problem.mean_weight
+    point = Point(problem._model, x)
+    losses, beta, weight = (
+        np.asarray(problem._risk_rows().evaluate(x)[0]),
+        problem.beta,
+        problem._risk_weight,
+    )
     weights = check_weights(problem.sample_weight, len(losses))
     p = np.full(len(losses), 1 / len(losses)) if weights is None else weights / weights.sum()
     # Only rows above the lowest alpha add to any excess, and one sort gives all of them.
@@ -95,8 +99,8 @@ def _column(problem: Problem, x: Floats, alphas: Floats) -> tuple[Floats, float]
     heights, above = losses[rows] - alphas[0], np.searchsorted(-losses[rows], -alphas)
     mass, total = (np.r_[0, np.cumsum(part)][above] for part in (p[rows], p[rows] * heights))
     f = alphas + (total - (alphas - alphas[0]) * mass) / (1 - beta)
-    rest = point.objective - (1 - mean_weight) * mean_cvar(losses, beta, 0.0, weights)
-    return rest + (1 - mean_weight) * f, point.violation
+    rest = point.objective - weight * mean_cvar(losses, beta, 0.0, weights)
+    return rest + weight * f, point.violation
 
 
 def _draw_contours(ax: "Axes", places: Floats, alphas: Floats, values: Floats) -> None:

@@ -39,13 +39,18 @@ def frontier(solutions: Any, *, ax: "Axes | None" = None) -> "Axes":
     named = isinstance(solutions, Mapping) and len(solutions) > 0
     given = solutions.items() if named else [("frontier", solutions)]
     curves = {name: _read_frontier(points) for name, points in given}
+    all_means = {
+        name: getattr(points, "means", [point.mean for point in curves[name]])
+        for name, points in given
+    }
     ax = get_axes(ax)
     for place, (name, points) in enumerate(curves.items()):
-        risks, means = np.transpose([(point.cvar, point.mean) for point in points])
+        risks, means = [point.cvar for point in points], all_means[name]
         marker = _MARKERS[place % len(_MARKERS)]
         ax.plot(risks, means, marker=marker, ms=4, label=plain(name), **line(place))
     everything = [point for points in curves.values() for point in points]
-    doubtful = [(point.cvar, point.mean) for point in everything if not point.certificate.optimal]
+    pairs = zip(everything, np.concatenate(list(all_means.values())), strict=True)
+    doubtful = [(point.cvar, mean) for point, mean in pairs if not point.certificate.optimal]
     if doubtful:
         ax.plot(*np.transpose(doubtful), "x", color="black", ms=9, label="not certified")
     if named or doubtful:

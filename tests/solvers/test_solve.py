@@ -8,8 +8,8 @@ import pytest
 
 import cvar_opt as co
 from cvar_opt import _solvers
+from cvar_opt._inner import newton
 from cvar_opt._solvers import monitor
-from cvar_opt._solvers.native import newton
 
 L = np.array([[4.0, 0], [0, 2], [0, 0], [0, 0]])
 

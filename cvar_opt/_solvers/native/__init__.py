@@ -1,4 +1,4 @@
-"""The native solver: an interior point on a band of rows and a working set of columns.
+"""The native solver: an inner solver on a band of rows, and working sets of columns and limits.
 
 Screening only ever proposes. The one way to finish is that the judge passes the full problem.
 """
@@ -10,31 +10,32 @@ from itertools import islice
 import numpy as np
 
 from cvar_opt._certificate import Verdict, judge, verdict_on
+from cvar_opt._inner.interior_point import interior_point
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import sizing
-from cvar_opt._solvers.native.band import Band
-from cvar_opt._solvers.native.goal import Goal, Purpose
-from cvar_opt._solvers.native.interior_point import interior_point
-from cvar_opt._solvers.native.plan import Plan
-from cvar_opt._solvers.native.presolve import constant_action
-from cvar_opt._solvers.native.relaxation import Answer, Relaxation
-from cvar_opt._solvers.native.start import Start, cold_start, first_verdict
-from cvar_opt._solvers.native.subspace import Subspace
+from cvar_opt._solvers.native.goal import set_goal
+from cvar_opt._solvers.native.outcomes import Round, next_plan
+from cvar_opt._solvers.native.plan import Plan, Purpose
+from cvar_opt._solvers.native.relaxation import Relaxation
+from cvar_opt._solvers.native.start import Start, by_inspection, cold_start, first_verdict
 
-_MOST_ROUNDS = 200
+_MOST_ROUNDS = 200  # the working sets grow geometrically, so this is only a guard
 _MOST_SAMPLE_ROUNDS = 6
+_SNAP_TOLERANCE = 1e-10  # in units of x: a thousandth of the default tol, so it costs no gap
+# In multiples of a sample's tolerance: a gap at which its point is worth keeping, and is final.
+_USABLE_GAP, _FINAL_GAP = 100, 5
 
 
 def solve_native(model: Model, tol: float, start: Start | None, monitor: Monitor) -> Verdict:
     """Return the first verdict that is optimal, or else the best point with the best bound."""
-    if (trivial := constant_action(model, tol)) is not None:
+    if (trivial := by_inspection(model, tol)) is not None:
         monitor.record(trivial)
         return trivial
     start, best, proof = start or _sampled_start(model, monitor), None, None
-    for verdict in islice(_rounds(model, start, Purpose.FINAL, tol, monitor), _MOST_ROUNDS):
-        monitor.record(verdict)
+    for done in islice(_rounds(model, start, Purpose.FINAL, tol, monitor), _MOST_ROUNDS):
+        monitor.record(verdict := done.verdict)
         if verdict.certificate.optimal:
             return _tidied(verdict)
         best = verdict if verdict.better_than(best) else best
@@ -46,69 +47,61 @@ def solve_native(model: Model, tol: float, start: Start | None, monitor: Monitor
     return verdict_on(best.point, proof.lagrangian, tol)
 
 
-def _tidied(verdict: Verdict) -> Verdict:
-    """Sweep any dust that is left on to the bounds, if the point stays optimal."""
-    model, x = verdict.point.model, verdict.point.x
-    room = model.constraints.room(x, np.inf) / model.sizes.unit
-    if not ((room > 0) & (room < 1e-10)).any():
-        return verdict
-    point = Point.at(model, model.constraints.tidy(x, model.sizes.unit, 1e-10))
-    swept = verdict_on(point, verdict.lagrangian, verdict.certificate.tol)
-    return swept if swept.certificate.optimal else verdict
-
-
 def _rounds(
     model: Model, start: Start, purpose: Purpose, tol: float, monitor: Monitor
-) -> Iterator[Verdict]:
-    """Solve on a band, check the answer on all rows, learn from what went wrong, and repeat."""
+) -> Iterator[Round]:
+    """Solve a relaxation, check the answer on the whole, learn from the outcome, and repeat."""
     plan = None if monitor.expired else Plan.first(model, start, purpose)
     while plan is not None and not monitor.expired:
-        band = Band.around(plan.reference, plan.size, plan.keep)
-        answer = _solve_band(band, plan, tol, monitor)
-        verdict = judge(Point.at(model, answer.x), band.extend(answer.dual), tol)
-        yield verdict
-        plan = None if monitor.expired else plan.after(band, answer, verdict)
+        done = _play(plan, tol, monitor)
+        yield done
+        plan = None if monitor.expired else next_plan(done, monitor)
         if start.doubtful and plan and plan.misses:  # a sample gives a better start than that
             start = _sampled_start(model, monitor)
             plan = Plan.first(model, start, purpose)
 
 
-def _solve_band(band: Band, plan: Plan, tol: float, monitor: Monitor) -> Answer:
-    """Run the interior point on a band, in the span of its rows if that is smaller."""
-    subspace = Subspace.of(band)
-    if subspace is None:
-        relaxation = Relaxation(band, plan.columns, plan.leash)
-    else:
-        columns = np.ones(subspace.band.rows.n_variables, dtype=bool)
-        relaxation = Relaxation(subspace.band, columns, plan.leash)
-    program, scale = relaxation.program, band.reference.scale / relaxation.units.width
-    goal = Goal.of(program, plan.purpose, tol * plan.leash.zoom**0.5, scale, plan.cap_prices)
-    result = interior_point(program, goal, monitor)
-    monitor.say(
-        f"{band.reference.model.rows.n_rows:,} rows: solved on {len(band.index):,} of them and "
-        f"{program.n_x:,} variables, in {len(result.trace) - 1} iterations"
-    )
-    answer = relaxation.answer(result, rough=plan.purpose is not Purpose.FINAL)
+def _play(plan: Plan, tol: float, monitor: Monitor) -> Round:
+    """Solve one plan's relaxation, and let the judge see the answer."""
+    relaxation = Relaxation(plan)
+    goal = set_goal(relaxation, plan.purpose, tol * plan.region.rescaling**0.5)
+    result = interior_point(relaxation.program, goal, lambda: monitor.expired)
+    monitor.say(f"{relaxation}, in {len(result.trace) - 1} iterations ({result.status.value})")
+    answer = relaxation.answer(result, goal.target)
     monitor.estimate(answer.trace)
-    return answer if subspace is None else replace(answer, x=subspace.lift(answer.x))
+    point = Point(plan.reference.model, answer.x)
+    verdict = judge(point, answer.dual, tol, lambda: monitor.expired)
+    return Round(plan, relaxation.bands, answer, verdict)
+
+
+def _tidied(verdict: Verdict) -> Verdict:
+    """Put whatever is a hair from a bound or a kink on it, if the point stays optimal."""
+    model, x, unit = verdict.point.model, verdict.point.x, verdict.point.scale.unit
+    room = model.room(x) / unit
+    if not ((room > 0) & (room < _SNAP_TOLERANCE)).any():
+        return verdict
+    point = Point(model, model.tidy(x, unit, _SNAP_TOLERANCE))
+    snapped = verdict_on(point, verdict.lagrangian, verdict.certificate.tol)
+    return snapped if snapped.certificate.optimal else verdict
 
 
 def _sampled_start(model: Model, monitor: Monitor) -> Start:
     """Solve a sample of the rows loosely, starting in turn from a sample of the sample."""
-    count = sizing.sample_size(model)
-    if count is None or monitor.expired:
+    sample, coarseness = sizing.sample(model)
+    if sample is model or monitor.expired:
         return cold_start(model)
-    sample = model.sample(count)
     start, tol = _sampled_start(sample, monitor), sizing.sample_tolerance(sample)
     if start.undecided < 0.5:  # or else the band will be every row, whatever this sample says
         rounds = _rounds(sample, start, Purpose.SAMPLE, tol, monitor.aside(monitor.verbose))
-        for verdict in islice(rounds, _MOST_SAMPLE_ROUNDS):
-            gap, dual = sizing.gap_in_rows(verdict), verdict.dual
+        for done in islice(rounds, _MOST_SAMPLE_ROUNDS):
+            verdict, gap = done.verdict, done.gap_in_reach / tol
             if verdict.certificate.lower_bound == -np.inf:
                 continue  # the sample may well be unbounded, and its point far astray
-            if gap < 100 * tol or verdict.point.objective < Point.at(sample, start.x).objective:
-                prices, undecided = dual.prices[model.capped], sizing.undecided_share(verdict)
-                start = Start(verdict.point.x, 1.0, verdict.reduced_costs, prices, undecided)
-            if gap <= 5 * tol:
+            if gap < _USABLE_GAP or verdict.point.objective < Point(sample, start.x).objective:
+                undecided = sizing.undecided_share(verdict)
+                start = Start(
+                    verdict.point.x, 1.0, verdict.offered_costs, verdict.dual.caps, undecided
+                )
+            if gap <= _FINAL_GAP:
                 break
-    return replace(start, coarseness=model.rows.n_rows / count)
+    return replace(start, coarseness=coarseness)

@@ -1,50 +1,52 @@
-"""Where the interior point starts and stops."""
-
-from dataclasses import dataclass
-from enum import Enum, auto
+"""Where the inner solver starts and stops, in the program's units."""
 
 import numpy as np
 
 from cvar_opt._checks import Floats
-from cvar_opt._solvers.native.program import Program
+from cvar_opt._inner.program import Goal
+from cvar_opt._solvers.native.plan import Purpose
+from cvar_opt._solvers.native.relaxation import Relaxation
+
+_MARGIN = 0.25  # of tol: the rest is for snapping, and for a scale that falls during the round
+_SCOUTED = 1e-3  # of what the band's rows can lose: few of them are then on the wrong side
+_PLAIN_GAP = 4.0  # the first gap of a program with no pairs but its bounds and constraints
+_LOWEST_PRICE = 0.1  # at the start; a cap that starts cheaper takes longer to bind
+_HIGHEST_ROUGH_PRICE, _HIGHEST_PRICE = 1e2, 1e12
+_TRAVEL = 0.1  # of the reach: how far the variables may be from where the residuals are measured
 
 
-class Purpose(Enum):
-    """What a round's answer is for."""
+def set_goal(relaxation: Relaxation, purpose: Purpose, tol: float) -> Goal:
+    """Return the goal at which the answer serves its purpose."""
+    program, prices = relaxation.program, _first_prices(relaxation, purpose)
+    stakes = [
+        (max(coupling[0].sum(), prices @ coupling[1:].sum(axis=1)), block)
+        for block, coupling in zip(program.blocks, program.couplings, strict=True)
+        if block.n_pairs
+    ]
+    gap = min((block.first_gap for _, block in stakes), default=_PLAIN_GAP)
+    gap = max([gap, *(price * block.first_gap for price, block in stakes)])
 
-    SAMPLE = auto()  # a start for more rows: the tolerance is loose already
-    SCOUT = auto()  # a point around which a narrow band will do
-    FINAL = auto()  # a certificate
+    reach = 1 / relaxation.units.share
+    target = tol * reach if purpose is Purpose.SAMPLE else _MARGIN * tol * _least_scale(relaxation)
+    if purpose is Purpose.SCOUT:
+        at_stake = min((max(price, 1) * block.stake for price, block in stakes), default=1.0)
+        target, reach = max(target, _SCOUTED * at_stake), 1.0
+    return Goal(max(gap, 10 * target), prices, target, _TRAVEL * reach)
 
 
-@dataclass(frozen=True, eq=False)
-class Goal:
-    """In the program's units, start at a duality gap of about `gap`, with these prices on the caps.
+def _first_prices(relaxation: Relaxation, purpose: Purpose) -> Floats:
+    plan, units = relaxation.plan, relaxation.output_units
+    if plan.cap_prices is None:
+        return np.ones(len(units) - 1)
+    highest = _HIGHEST_PRICE if purpose is Purpose.FINAL else _HIGHEST_ROUGH_PRICE
+    return np.clip(plan.cap_prices[plan.limits.caps] * units[1:] / units[0], _LOWEST_PRICE, highest)
 
-    Stop when the gap, plus what the residuals could cost over a distance `reach`, is `target`.
-    """
 
-    gap: float
-    cap_prices: Floats
-    target: float
-    reach: float
-
-    @classmethod
-    def of(
-        cls, program: Program, purpose: Purpose, tol: float, scale: float, cap_prices: Floats | None
-    ) -> "Goal":
-        """Set a goal, given the `scale` against which `tol` is measured, and any known prices."""
-        # A mean of linear losses can be far flatter than the losses, and the caps' prices with it.
-        flatness = min(np.abs(program.linear[0]).max(initial=0), 1)
-        stake = max(program.on_tails[0].sum() + program.on_mean[0], flatness) or 1.0
-        guess = np.full(program.n_caps, stake) if cap_prices is None else cap_prices
-        prices = np.clip(guess, stake / 10, (100 if purpose is not Purpose.FINAL else 1e12) * stake)
-        stake = max(stake, prices @ program.on_tails[1 : 1 + program.n_caps].sum(axis=1))
-
-        # The gap starts at a few times what the band's rows could lose, more with hinges' pairs.
-        mass = min(max(program.limits.sum(axis=1).max(initial=0), program.p.sum()), 1) or 1.0
-        gap = stake * mass * (2 if program.slopes is None else 12) * (2 if mass > 0.999 else 1)
-        target = tol * scale * (min(stake, 1) if purpose is Purpose.SAMPLE else 0.1)
-        if purpose is Purpose.SCOUT:
-            target, scale = max(target, 1e-3 * stake * mass), 1.0
-        return cls(max(gap, 10 * target), prices, target, 0.1 * scale)
+def _least_scale(relaxation: Relaxation) -> float:
+    """Return the least that tol is measured against, for the objective or a cap that is near."""
+    point, outputs = relaxation.plan.reference, relaxation.outputs
+    scales = np.maximum(
+        [point.scale.of(each) for each in outputs.tolist()],
+        np.append(0, np.abs(point.cap_slack))[outputs],
+    )
+    return float((scales / relaxation.output_units).min())

@@ -1,7 +1,7 @@
-"""From a band to a `Program` in units near 1, and back.
+"""From a plan to a `Program` in units near 1, and back.
 
-The program's variables are steps from the band's reference point. So a large common offset in
-the losses drops out, and solving again from a better point gains digits.
+The program's variables are steps from the reference point. So a large common offset in the losses
+drops out, and solving again from a better point gains digits.
 """
 
 import math
@@ -10,195 +10,227 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvar_opt._certificate.dual import Dual
-from cvar_opt._checks import Floats, Mask, check_memory
-from cvar_opt._losses import HingeRows, LinearRows
+from cvar_opt._checks import Floats, check_memory
+from cvar_opt._inner.program import Program, Result
 from cvar_opt._problem.constraints import least_norm
-from cvar_opt._rows import take_weights
-from cvar_opt._solvers.native.band import Band
-from cvar_opt._solvers.native.interior_point import Result
-from cvar_opt._solvers.native.iterate import Iterate
-from cvar_opt._solvers.native.program import Program
-from cvar_opt._solvers.native.units import Leash, Units, middle
+from cvar_opt._solvers.native.plan import Plan, Purpose
+from cvar_opt._solvers.native.subspace import Space
+from cvar_opt._solvers.native.units import Units
+from cvar_opt._terms.base import Reading
+
+_NEARLY = 0.9  # of the radius or the penalty: an interior point never quite gets there
+_SNAP_TARGETS = 20  # a variable within so many targets of a bound is there but for the barrier
+_ALPHA_RADII = 10  # an alpha's box is this much wider than any move of the losses
+_BYTES_FOR_ENTRY = 24  # three arrays of float64
+_FLATTEST = 1e-6  # of an output's reach: a smaller gradient may be all rounding
+_FARTHEST_CAP = 1e3  # units by which a cap may be broken at the start
+_LEAST_ROOM = 1e-9  # in steps: so that variables on a bound decide the shifts if all are on one
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A relaxation's solution in the user's units, and whether the leash held it back."""
+    """A relaxation's solution in the user's units, and whether its region held it back."""
 
     x: Floats
-    alphas: Floats
     dual: Dual
+    readings: tuple[Reading, ...]
     at_radius: bool
     at_penalty: bool
+    highest_cap_price: float  # in the program's units
+    cap_pressure: Floats  # each cap's price, as the slack at which it would be as likely to bind
+    reach: float  # of the objective, as far as this round could see
     trace: list[tuple[float, float, float]]  # each iteration's time and estimated bounds
 
 
 class Relaxation:
-    """The problem on a band's rows and on some columns."""
+    """The problem on a plan's rows, columns and limits."""
 
-    def __init__(self, band: Band, columns: Mask, leash: Leash) -> None:
-        self.band, self.columns, self.model = band, columns, band.reference.model
-        self._check_size()
-        design, self.centers = self._design()
-        self.units = Units.of(band, columns, design, leash)
-        self.program = self._program(design, leash)
-
-    def answer(self, result: Result, rough: bool) -> Answer:
-        """Undo the scaling."""
-        model, program, best, width = self.model, self.program, result.point, self.units.width
-        reference, step = self.band.reference, best.z[: program.n_x]
-        alphas = reference.alphas.copy()
-        alphas[model.tailed] += program.moving * (
-            width * best.z[program.n_x :] + self.centers @ (self.units.steps * step)
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.model = plan, plan.reference.model
+        self.outputs = np.flatnonzero(np.append(True, plan.limits.caps))
+        self.mix = self.model.mix[self.outputs]
+        active = np.any(self.mix, axis=0)
+        self.bands = tuple(
+            state.band(window, active[part])
+            for state, window, part in zip(
+                plan.reference.states, plan.windows, self.model.slices, strict=True
+            )
         )
-        at_radius = np.abs(step) > 0.9 * self.units.radius
-        ridge = float(model.ridge @ reference.x**2)
+        self.space = space = Space.of(plan.reference, plan.columns, self.bands)
+        self._check_size()
+        self.units = Units.of(plan.reference, space, self.outputs, plan.region)
+        self.steps = self.units.steps[space.columns]
+        self.parts = [band.relax(space.columns, self.units.steps) for band in space.bands]
+        # How much of each output each block's values make up, for the blocks that matter.
+        self.couplings = {
+            index: part.unit * weights @ part.members
+            for index, (part, (_, weights)) in enumerate(
+                zip(self.parts, self.model.by_term(self.mix), strict=True)
+            )
+            if part.block is not None and weights.any()
+        }
+        matrix, errors = self._linear_rows()
+        largest = np.abs(matrix).max(axis=1, initial=0)
+        self.row_units = np.where(largest > 0, largest, np.where(errors != 0, np.abs(errors), 1))
+        values, gradients, self.shifts = self._linear_parts(matrix, errors)
+        self.output_units = self._output_units(gradients)
+        self.program = self._program(np.append(values, errors), np.vstack([gradients, matrix]))
+
+    def __str__(self) -> str:
+        n_rows = sum(
+            term.profile(used).n_rows for term, used in self.model.by_term(self.model.used)
+        )
+        kept = sum(len(band.index) for band in self.bands)
+        return f"{n_rows:,} rows: solved on {kept:,} of them and {len(self.steps):,} variables"
+
+    def answer(self, result: Result, target: float) -> Answer:
+        """Undo the scaling."""
+        move, results = (
+            self._spread(result.x),
+            dict(zip(self.couplings, result.blocks, strict=True)),
+        )
+        readings = tuple(
+            band.read(part, results.get(index), move)
+            for index, (band, part) in enumerate(zip(self.space.bands, self.parts, strict=True))
+        )
+        at_radius, unit = np.abs(result.x) > _NEARLY * self.units.radius, self.output_units[0]
+        if self.space.lift is None:
+            x = self._snapped(result, readings, ~at_radius * _SNAP_TARGETS * target)
+        else:
+            x = self.space.lift(self.space.x + move)
+        cap_prices, pressure = result.prices[: self.program.n_caps], np.zeros(len(self.model.caps))
+        pressure[self.plan.limits.caps] = cap_prices * self.output_units[1:] / self.units.share
         return Answer(
-            self._point(best, ~at_radius * 20 * result.target, rough),
-            alphas,
-            self._dual(best),
+            x,
+            self._dual(result, readings),
+            readings,
             at_radius=bool(at_radius.any()),
-            at_penalty=bool((np.abs(best.prices) > 0.9 * program.penalty).any()),
+            at_penalty=bool((np.abs(result.prices) > _NEARLY * self.program.penalty).any()),
+            highest_cap_price=float(cap_prices.max(initial=0)),
+            cap_pressure=pressure,
+            reach=unit / self.units.share,
             trace=[
-                (moment, ridge + width * value, ridge + width * (value - error))
-                for moment, value, error in result.trace
+                (time, unit * value, unit * (value - error)) for time, value, error in result.trace
             ],
         )
 
-    def _point(self, best: Iterate, dust: Floats, rough: bool) -> Floats:
-        """Return x. A variable within `dust` of a bound that presses on it goes on to it."""
-        program, limits, columns = self.program, self.model.constraints, self.columns
-        slacks = best.slacks.box[:, : program.n_x]
-        pressed = slacks < np.minimum(best.multipliers.box[:, : program.n_x], dust)
-        if rough and pressed.any():
-            # Dust may be all that ranks the rows, as when the optimum is cash. Then it stays.
-            dropped = np.abs(program.scores([1, -1] @ (slacks * pressed))).sum()
-            pressed &= dropped <= np.abs(best.slacks.tail[1] - best.slacks.tail[0]).sum() / 2
-        x, mobility = self.band.reference.x.copy(), np.zeros(len(columns))
-        moved = x[columns] + self.units.steps * best.z[: program.n_x]
-        x[columns] = np.where(
-            pressed[0], limits.lower[columns], np.where(pressed[1], limits.upper[columns], moved)
-        )
-        room = np.minimum(slacks.min(axis=0), 1)
-        mobility[columns] = self.units.steps * room * ~pressed.any(axis=0)
-        return limits.restore(x, mobility)
-
-    def _dual(self, best: Iterate) -> Dual:
-        model, program, n_caps = self.model, self.program, self.program.n_caps
-        prices = model.weights.copy()
-        prices[model.capped] = best.prices[:n_caps]
-        linear = best.prices[n_caps:] * self.units.width / self.row_units
-        linear -= np.append(1, best.prices[:n_caps]) @ self.shifts
-        tail, hinge = best.multipliers.tail, best.multipliers.hinge
-        tails = dict(zip(model.tailed, program.limits * tail[0] / (tail[0] + tail[1]), strict=True))
-        shares = None if program.slopes is None else hinge[:, 1:] / hinge.sum(axis=1, keepdims=True)
-        return Dual(prices, linear, tuple(map(tails.get, range(len(model.terms)))), shares)
-
     def _check_size(self) -> None:
-        rows, n_free = self.band.rows, np.count_nonzero(self.columns)
-        n_features = rows.features.shape[1] if isinstance(rows, HingeRows) else n_free
+        n_free, n_rows = (
+            np.count_nonzero(self.space.columns),
+            sum(len(each.index) for each in self.bands),
+        )
+        entries = sum(band.n_entries(self.space.columns) for band in self.space.bands)
         check_memory(
-            24 * (n_free**2 + rows.n_rows * n_features),
-            f"Solving on {rows.n_rows:,} rows and {n_free:,} free variables",
+            _BYTES_FOR_ENTRY * (int(n_free) ** 2 + entries),
+            f"Solving on {n_rows:,} rows and {n_free:,} free variables",
             "Use fewer variables, or bound them at 0 so that most can be screened out.",
         )
 
-    def _design(self) -> tuple[Floats, Floats]:
-        """Return the band's features, of shape (features, n), and the centres taken off them."""
-        rows, p = self.band.rows, self.band.p
-        if isinstance(rows, HingeRows):
-            return rows.design(), np.zeros(rows.n_variables)
-        assert isinstance(rows, LinearRows)
-        design = (rows.matrix if self.columns.all() else rows.matrix.compress(self.columns, 1)).T
-        # The alphas take up the centres, unless one is fixed.
-        centered = len(p) > 0 and all(term.alpha is None for term in self.model.terms)
-        centers = middle(design[:, :: len(p) // 64 + 1]) if centered else np.zeros(len(design))
-        return np.subtract(design, centers[:, None], order="C"), centers
+    def _linear_rows(self) -> tuple[Floats, Floats]:
+        """Return the working linear constraints in steps, and their errors at the reference."""
+        constraints, rows = self.space.constraints, self.plan.limits.rows
+        matrix = constraints.matrix[rows]
+        return matrix[:, self.space.columns] * self.steps, matrix @ self.space.x - constraints.rhs[
+            rows
+        ]
 
-    def _program(self, design: Floats, leash: Leash) -> Program:
-        band, model, units = self.band, self.model, self.units
-        reference, rows, tailed, backend = (
-            band.reference,
-            band.rows,
-            model.tailed,
-            model.rows.backend,
+    def _linear_parts(self, matrix: Floats, errors: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the outputs' values and gradients, and the multiples of equalities taken off them.
+
+        Whatever the equalities pin down, such as a common offset under a budget, comes off.
+        """
+        model, space = self.model, self.space
+        values = self.mix @ np.concatenate([part.values for part in self.parts])
+        values -= np.append(-model.constant, model.caps)[self.outputs]
+        gradients = self.mix @ np.concatenate([part.gradients for part in self.parts])
+        gradients = gradients[:, space.columns] * self.steps
+        shifts, equal = (
+            np.zeros((len(values), len(matrix))),
+            space.constraints.equal[self.plan.limits.rows],
         )
-        if isinstance(rows, HingeRows):
-            assert reference.pieces is not None
-            standing, offsets = rows.base, reference.pieces.take(band.index, axis=-1) / units.width
-            slopes = rows.slopes / model.sizes.regret
-            design *= units.steps[: len(design), None] * (model.sizes.regret / units.width)
-        else:
-            standing, offsets, slopes = backend.take(reference.losses, band.index), None, None
-            design *= units.steps[:, None] / units.width
+        if equal.any():
+            room = np.clip(
+                space.constraints.room(space.x)[space.columns] / self.steps, _LEAST_ROOM, 1
+            )
+            shifts[:, equal] = least_norm((matrix[equal] * room).T, (gradients * room).T).T
+        return values - shifts @ errors, gradients - shifts @ matrix, shifts
 
-        # One row for the objective and one for each side constraint: the terms that it is made of.
-        n_caps, n_terms = len(model.caps), len(model.terms)
-        mix = np.zeros((1 + n_caps + len(model.constraints.limits), n_terms))
-        mix[0], mix[1 : 1 + n_caps] = model.weights, np.eye(n_terms)[model.capped]
-        moving = np.array([model.terms[term].alpha is None for term in tailed], dtype=float)
-        constants, gradients, remainders = self._outputs(mix[: 1 + n_caps])
-        constants[1 : 1 + n_caps] -= leash.give * reference.spread / units.width
-        limits = [take_weights(backend, model.tail_limits[term], band.index) for term in tailed]
-        lower, upper = self._box(len(tailed))
+    def _output_units(self, gradients: Floats) -> Floats:
+        """Return how far a step typically moves each output."""
+        by_blocks = sum(coupling.sum(axis=1) for coupling in self.couplings.values())
+        typical = np.abs(gradients).sum(axis=1) / np.maximum(np.count_nonzero(gradients, axis=1), 1)
+        excess = np.append(0, self.plan.reference.cap_excess)[self.outputs]
+        least = np.maximum(_FLATTEST * self.units.share * self.units.reach, excess / _FARTHEST_CAP)
+        return np.maximum(np.maximum(by_blocks, typical), least)
+
+    def _program(self, constants: Floats, linear: Floats) -> Program:
+        space, region, radius = self.space, self.plan.region, self.units.radius
+        for place, output in enumerate(self.outputs[1:] if region.cap_slack else (), start=1):
+            constants[place] -= region.cap_slack * self.plan.reference.scale.of(output)
+        units = np.append(self.output_units, self.row_units)
+        lower, upper = (
+            (bounds - space.x)[space.columns] / self.steps
+            for bounds in (space.constraints.lower, space.constraints.upper)
+        )
+        lower, n_caps = np.maximum(lower, -radius), len(self.outputs) - 1
         return Program(
-            design=design,
-            offsets=offsets,
-            slopes=slopes,
-            p=band.p,
-            excess=(standing - reference.alphas[tailed, None]) / units.width,
-            limits=np.reshape(limits, (len(tailed), len(band.p))),
-            moving=moving,
-            constants=constants,
-            linear=np.hstack([gradients, mix[:, tailed] * remainders * moving]),
-            on_tails=mix[:, tailed],
-            on_mean=mix @ [term.is_mean and slopes is not None for term in model.terms],
-            curvature=np.append(
-                2 * model.ridge[self.columns] * units.steps**2 / units.width, 0 * moving
+            constants=constants / units,
+            linear=linear / units[:, None],
+            blocks=tuple(
+                part.block
+                for index, part in enumerate(self.parts)
+                if part.block and index in self.couplings
             ),
+            couplings=tuple(each / self.output_units[:, None] for each in self.couplings.values()),
             lower=lower,
-            upper=upper,
+            upper=np.maximum(np.minimum(upper, radius), lower + 1e-12),  # never an empty box
+            alpha_bound=_ALPHA_RADII * radius * math.sqrt(len(lower) + 1),
             n_caps=n_caps,
-            equal=np.append(np.zeros(n_caps, dtype=bool), model.constraints.equal),
-            penalty=leash.penalty * np.abs(gradients[0]).max(initial=1),
-        )
-
-    def _outputs(self, mix: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the outputs less the band's rows: values, gradients in x, slopes in alpha."""
-        band, model, columns, units = self.band, self.model, self.columns, self.units
-        x, limits, tailed = band.reference.x, model.constraints, model.tailed
-        values = np.array([part.constant + part.gradient @ x for part in band.frozen])
-        gradients = np.array([part.gradient[columns] for part in band.frozen])
-        remainders = np.array([1 - model.rows.backend.total(band.weights[term]) for term in tailed])
-        values[tailed] += remainders * band.reference.alphas[tailed]
-        gradients[tailed] += remainders[:, None] * self.centers
-        if isinstance(band.rows, HingeRows):
-            values[[term.is_mean for term in model.terms]] += band.p @ band.rows.base
-        values, gradients = mix @ values - np.append(0, model.caps), mix @ gradients
-        gradients[0] += (2 * model.ridge * x)[columns]
-        gradients *= units.steps
-
-        matrix, errors = limits.matrix[:, columns] * units.steps, limits.matrix @ x - limits.limits
-        largest = np.abs(matrix).max(axis=1, initial=0)
-        self.row_units = np.where(largest > 0, largest, np.where(errors != 0, np.abs(errors), 1))
-        # Whatever the equalities pin down, such as a common offset under a budget, comes off.
-        inside = np.clip(limits.room(x, math.inf)[columns] / units.steps, 1e-9, 1)
-        self.shifts = np.zeros((len(mix), len(matrix)))
-        self.shifts[:, limits.equal] = least_norm(
-            (matrix[limits.equal] * inside).T, (gradients * inside).T
-        ).T
-        return (
-            np.append((values - self.shifts @ errors) / units.width, errors / self.row_units),
-            np.vstack(
-                [(gradients - self.shifts @ matrix) / units.width, matrix / self.row_units[:, None]]
+            equal=np.append(
+                np.zeros(n_caps, dtype=bool), space.constraints.equal[self.plan.limits.rows]
             ),
-            remainders,
+            penalty=region.penalty * np.abs(linear[0] / units[0]).max(initial=1),
         )
 
-    def _box(self, n_alphas: int) -> tuple[Floats, Floats]:
-        """Return the bounds, cut down to the trust region. The alphas' are wider still."""
-        limits, x, units = self.model.constraints, self.band.reference.x, self.units
-        lower = np.maximum((limits.lower - x)[self.columns] / units.steps, -units.radius)
-        upper = np.minimum((limits.upper - x)[self.columns] / units.steps, units.radius)
-        reach = np.full(n_alphas, 10 * units.radius * math.sqrt(len(lower) + 1))
-        return np.append(lower, -reach), np.append(np.maximum(upper, lower + 1e-12), reach)
+    def _spread(self, steps: Floats) -> Floats:
+        """Return the move in all variables that some steps in the free ones make."""
+        move = np.zeros(len(self.space.x))
+        move[self.space.columns] = self.steps * steps
+        return move
+
+    def _snapped(self, result: Result, readings: tuple[Reading, ...], tolerance: Floats) -> Floats:
+        """Return x, with each variable on a bound or kink that is near it and presses on it."""
+        constraints, columns = self.space.constraints, self.space.columns
+        x = self.space.x + self._spread(result.x)
+        rests = [
+            (term.kinks, reading.firmness[columns])
+            for term, reading in zip(self.model.terms, readings, strict=True)
+            if term.kinks is not None and reading.firmness is not None
+        ]
+        rests += zip((constraints.lower, constraints.upper), result.bound_prices, strict=True)
+        snapped, room = x[columns], np.ones(len(self.steps))
+        for places, firmness in rests:
+            distance = np.abs(x - places)[columns] / self.steps
+            pressed = distance < np.minimum(firmness, tolerance)
+            snapped, room = (
+                np.where(pressed, places[columns], snapped),
+                np.fmin(room, distance * ~pressed),
+            )
+        if self.plan.purpose is not Purpose.FINAL and not room.all():
+            # What is left may be all that ranks the rows, as when the optimum is cash. Keep that.
+            change = self._spread((snapped - x[columns]) / self.steps)
+            blocks = zip(self.couplings, result.blocks, strict=True)
+            if any(self.bands[at].ranked_by(self.parts[at], own, change) for at, own in blocks):
+                return constraints.restore(
+                    x, np.minimum(constraints.room(x), self.units.steps) * columns
+                )
+        x[columns] = snapped
+        return constraints.restore(x, self._spread(room))
+
+    def _dual(self, result: Result, readings: tuple[Reading, ...]) -> Dual:
+        limits, units, n_caps = self.plan.limits, self.output_units, self.program.n_caps
+        caps, linear = np.zeros(len(limits.caps)), np.zeros(len(limits.rows))
+        caps[limits.caps] = prices = result.prices[:n_caps] * units[0] / units[1:]
+        linear[limits.rows] = result.prices[n_caps:] * units[0] / self.row_units
+        linear[limits.rows] -= np.append(1, prices) @ self.shifts
+        return Dual(caps, linear, tuple(reading.multipliers for reading in readings))

@@ -1,17 +1,23 @@
 """Where a solve begins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cvar_opt._certificate import Verdict, judge
+from cvar_opt._certificate.bound import Lagrangian
+from cvar_opt._certificate.dual import Dual
+from cvar_opt._certificate.improve import absorbed
 from cvar_opt._checks import Floats
-from cvar_opt._losses import HingeRows
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
-from cvar_opt._rows import Array
-from cvar_opt._solution import Multipliers, read_multipliers
-from cvar_opt._solvers.native.columns import FEW, screenable
+from cvar_opt._problem.scale import natural_unit
+from cvar_opt._solution.multipliers import with_fitted_prices
+from cvar_opt._solvers.native.columns import FEW, relative_slopes, screenable
+from cvar_opt._terms.base import State
+
+_SHORTCUT_SHARE = 1e-2  # of tol: how far rounding may lift a constant rule's losses off their floor
+_EQUALITY_SLACK = 1e-9  # of its right-hand side: a start need meet an equality no better
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,41 +32,73 @@ class Start:
     reduced_costs: Floats | None = None
     cap_prices: Floats | None = None
     undecided: float = 0.0  # the share of the rows that sat between two sides
-    losses: Array | None = None  # a linear loss's values at x, if they are known without a pass
+    states: tuple[State, ...] | None = None  # the terms at x, if they are known without a pass
     doubtful: bool = False  # whether it came from the caller, and may be of any quality
 
     def point(self, model: Model) -> Point:
-        """Evaluate the guess, first moved on to the equalities unless its losses are known."""
-        if self.losses is not None:
-            return Point.of(model, self.x, self.losses)
-        limits = model.constraints
-        return Point.at(model, limits.restore(self.x, limits.room(self.x, model.sizes.unit)))
+        """Evaluate the guess, first moved on to the equalities unless its states are known."""
+        if self.states is not None:
+            return Point(model, self.x, self.states)
+        constraints = model.constraints
+        room = np.minimum(model.room(self.x), natural_unit(constraints))
+        return Point(model, constraints.restore(self.x, room))
+
+
+def by_inspection(model: Model, tol: float) -> Verdict | None:
+    """Return the verdict on a problem that needs no solve: it has one point, or a term knows."""
+    if (model.constraints.lower == model.constraints.upper).all():
+        return first_verdict(Point(model, model.constraints.lower.copy()), tol)
+    for index, (term, used) in enumerate(model.by_term(model.used)):
+        for x, own in term.shortcuts(used, _SHORTCUT_SHARE * tol) if used.any() else ():
+            point = Point(model, x)
+            dual = Dual.read_off(point)
+            terms = (*dual.terms[:index], own, *dual.terms[index + 1 :])
+            if (verdict := judge(point, replace(dual, terms=terms), tol)).certificate.optimal:
+                return verdict
+    return None
 
 
 def cold_start(model: Model) -> Start:
-    """Spread the budget over the variables, less on the wild ones, and only on a few of many."""
-    limits = model.constraints
-    origin = np.zeros(model.rows.n_variables)
-    slopes = np.ones(len(origin)) if isinstance(model.rows, HingeRows) else model.sizes.spreads
-    typical = np.median(slopes) or slopes.max() or 1.0
-    mobility = typical / np.maximum(slopes, typical)
-    x = limits.restore(origin, mobility)
-    held = screenable(model)
-    if np.count_nonzero(held) <= 2 * FEW:
+    """Start from the positions held, if a term has them, or else from a few variables of many."""
+    constraints, origin = model.constraints, np.zeros(model.n_variables)
+    for kinks in model.kinks:
+        if (held := np.nan_to_num(kinks)).any():
+            return Start(_on_few(model, held, np.argsort(-constraints.room(held)), 1), np.inf)
+    # Spread the budget, less on the variables that move the terms most.
+    x, likely = constraints.restore(origin, _mobility(model)), screenable(model)
+    if np.count_nonzero(likely) <= 2 * FEW:
         return Start(x, np.inf, origin)
-    reduced_costs = first_verdict(Point.at(model, x), 1.0).reduced_costs
-    ranked = np.argsort(np.argsort(np.where(held, reduced_costs, -np.inf)))
-    count, off = FEW + np.count_nonzero(~held), limits.excess(x)[limits.equal]
-    while True:
-        sparse = limits.restore(origin, mobility * (ranked < count))
-        met = limits.excess(sparse)[limits.equal] <= off + 1e-9 * np.abs(
-            limits.limits[limits.equal]
-        )
-        if met.all() or count >= len(x):
-            return Start(sparse, np.inf, reduced_costs)
-        count *= 2
+    costs = first_reduced_costs(Point(model, x))
+    order = np.argsort(np.where(likely, costs, -np.inf))
+    return Start(_on_few(model, origin, order, FEW + int(np.count_nonzero(~likely))), np.inf, costs)
 
 
 def first_verdict(point: Point, tol: float) -> Verdict:
     """Judge a point by the multipliers that can be read off it."""
-    return judge(point, read_multipliers(point, Multipliers()), tol)
+    return judge(point, with_fitted_prices(point, Dual.read_off(point)), tol)
+
+
+def first_reduced_costs(point: Point) -> Floats:
+    """Return the objective's gradient at a point, less what the equalities and kinks take of it."""
+    model = point.model
+    exact = Lagrangian(model, Dual.read_off(point))
+    prices = model.fit_prices(point.x, exact.slopes(point.x), natural_unit(model.constraints))
+    priced = Lagrangian(model, replace(exact.dual, linear=prices), exact.minorants)
+    return absorbed(point, priced).slopes(point.x)
+
+
+def _mobility(model: Model) -> Floats:
+    return 1 / np.maximum(relative_slopes(model, None), 1)
+
+
+def _on_few(model: Model, origin: Floats, order: np.ndarray, count: int) -> Floats:
+    """Meet the equalities by moving the first variables in `order`, doubling them until they do."""
+    constraints, mobility, ranks = model.constraints, _mobility(model), np.argsort(order)
+    equal = constraints.equal
+    allowed = constraints.excess(constraints.restore(origin, mobility))[equal]
+    allowed += _EQUALITY_SLACK * np.abs(constraints.rhs[equal])
+    while True:
+        x = constraints.restore(origin, mobility * (ranks < count))
+        if (constraints.excess(x)[equal] <= allowed).all() or count >= len(x):
+            return x
+        count *= 2

@@ -1,82 +1,98 @@
-"""The units in which a band is solved, and the leash that keeps its program solvable."""
+"""The units in which a round is solved, and the region that keeps its program solvable."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Mask
-from cvar_opt._losses import HingeRows
+from cvar_opt._checks import Floats, Indices
 from cvar_opt._problem.point import Point
-from cvar_opt._solvers.native.band import Band
+from cvar_opt._problem.scale import Scale
+from cvar_opt._solvers.native.columns import share_a_unit
+from cvar_opt._solvers.native.subspace import Space
+from cvar_opt._terms.base import Band
+
+# How far an output may have to move from a point of which nothing more is known: from a normal
+# tail's own spread to its distance from the median; or, where x has no risk, by a tenth of a unit.
+_SCALES_IN_REACH, _FLOORS_IN_REACH = 5.0, 100.0
+_LEAST_SHARE = 1e-3  # of the reach: a band of tied rows has no width at all
+# The trust region, in steps. On all rows it is wide, but coefficients drift to its edge wherever
+# the loss is flat, so theirs stays near.
+_RADIUS_ON_BAND, _RADIUS_FOR_WEIGHTS, _RADIUS_FOR_COEFFICIENTS = 100.0, 1000.0, 50.0
 
 
 @dataclass(frozen=True)
-class Leash:
-    """A trust region, and a price for breaking a constraint. Neither changes an answer inside it.
+class Region:
+    """A trust region and an elastic penalty. Neither changes an answer that it does not bind.
 
-    `reach` stretches the region. `zoom` shrinks the units, but not the region, for a solve that
-    starts very near the optimum. `give` raises the caps by that share of the losses' scale.
+    `stretch` widens the region. `rescaling` shrinks the units, but not the region, for a solve that
+    starts very near the optimum. `cap_slack` raises each cap by that share of its scale.
     """
 
-    reach: float = 1.0
-    penalty: float = 1e4
-    zoom: float = 1.0
-    give: float = 0.0
+    stretch: float = 1.0
+    penalty: float = 1e4  # in units in which prices are near 1
+    rescaling: float = 1.0
+    cap_slack: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """`width` is the move expected in the losses, and `steps` what causes it in each variable.
+    """A step in any variable moves no output by more than `share` of its `reach`.
 
-    The trust region allows `radius` such steps.
+    The trust region allows `radius` such `steps`.
     """
 
-    width: float
+    reach: Floats
+    share: float
     steps: Floats
     radius: float
 
     @classmethod
-    def of(cls, band: Band, columns: Mask, design: Floats, leash: Leash) -> "Units":
-        """Choose units for a band whose centred features are `design`."""
-        point, hinges = band.reference, isinstance(band.rows, HingeRows)
-        width = leash.zoom * min(max(band.width / 2, 1e-3 * point.scale), _farthest(point))
-        # Scores drift to the region's edge wherever the loss is flat, so keep that edge near.
-        radius = 100 if band.width < math.inf else 50 if hinges else 1000
-        spreads = point.model.sizes.spreads
-        steps = width / spreads if hinges else _linear_steps(band, columns, design, width)
-        return cls(width, steps, radius * leash.reach / leash.zoom)
+    def of(cls, point: Point, space: Space, outputs: Indices, region: Region) -> "Units":
+        """Choose steps for some outputs, such that a step takes no band far past its width."""
+        model, scale, bands = point.model, point.scale, space.bands
+        slack = np.append(0, point.cap_slack)[outputs]
+        reach = np.maximum([_reach(scale, output) for output in outputs], slack)
+        weights = np.array([part.sum(axis=1) for _, part in model.by_term(model.mix[outputs])]).T
+        slopes = weights @ np.array([band.slopes for band in bands])
+        curvatures = weights @ np.array([band.curvatures + 0 * space.x for band in bands])
+        with np.errstate(divide="ignore", over="ignore"):
+            by_slope = (reach[:, None] / slopes).min(axis=0)
+            by_curvature = (reach[:, None] / curvatures).min(axis=0)
+        # A weight that hardly moves the terms still has to fit its box and its constraints.
+        radius, by_box = _RADIUS_FOR_COEFFICIENTS, np.full(len(space.x), np.inf)
+        if share_a_unit(model):
+            lower, upper = space.constraints.implied_box
+            radius, by_box = _RADIUS_FOR_WEIGHTS, np.where(upper > lower, upper - lower, np.inf)
+            largest = max(np.abs(space.x).max(), scale.unit)
+            by_slope = np.minimum(
+                by_slope, np.where(space.constraints.matrix.any(axis=0), largest, np.inf)
+            )
+
+        def steps_for(share: float) -> Floats:
+            steps = np.minimum(share * by_slope, np.sqrt(share * by_curvature))
+            steps = np.minimum(steps, min(share, 1) * by_box)
+            return np.where(steps < np.inf, steps, share * scale.unit)
+
+        share, steps = 1.0, steps_for(1.0)
+        if (broken := slack < 0).any():  # a step must be able to mend a broken cap, too
+            moves = (slopes * steps + curvatures * steps**2).max(axis=1)
+            share = float(
+                np.max(-slack / np.where(moves > 0, moves, reach), where=broken, initial=1)
+            )
+            steps = steps_for(share)
+        if narrow := [band for band in bands if band.width < math.inf]:
+            fits = min(_share_that_fits(band, steps) for band in narrow)
+            share, radius = max(share * fits, _LEAST_SHARE), _RADIUS_ON_BAND
+        share *= region.rescaling
+        return cls(reach, share, steps_for(share), radius * region.stretch / region.rescaling)
 
 
-def _farthest(point: Point) -> float:
-    """Return how far the losses may have to move from a point of which nothing more is known."""
-    sizes, ridge = point.model.sizes, float(point.model.ridge @ point.x**2)
-    if sizes.regret:  # the scale counts the ridge, which says nothing of how far the hinges move
-        own = max(point.scale - ridge, min(point.scale, sizes.regret))
-    else:  # a point with no risk has hardly any scale of its own
-        own = max(point.scale, 100 * sizes.least_scale(point.x))
-    return float(point.cap_excess.max(initial=own))
+def _reach(scale: Scale, output: int) -> float:
+    return max(_SCALES_IN_REACH * scale.of(output), _FLOORS_IN_REACH * scale.floor(output))
 
 
-def _linear_steps(band: Band, columns: Mask, design: Floats, width: float) -> Floats:
-    point, model = band.reference, band.reference.model
-    slopes = model.sizes.calm_slopes(point.x)[columns]
-    if design.size:
-        slopes = np.maximum(slopes, middle(np.abs(design[:, :: len(band.p) // 64 + 1])))
-    with np.errstate(divide="ignore"):
-        steps = np.minimum(width / slopes, np.sqrt(width / np.abs(model.ridge[columns])))
-
-    # A variable that hardly moves the losses still has to fit its box and its constraints.
-    lower, upper = model.constraints.implied_box
-    largest = max(np.abs(point.x).max(), model.sizes.unit)
-    size = np.minimum(
-        np.where(model.constraints.matrix.any(axis=0), largest, np.inf), upper - lower
-    )[columns]
-    share = min(width / point.scale, 1)
-    steps = np.minimum(steps, np.where(size > 0, size * share, np.inf))
-    return np.where(steps < np.inf, steps, model.sizes.unit * share)
-
-
-def middle(table: Floats) -> Floats:
-    """Return a median of each row, which one wild scenario does not move."""
-    return np.sort(table, axis=1)[:, (table.shape[1] - 1) // 2]
+def _share_that_fits(band: Band, steps: Floats) -> float:
+    """Return the share of these steps that moves the losses by half the band's width."""
+    move = float((band.slopes * steps).max())
+    return band.width / 2 / move if 2 * move > band.width else 1.0

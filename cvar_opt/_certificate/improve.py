@@ -1,0 +1,164 @@
+"""The judge's other half: nudge multipliers so that they prove more.
+
+An intercept or a short position can run off to infinity, so any gradient left on it ruins the
+bound. Each multiplier can move by about its room, and moves the gradient along its own direction.
+The least move that cancels the gradient is a weighted least-squares problem.
+
+Nothing here is trusted. Each result is repaired, and its bound is computed afresh.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from cvar_opt._certificate.bound import Bound, Lagrangian
+from cvar_opt._certificate.dual import Dual
+from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._losses.parts import rescaled
+from cvar_opt._problem.point import Point
+
+_MOST_ROUNDS = 5  # one usually does, as the gradient is linear in nearly all that moves
+_FAR = 1e3  # times the size of x: a solver's last residual, over such a distance, is about tol
+_NEAR_MISS = 1e-4  # a relative gap that a solver's residuals alone can explain
+_EQUALITY_ROOM = 10.0  # an equality's price is free, so it moves this much sooner than the rest
+_WELL_CONDITIONED = 1e-5  # the least Cholesky pivot that leaves five digits of the solution
+
+
+def improve(
+    point: Point, first: Lagrangian, tol: float, expired: Callable[[], bool]
+) -> tuple[Lagrangian, Bound]:
+    """Return the best Lagrangian that a first one leads to, with its bound."""
+    tried = [(first, first.minimum(point.x, point.scale.least_unit))]
+    if _spoilers(point, *tried[0], tol).any():
+        for bold in (False, True):
+            tried += _balancing(point, *tried[0], tol, bold, expired)
+            if not _runaway(point, *tried[-1]).any():
+                break
+        else:
+            idle = _idle(first)
+            tried.append((idle, idle.minimum(point.x, point.scale.least_unit)))
+    return max(tried, key=lambda pair: pair[1].value)
+
+
+def absorbed(point: Point, lagrangian: Lagrangian) -> Lagrangian:
+    """Let each variable on a kink take the slope there that best cancels its gradient."""
+    model = point.model
+    for term, state in enumerate(point.states if len(model.kinks) else ()):
+        dual, value = lagrangian.dual, model.slices[term].start
+        if not (price := lagrangian.prices[value]):
+            continue
+        if (own := state.absorb(dual.terms[term], lagrangian.slopes(point.x) / price)) is not None:
+            terms = (*dual.terms[:term], model.terms[term].repair(own), *dual.terms[term + 1 :])
+            known = {key: each for key, each in lagrangian.minorants.items() if key != value}
+            lagrangian = Lagrangian(model, replace(dual, terms=terms), known)
+    return lagrangian
+
+
+def _balancing(
+    point: Point,
+    lagrangian: Lagrangian,
+    bound: Bound,
+    tol: float,
+    bold: bool,
+    expired: Callable[[], bool],
+) -> Iterator[tuple[Lagrangian, Bound]]:
+    """Yield Lagrangians whose gradient is ever nearer to zero where it spoils the bound."""
+    model, x = point.model, point.x
+    lower, upper = model.constraints.implied_box
+    loose = (upper - lower > _FAR * _size(point)) & (model.constraints.room(x) > 0)
+    variables = loose & _is_flat(lagrangian)  # any move could set these off too
+    for _ in range(_MOST_ROUNDS):
+        if not (spoilers := _spoilers(point, lagrangian, bound, tol)).any():
+            return
+        known, variables = variables[spoilers].all(), variables | spoilers
+        before = np.abs(lagrangian.slopes(x)[variables]).sum()
+        moved = _balanced(point, lagrangian, np.flatnonzero(variables), bold)
+        lagrangian = Lagrangian(model, moved.repaired(model))
+        bound = lagrangian.minimum(x, point.scale.least_unit)
+        yield lagrangian, bound
+        if expired() or (known and not np.abs(lagrangian.slopes(x)[variables]).sum() < before):
+            return
+
+
+def _size(point: Point) -> Floats:
+    return point.scale.least_unit + np.abs(point.x)
+
+
+def _is_flat(lagrangian: Lagrangian) -> Mask:
+    """Mark the variables on which the objective has no curvature. A cap's may be all but free."""
+    weights = lagrangian.model.mix[0]
+    curvatures = (weights[value] * each.curvature for value, each in lagrangian.minorants.items())
+    return sum(curvatures, np.zeros(lagrangian.model.n_variables)) == 0
+
+
+def _runaway(point: Point, lagrangian: Lagrangian, bound: Bound) -> Mask:
+    far = bound.distances > _FAR * _size(point)
+    return far & _is_flat(lagrangian) & (lagrangian.gradient != 0) if far.any() else far
+
+
+def _spoilers(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Mask:
+    """Return the variables that run away, or else those whose residuals alone make it miss tol."""
+    runaway, gap, scale = (
+        _runaway(point, lagrangian, bound),
+        point.objective - bound.value,
+        point.scale.of(0),
+    )
+    if runaway.any() or not tol * scale < gap < _NEAR_MISS * scale:
+        return runaway
+    x, inside = point.x, point.model.constraints.room(point.x) > 0
+    spoiled = x * (lagrangian.gradient + lagrangian.curvature * x) - bound.parts
+    return inside & (gap - spoiled[inside].sum() <= tol * scale)
+
+
+def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, bold: bool) -> Dual:
+    """Return multipliers under which the gradient at x is nearly zero on the free variables."""
+    model, dual = point.model, lagrangian.dual
+    residual, gram = lagrangian.slopes(point.x)[free], np.zeros((len(free), len(free)))
+    moves = [
+        term.moves(own, prices, free, bold)
+        for (term, prices), own in zip(model.by_term(lagrangian.prices), dual.terms, strict=True)
+    ]
+    slopes = np.zeros((len(lagrangian.prices), len(free)))
+    for value, each in lagrangian.minorants.items():
+        slopes[value] = (each.gradient + 2 * each.curvature * point.x)[free]
+    # The price of a cap or an inequality must stay positive, so it moves in proportion to itself.
+    by_caps = dual.caps[:, None] * (model.mix[1:] @ slopes)
+    gram += sum(each.gram for each in moves) + by_caps.T @ by_caps
+    matrix, equal = model.constraints.matrix[:, free], model.constraints.equal
+    steps = np.where(equal, _equality_steps(matrix, gram.diagonal(), residual), dual.linear)
+    by_rows = steps[:, None] * matrix
+
+    amounts = _solve(gram + by_rows.T @ by_rows, -residual)
+    rates = by_rows @ amounts
+    return Dual(
+        rescaled(dual.caps, 1 + by_caps @ amounts),
+        np.where(equal, dual.linear + steps * rates, rescaled(dual.linear, 1 + rates)),
+        tuple(each.apply(amounts) for each in moves),
+    )
+
+
+def _equality_steps(matrix: Floats, diagonal: Floats, residual: Floats) -> Floats:
+    """Return moves in the rows' prices that outweigh the other moves on the calmest variable."""
+    sizes = np.where(diagonal > 0, np.sqrt(diagonal), np.abs(residual).max())
+    steps = np.min(sizes / np.abs(matrix), axis=1, where=matrix != 0, initial=np.inf)
+    return np.where(steps < np.inf, _EQUALITY_ROOM * steps, 0.0)
+
+
+def _idle(lagrangian: Lagrangian) -> Lagrangian:
+    """Drop all prices and turn every piece off: a poor bound, but often a finite one."""
+    model, dual = lagrangian.model, lagrangian.dual
+    terms = tuple(term.idle(own) for term, own in zip(model.terms, dual.terms, strict=True))
+    return Lagrangian(model, Dual(0 * dual.caps, 0 * dual.linear, terms).repaired(model))
+
+
+def _solve(gram: Floats, target: Floats) -> Floats:
+    if not (np.isfinite(gram).all() and np.isfinite(target).all()):
+        return np.zeros_like(target)
+    size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    gram, target = gram / size / size[:, None], target / size
+    with suppress(np.linalg.LinAlgError):
+        if np.linalg.cholesky(gram).diagonal().min() > _WELL_CONDITIONED:
+            return np.linalg.solve(gram, target) / size
+    return np.linalg.lstsq(gram, target, rcond=np.finfo(np.float64).eps * 4)[0] / size

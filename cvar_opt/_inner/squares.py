@@ -1,0 +1,80 @@
+"""The block of a quadratic form, whose one value is ``x @ hessian @ x / 2``. It has no pairs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvar_opt._checks import Floats
+from cvar_opt._inner.equations import Equations, Place
+from cvar_opt._inner.program import Block
+
+
+@dataclass(frozen=True, eq=False)
+class SquaresBlock(Block):
+    """`hessian` is positive semidefinite, and 1-D for a diagonal."""
+
+    hessian: Floats
+
+    @property
+    def n_pairs(self) -> int:
+        return 0
+
+    @property
+    def alpha_slopes(self) -> Floats:
+        return np.empty((1, 0))
+
+    @property
+    def stake(self) -> float:
+        return 1.0
+
+    @property
+    def first_gap(self) -> float:
+        return 0.0
+
+    def slope(self, x: Floats) -> Floats:
+        """Return the gradient at x."""
+        return self.hessian * x if self.hessian.ndim == 1 else self.hessian @ x
+
+    def equations(self, place: Place) -> Equations:
+        return _SquaresEquations(self, place)
+
+
+class _SquaresEquations(Equations):
+    def __init__(self, block: SquaresBlock, place: Place) -> None:
+        self.block, self.coupling = block, place.coupling[:, 0]
+        self.xs = slice(len(block.hessian))
+        self.caps = slice(place.first_price, place.first_price + len(self.coupling) - 1)
+        self.is_capped = bool(self.coupling[1:].any())
+        self.price, self.slope = 0.0, np.zeros(len(block.hessian))
+
+    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
+        pass
+
+    def first_values(self) -> Floats:
+        return np.zeros(1)
+
+    def add_residuals(
+        self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
+    ) -> None:
+        x = variables[self.xs]
+        self.price, self.slope = float(prices @ self.coupling), self.block.slope(x)
+        gradient[self.xs] += self.price * self.slope
+        outputs += self.coupling * (self.slope @ x / 2)
+
+    def add_matrix(self, matrix: Floats) -> None:
+        hessian = self.block.hessian
+        if hessian.ndim == 1:
+            matrix.reshape(-1)[:: len(matrix) + 1][self.xs] += self.price * hessian
+        else:
+            matrix[self.xs, self.xs] += self.price * hessian
+        if self.is_capped:
+            matrix[self.caps, self.xs] += self.coupling[1:, None] * self.slope
+
+    def add_second_order(self, step: Floats, residual: Floats) -> None:
+        if self.is_capped:
+            bend = self.block.slope(step[self.xs])
+            residual[self.xs] += (step[self.caps] @ self.coupling[1:]) * bend
+            residual[self.caps] += self.coupling[1:] * (bend @ step[self.xs] / 2)
+
+    def result(self, variables: Floats) -> None:
+        return None

@@ -1,0 +1,238 @@
+"""The block of a sum of hinged rows: CVaR at several levels, the mean, or an absolute value.
+
+Its values are, for each tail j and then for the mean::
+
+    remainder_j * alpha_j + limits_j @ max(excess_j + l(x) - alpha_j, 0),        p @ l(x)
+
+where l(x) is the part of the rows' losses that moves with x. The loss has equations of its own,
+and meets the tails only through each row's weight in the Lagrangian.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Mask
+from cvar_opt._inner.equations import Equations, Index, Pairs, Place, as_index, crossing
+from cvar_opt._inner.kinks import Kinks
+from cvar_opt._inner.program import Block
+
+_GAP_FOR_STAKE = 2.0  # measured: the fewest iterations on bands, and twice that on all rows
+
+
+class LossEquations(ABC):
+    """A loss's block of Newton's equations, on the variables that it depends on.
+
+    Each row's weight answers to the rest as ``d weight = response * d loss + edge @ border``,
+    where `edge` holds the steps in the block's alphas and in the prices of its caps.
+    """
+
+    @abstractmethod
+    def losses(self, x: Floats) -> Floats:
+        """Return l(x)."""
+
+    def center(self, x: Floats, weights: Floats, products: Floats) -> Floats:
+        """Return l(x), with its own pairs' slacks made to suit these weights of the rows."""
+        return self.losses(x)
+
+    def share_out(self, weights: Floats) -> None:  # noqa: B027
+        """Give its own pairs multipliers that add up to these weights of the rows."""
+
+    @abstractmethod
+    def gradient(self, tail_weights: Floats) -> Floats:
+        """Return its part of the Lagrangian's gradient."""
+
+    def mean(self, p: Floats) -> float:
+        """Return ``p @ l``, as its own pairs bound it. A linear mean is no part of a block."""
+        return 0.0
+
+    @abstractmethod
+    def eliminate(self, response: Floats, border: Floats) -> tuple[Floats, Floats, Floats | float]:
+        """Return its blocks of the matrix: x by x, edge by x, and edge by edge."""
+
+    @abstractmethod
+    def reduce(self, d_weights: Floats) -> tuple[Floats, Floats | float]:
+        """Return the residual's parts for x and the edge, given the weights' steps at rest."""
+
+    @abstractmethod
+    def move(self, dx: Floats, edge: Floats) -> Floats:
+        """Return the step in l."""
+
+    def expand(self, d_weights: Floats) -> None:  # noqa: B027
+        """Write its own pairs' steps, given the whole step in each row's weight."""
+
+    def result(self) -> Any:
+        """Return its own multipliers, for a row of weight 1."""
+        return None
+
+
+class LossBlock(ABC):
+    """A loss on a band of rows, in the program's units."""
+
+    variables: Index
+    pairs_for_row: tuple[int, ...] = (0,)  # the shape of the pairs that each row adds
+    gap_factor: float = 1.0  # how much looser a start those pairs call for
+
+    @abstractmethod
+    def equations(self, pairs: Pairs) -> LossEquations:
+        """Return its equations, which keep their pairs here."""
+
+
+@dataclass(frozen=True, eq=False)
+class TailResult:
+    """The solution on a block's rows."""
+
+    alphas: Floats  # (tails,), and 0 where alpha is fixed
+    excess: Floats  # (tails, n)
+    shares: Floats  # (tails, n): each row's weight over its limit
+    firmness: Floats  # (tails, n): the price at which a row is held on its kink
+    pieces: Any  # the loss's own multipliers
+
+
+@dataclass(frozen=True, eq=False)
+class TailBlock(Block):
+    """See the module's text. A tail that is not `moving` has its alpha fixed at 0."""
+
+    loss: LossBlock
+    p: Floats  # (n,)
+    excess: Floats  # (tails, n)
+    limits: Floats  # (tails, n)
+    remainders: Floats  # (tails,)
+    moving: Mask  # (tails,)
+    path_weight: float = 1.0
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shapes of the tails' pairs and of the loss's."""
+        return (2, *self.limits.shape), (*self.loss.pairs_for_row, len(self.p))
+
+    @property
+    def n_pairs(self) -> int:
+        return 2 * self.limits.size + int(np.prod(self.shapes[1]))
+
+    @property
+    def alpha_slopes(self) -> Floats:
+        return np.diag(np.append(self.remainders, 0))[:, :-1][:, self.moving]
+
+    @property
+    def stake(self) -> float:
+        return min(float(self.limits.sum(axis=1).max(initial=self.p.sum())), 1.0)
+
+    @property
+    def first_gap(self) -> float:
+        stake = self.stake
+        return _GAP_FOR_STAKE * self.loss.gap_factor * stake * (2 if stake > 0.999 else 1)
+
+    def equations(self, place: Place) -> Equations:
+        return _TailEquations(self, place)
+
+
+class _TailEquations(Equations):
+    def __init__(self, block: TailBlock, place: Place) -> None:
+        self.block, self.alphas, self.xs = block, place.alphas, block.loss.variables
+        tails, loss_pairs = place.pairs.split(*block.shapes)
+        self.tails, self.loss = Kinks(tails), block.loss.equations(loss_pairs)
+        self.weights, self.maxima = tails.multipliers[0], tails.slacks[1]
+        self.on_tails, self.on_mean = place.coupling[:, :-1], place.coupling[:, -1]
+        self.has_mean, self.has_pairs = bool(self.on_mean.any()), loss_pairs.slacks.size > 0
+
+        # The edge is this block's alphas, and the prices of the caps that it is part of.
+        caps = np.flatnonzero(place.coupling[1:].any(axis=1))
+        self.caps_on_tails, self.caps_on_mean = self.on_tails[1 + caps], self.on_mean[1 + caps]
+        self.n_alphas, self.n_caps = place.alphas.stop - place.alphas.start, len(caps)
+        self.caps = as_index(place.first_price + caps)
+        alphas = np.arange(place.alphas.start, place.alphas.stop)
+        self.edge = as_index(np.append(alphas, place.first_price + caps))
+        self.by_alphas = -np.eye(len(block.moving))[block.moving]  # d excess / d alpha
+        self.ones = np.ones(len(block.p))  # a product with this sums faster than `sum` does
+
+        # On the central path a row weighs as much as it can matter.
+        masses = np.vstack([block.p, block.limits])
+        by_row = place.pairs.weights.reshape(-1, len(block.p))
+        by_row[:] = block.path_weight * (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)
+        self.row_weights = by_row[0]
+
+    def first_values(self) -> Floats:
+        return np.append(np.vecdot(self.block.limits, np.maximum(self.block.excess, 0)), 0)
+
+    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
+        block, x = self.block, variables[self.xs]
+        products = gap * self.row_weights
+        excess = block.excess + (variables[self.alphas] @ self.by_alphas)[:, None]
+        limits = (prices @ self.on_tails)[:, None] * block.limits
+        self.tails.center(excess + self.loss.losses(x), limits, products)
+        if self.has_pairs:
+            # A hinge's slack depends on its row's weight, and that weight on the hinge.
+            by_mean = (prices @ self.on_mean) * block.p
+            losses = self.loss.center(x, _over_tails(self.weights) + by_mean, products)
+            self.tails.center(excess + losses, limits, products)
+            self.loss.share_out(_over_tails(self.weights) + by_mean)
+
+    def add_residuals(
+        self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
+    ) -> None:
+        gradient[self.xs] += self.loss.gradient(_over_tails(self.weights))
+        gradient[self.alphas] += self.by_alphas @ (self.weights @ self.ones)
+        outputs += self.on_tails @ np.vecdot(self.block.limits, self.maxima)
+        if self.has_mean:
+            outputs += self.on_mean * self.loss.mean(self.block.p)
+
+    def add_matrix(self, matrix: Floats) -> None:
+        block, tails, n_alphas = self.block, self.tails, self.n_alphas
+        tails.linearize()
+        border = self.by_alphas @ tails.curvature
+        corner = np.zeros((n_alphas + self.n_caps,) * 2)
+        corner[:n_alphas, :n_alphas] = (
+            self.by_alphas * (tails.curvature @ self.ones)
+        ) @ self.by_alphas.T
+        if self.n_caps:
+            by_caps, on_limits = self.caps_on_tails, tails.on * block.limits
+            border = np.vstack([border, by_caps @ on_limits + self.caps_on_mean[:, None] * block.p])
+            corner[n_alphas:, :n_alphas] = (by_caps * (on_limits @ self.ones)) @ self.by_alphas.T
+            yielding = np.vecdot(tails.inverse * block.limits, block.limits)
+            corner[n_alphas:, n_alphas:] = -(by_caps * yielding) @ by_caps.T
+        gram, side, extra = self.loss.eliminate(_over_tails(tails.curvature), border)
+        matrix[crossing(self.xs, self.xs)] += gram
+        matrix[crossing(self.edge, self.xs)] += side
+        matrix[crossing(self.edge, self.edge)] += corner + extra
+
+    def add_rhs(self, target: Floats) -> None:
+        tails = self.tails
+        tails.reduce()
+        on_x, on_edge = self.loss.reduce(_over_tails(tails.d_weight))
+        target[self.xs] += on_x
+        target[self.alphas] += self.by_alphas @ (tails.d_weight @ self.ones)
+        if self.n_caps:
+            target[self.caps] += self.caps_on_tails @ np.vecdot(self.block.limits, tails.d_maximum)
+        if self.has_pairs:
+            target[self.edge] += on_edge
+
+    def expand(self, step: Floats) -> None:
+        block, tails = self.block, self.tails
+        d_losses = self.loss.move(step[self.xs], step[self.edge])
+        d_excess = d_losses + (step[self.alphas] @ self.by_alphas)[:, None]
+        tails.expand(d_excess, tails.d_weight + tails.curvature * d_excess)
+        if self.n_caps:
+            tails.reweigh((step[self.caps] @ self.caps_on_tails)[:, None] * block.limits)
+        if self.has_pairs:
+            d_weights = _over_tails(tails.pairs.d_multipliers[0])
+            if self.n_caps:
+                d_weights = d_weights + (step[self.caps] @ self.caps_on_mean) * block.p
+            self.loss.expand(d_weights)
+
+    def result(self, variables: Floats) -> TailResult:
+        slacks, multipliers = self.tails.pairs.slacks, self.tails.pairs.multipliers
+        return TailResult(
+            alphas=-(variables[self.alphas] @ self.by_alphas),
+            excess=slacks[1] - slacks[0],
+            shares=multipliers[0] / (multipliers[0] + multipliers[1]),
+            firmness=multipliers.min(axis=0),
+            pieces=self.loss.result(),
+        )
+
+
+def _over_tails(values: Floats) -> Floats:
+    """Sum over the tails, of which there is usually one."""
+    return values[0] if len(values) == 1 else values.sum(axis=0)

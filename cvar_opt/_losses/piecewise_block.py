@@ -1,0 +1,139 @@
+"""Newton's equations for a sum of maxima of linear pieces, solved in closed form for each row.
+
+A maximum y has a pair for zero and for each piece, whose multipliers sum to the row's weight::
+
+    d y           = shares . d pieces + inverse * (sum(rhs) - d weight)
+    d multipliers = (curvature) d pieces + shares * d weight + (a part from the right-hand sides)
+
+Here `inverse` is 1 over the sum of the pairs' scalings, and ``shares = scaling * inverse``.
+"""
+
+import numpy as np
+
+from cvar_opt._checks import Floats
+from cvar_opt._inner.equations import Index, Pairs, crossing
+from cvar_opt._inner.tails import LossBlock, LossEquations
+from cvar_opt._matrices import Matrix
+
+
+class PiecewiseBlock(LossBlock):
+    """``l = sum over groups of max(0, max over pieces of offsets + slopes @ scores)``.
+
+    Each of the M scores is `design` times its own coefficients. Those that are `moving` are
+    ``steps * x``, and the others 0. `offsets` has shape (groups, pieces, n) and `slopes`
+    (groups, pieces, M, n).
+    """
+
+    gap_factor = 6.0  # measured on the margin loss and the simplex hinge
+
+    def __init__(
+        self, design: Matrix, offsets: Floats, slopes: Floats, moving: Index, steps: Floats
+    ) -> None:
+        self.design, self.offsets, self.slopes, self.moving = design, offsets, slopes, moving
+        self.steps, self.n_scores, self.variables = steps, slopes.shape[2], slice(len(steps))
+        self.pairs_for_row = len(offsets), 1 + offsets.shape[1]
+
+    def scores(self, x: Floats) -> Floats:
+        """Return each row's scores, of shape (M, n)."""
+        table = np.zeros(self.n_scores * self.design.n_columns)
+        table[self.moving] = self.steps * x
+        return self.design.product(table.reshape(self.n_scores, -1))
+
+    def gather(self, by_scores: Floats) -> Floats:
+        """Turn gradients in the scores, of shape (..., M, n), into gradients in x."""
+        flat = self.design.transposed_product(by_scores.reshape(-1, self.design.n_rows))
+        width = self.n_scores * self.design.n_columns
+        return flat.reshape(*by_scores.shape[:-2], width)[..., self.moving] * self.steps
+
+    def equations(self, pairs: Pairs) -> LossEquations:
+        return _PiecewiseEquations(self, pairs)
+
+
+class _PiecewiseEquations(LossEquations):
+    inverses: Floats  # (groups, 1, n)
+    shares: Floats  # (groups, 1 + pieces, n)
+    inverse: Floats  # (n,): how far a unit of weight presses a row's loss down
+    slope: Floats  # (M, n)
+    response: Floats
+    border: Floats
+    damping: Floats
+    rises: Floats  # (groups, 1, n): each maximum's step if nothing else moves
+    at_rest: Floats  # (n,): the same for the row's loss
+    d_scores: Floats
+
+    def __init__(self, block: PiecewiseBlock, pairs: Pairs) -> None:
+        self.block, self.pairs = block, pairs
+        # Each piece's slope against its group's mean, the zero piece first.
+        self.tilts = np.empty((*block.pairs_for_row, *block.slopes.shape[2:]))
+
+    def losses(self, x: Floats) -> Floats:
+        return self._pieces(x).max(axis=1, initial=0.0).sum(axis=0)
+
+    def center(self, x: Floats, weights: Floats, products: Floats) -> Floats:
+        pieces = self._pieces(x)
+        maxima = pieces.max(axis=1, initial=0.0) + products / weights / len(pieces)
+        self.pairs.slacks[:, 0], self.pairs.slacks[:, 1:] = maxima, maxima[:, None] - pieces
+        return maxima.sum(axis=0)
+
+    def share_out(self, weights: Floats) -> None:
+        shares = 1 / self.pairs.slacks
+        self.pairs.multipliers[:] = shares / shares.sum(axis=1, keepdims=True) * weights
+
+    def gradient(self, tail_weights: Floats) -> Floats:
+        by_scores = np.einsum("gpn,gpmn->mn", self.pairs.multipliers[:, 1:], self.block.slopes)
+        return self.block.gather(by_scores)
+
+    def mean(self, p: Floats) -> float:
+        return float((self.pairs.slacks[:, 0] @ p).sum())
+
+    def eliminate(self, response: Floats, border: Floats) -> tuple[Floats, Floats, Floats]:
+        block, scaling, tilts = self.block, self.pairs.scaling, self.tilts
+        self.response, self.border = response, border
+        self.inverses = 1 / scaling.sum(axis=1, keepdims=True)
+        self.shares, self.inverse = scaling * self.inverses, self.inverses.sum(axis=(0, 1))
+        mean_slopes = np.einsum("gpn,gpmn->gmn", self.shares[:, 1:], block.slopes)
+        self.slope = mean_slopes.sum(axis=0)
+        np.negative(mean_slopes, out=tilts[:, 0])
+        np.subtract(block.slopes, mean_slopes[:, None], out=tilts[:, 1:])
+        # As a sum of squares, the curvature loses nothing to cancellation.
+        curvature = np.einsum("gpan,gpbn->abn", scaling[:, :, None] * tilts, tilts)
+        # More weight presses the maxima down, which takes some of that weight off again.
+        self.damping = 1 / (1 + self.inverse * response)
+        damped = self.damping * self.slope
+        curvature += response * damped[:, None] * self.slope
+        gram = block.design.block_gram(curvature)[crossing(block.moving, block.moving)]
+        gram *= block.steps
+        gram *= block.steps[:, None]
+        return (
+            gram,
+            block.gather(border[:, None] * damped),
+            -(border * (self.damping * self.inverse)) @ border.T,
+        )
+
+    def reduce(self, d_weights: Floats) -> tuple[Floats, Floats]:
+        self.rises = self.pairs.rhs.sum(axis=1, keepdims=True) * self.inverses
+        rise = self.rises.sum(axis=(0, 1))
+        self.at_rest = self.damping * (rise - self.inverse * d_weights)
+        by_scores = np.einsum("gpn,gpmn->mn", self.pairs.rhs, self.tilts)
+        by_scores += self.slope * (self.damping * (d_weights + self.response * rise))
+        return self.block.gather(by_scores), self.border @ self.at_rest
+
+    def move(self, dx: Floats, edge: Floats) -> Floats:
+        self.d_scores = self.block.scores(dx)
+        free = np.einsum("mn,mn->n", self.slope, self.d_scores)
+        return self.at_rest + self.damping * (free - self.inverse * (edge @ self.border))
+
+    def expand(self, d_weights: Floats) -> None:
+        pairs, tilted = self.pairs, np.einsum("gpmn,mn->gpn", self.tilts, self.d_scores)
+        np.subtract(self.rises - self.inverses * d_weights, tilted, out=pairs.d_slacks)
+        np.subtract(pairs.rhs, pairs.scaling * pairs.d_slacks, out=pairs.d_multipliers)
+        # The piece with the largest scaling magnifies rounding, so it takes up the sum's error.
+        error = d_weights - pairs.d_multipliers.sum(axis=1, keepdims=True)
+        pairs.d_multipliers += self.shares * error
+
+    def result(self) -> Floats:
+        return self.pairs.multipliers[:, 1:] / self.pairs.multipliers.sum(axis=1, keepdims=True)
+
+    def _pieces(self, x: Floats) -> Floats:
+        block = self.block
+        return block.offsets + np.einsum("gpmn,mn->gpn", block.slopes, block.scores(x))

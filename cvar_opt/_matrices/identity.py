@@ -1,0 +1,22 @@
+"""The identity matrix, for terms that act on each variable alone."""
+
+import numpy as np
+
+from cvar_opt._checks import Floats
+from cvar_opt._matrices.base import Matrix
+
+
+class Identity(Matrix):
+    """A row for each column."""
+
+    def __init__(self, size: int) -> None:
+        self.n_rows = self.n_columns = size
+
+    def product(self, x: Floats) -> Floats:
+        return x
+
+    def transposed_product(self, vector: Floats) -> Floats:
+        return vector
+
+    def gram(self, weights: Floats, *, signed: bool = False) -> Floats:
+        return np.diag(weights)

@@ -1,0 +1,40 @@
+"""A sparse matrix, whose centring stays implicit so that its zeros stay zeros."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvar_opt._checks import Floats, Indices
+from cvar_opt._matrices.base import Matrix
+
+
+class Sparse(Matrix):
+    """The matrix ``entries - centers``, with the centres taken off every row."""
+
+    def __init__(self, entries: Any, centers: Floats) -> None:
+        self.entries, self.centers = sparse.csr_array(entries), centers
+        self.n_rows, self.n_columns = entries.shape
+        self._transposed = self.entries.T.tocsr()
+
+    @classmethod
+    def standardized(cls, array: Any, kept: Indices, centers: Floats, scales: Floats) -> "Sparse":
+        """Return ``(array[:, kept] - centers) * scales``."""
+        entries = sparse.csr_array(array)[:, kept]
+        entries.data = entries.data * scales[entries.indices]
+        return cls(entries, centers * scales)
+
+    def product(self, x: Floats) -> Floats:
+        return (self.entries @ x.T - x @ self.centers).T
+
+    def transposed_product(self, vector: Floats) -> Floats:
+        return (self._transposed @ vector.T).T - vector.sum(axis=-1)[..., None] * self.centers
+
+    def gram(self, weights: Floats, *, signed: bool = False) -> Floats:
+        weighted = self._transposed.copy()
+        weighted.data *= weights[weighted.indices]
+        gram = (weighted @ self.entries).toarray()
+        if self.centers.any():
+            sums = self._transposed @ weights - weights.sum() * self.centers / 2
+            gram -= np.outer(sums, self.centers) + np.outer(self.centers, sums)
+        return gram

@@ -1,0 +1,68 @@
+"""SciPy's sparse matrices, which stay sparse. Long vectors are NumPy arrays."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvar_opt._checks import Floats, Indices, as_numbers
+from cvar_opt._rows.backend import EVERY_ROW, Array, Focus
+from cvar_opt._rows.host import HostBackend
+
+_CANCELLED = 1e-12  # of a sum's parts: what is left below this is rounding
+
+
+class SparseBackend(HostBackend):
+    """Matrices are held by row, in float64. `take` keeps them sparse."""
+
+    def __reduce__(self) -> str:
+        return "SPARSE"
+
+    def adopt(self, values: Any, name: str) -> Array:
+        if not sparse.issparse(values) or values.ndim != 2:
+            return as_numbers(values, name)
+        if values.dtype.kind not in "fiub":
+            raise ValueError(f"{name} must hold real numbers, got dtype {values.dtype}.")
+        matrix = sparse.csr_array(values).astype(np.float64, copy=False)
+        if not matrix.has_canonical_format:  # SciPy would sort the caller's entries in place
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+
+    def product(self, matrix: Array, x: Floats) -> Floats:
+        return matrix @ x
+
+    def transposed_product(self, matrix: Array, vector: Floats) -> Floats:
+        return vector @ matrix
+
+    def absolute_product(
+        self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: int | None = None
+    ) -> Floats:
+        block = matrix[rows]
+        if pivot is None:
+            return weights @ abs(block)
+        # Each zero lies as far from the pivot's entry as that entry is large.
+        column = block[:, [pivot]].toarray().ravel()
+        beside, whole = np.repeat(column, np.diff(block.indptr)), weights @ np.abs(column)
+        changes = np.abs(block.data - beside) - np.abs(beside)
+        sums = whole + weights @ sparse.csr_array(
+            (changes, block.indices, block.indptr), block.shape
+        )
+        return np.where(sums > _CANCELLED * whole, sums, 0.0)
+
+    def take(self, array: Array, rows: Indices) -> Any:
+        return array[rows] if sparse.issparse(array) else super().take(array, rows)
+
+    def columns(self, matrix: Array) -> Iterator[Array]:
+        by_column = matrix.tocsc()
+        return (by_column[:, [column]].toarray().ravel() for column in range(matrix.shape[1]))
+
+    def blanked(self, array: Array, kept: Array) -> Array:
+        if not sparse.issparse(array):
+            return super().blanked(array, kept)
+        data = np.where(np.repeat(kept, np.diff(array.indptr)), array.data, 0.0)
+        return sparse.csr_array((data, array.indices, array.indptr), array.shape)
+
+
+SPARSE = SparseBackend()

@@ -1,0 +1,111 @@
+"""The linear term: forecasts, holding costs and exposures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Mask
+from cvar_opt._losses.parts import Form, Minorant, Sizes
+from cvar_opt._terms.algebra import Atom, Expression
+from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._terms.variables import Axis, Variables, Vector
+
+
+class Linear(Atom):
+    """The term ``coefficients @ x``.
+
+    It can also be negated, and limited with ``>=`` and ``==``.
+
+    Parameters
+    ----------
+    coefficients : array-like of shape (d,), dict or Series
+        A dict or a Series goes by name, and gives 0 to the variables that it leaves out. One number
+        stands for all the variables.
+
+    Examples
+    --------
+    >>> Linear({"gold": 2, "oil": -1})({"gold": 0.5, "oil": 0.25, "cash": 0.25})
+    0.75
+    """
+
+    def __init__(self, coefficients: Any) -> None:
+        super().__init__()
+        self._vector = (
+            coefficients
+            if isinstance(coefficients, Vector)
+            else Vector.read(coefficients, "Linear's coefficients")
+        )
+
+    def __repr__(self) -> str:
+        return f"Linear({self._vector})"
+
+    @property
+    def _axes(self) -> list[Axis]:
+        return [self._vector.axis(self, "coefficients")]
+
+    def _bind(self, group: Sequence[Atom], variables: Variables) -> Term:
+        return LinearTerm(self._coefficients(variables))
+
+    def _opposite(self) -> Expression:
+        return Linear(replace(self._vector, values=-self._vector.values))
+
+    def _coefficients(self, variables: Variables) -> Floats:
+        return self._vector.over(variables)
+
+
+class LinearTerm(Term):
+    """It is its own minorant, and has no multipliers."""
+
+    def __init__(self, coefficients: Floats) -> None:
+        self.coefficients, self.n_variables = coefficients, len(coefficients)
+
+    def evaluate(self, x: Floats) -> State:
+        return _LinearState(self, x)
+
+    def recession(self) -> tuple[Term, Floats]:
+        return self, np.zeros(self.n_variables)
+
+    def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
+        return Form([(self.coefficients - center) / unit @ x], [], lambda _: None)
+
+    def minorant(self, multipliers: None, value: int) -> Minorant:
+        return Minorant(0.0, self.coefficients)
+
+    def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
+        return Minorant(0.0, np.abs(self.coefficients))
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes.exact(self.coefficients, np.zeros(self.n_variables))
+
+
+class _LinearState(State, Band):
+    def __init__(self, term: LinearTerm, x: Floats) -> None:
+        self.term, self.x, self.values = term, x, np.array([term.coefficients @ x])
+
+    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
+        return Sensitivity(0.0, slopes_against(self.term.coefficients, pivot))
+
+    def exact_multipliers(self, needed: Mask) -> None:
+        return None
+
+    def band(self, window: Window, active: Mask) -> Band:
+        return self
+
+    @property
+    def slopes(self) -> Floats:
+        return self.term.sizes.slopes(self.x)
+
+    def relax(self, columns: Mask, steps: Floats) -> Part:
+        return Part(self.values, self.term.coefficients[None])
+
+    def read(self, part: Part, result: None, move: Floats) -> Reading:
+        return Reading(None)
+
+
+def slopes_against(gradient: Floats, pivot: int | None) -> Floats:
+    """Return a gradient's sizes, less its entry at `pivot` unless that leaves nothing."""
+    slopes = np.abs(gradient if pivot is None else gradient - gradient[pivot])
+    return slopes if slopes.any() else np.abs(gradient)

@@ -1,0 +1,237 @@
+"""The quadratic term: variance, tracking error, market impact and the ridge.
+
+A diagonal one is its own minorant, as the judge minimises one variable at a time. Any other lies
+above its tangents, so its multiplier is the point at which the tangent is taken.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Indices, Mask, as_numbers, read_multipliers
+from cvar_opt._inner.squares import SquaresBlock
+from cvar_opt._labels import is_named
+from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
+from cvar_opt._losses.rotation import Rotation
+from cvar_opt._terms.algebra import Atom
+from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._terms.linear import LinearTerm
+from cvar_opt._terms.semidefinite import not_semidefinite, read_matrix
+from cvar_opt._terms.variables import Axis, Variables, Vector
+
+
+class Quadratic(Atom):
+    """The term ``(x - center) @ matrix @ (x - center)``.
+
+    Parameters
+    ----------
+    matrix : array-like of shape (d, d) or (d,)
+        Symmetric and positive semidefinite up to rounding; it may be singular. A DataFrame goes by
+        name. A 1-D array, a dict, a Series or one number is a diagonal.
+    center : float, array-like, dict or Series, default 0
+        Such as a benchmark's weights. A variable that a dict or a Series leaves out gets 0.
+
+    Examples
+    --------
+    >>> round(Quadratic([[2, 1], [1, 2]], center=[1, 0])([1, 1]), 9)
+    2.0
+    """
+
+    def __init__(self, matrix: Any, *, center: Any = 0.0) -> None:
+        super().__init__()
+        self._center, self._factor = Vector.read(center, "Quadratic's center"), None
+        if is_named(matrix) or as_numbers(matrix, "Quadratic's matrix").ndim < 2:
+            self._diagonal = Vector.read(matrix, "Quadratic's matrix")
+            if (least := self._diagonal.values.min(initial=0)) < 0:
+                raise not_semidefinite(least)
+        else:
+            names, diagonal, self._factor = read_matrix(matrix)
+            self._diagonal = Vector(diagonal, names, of_matrix=True)
+
+    def __repr__(self) -> str:
+        size = self._diagonal.values.size
+        matrix = f"<{size:,} x {size:,}>" if self._diagonal.of_matrix else str(self._diagonal)
+        return f"Quadratic({matrix}, center={self._center})".replace(", center=0)", ")")
+
+    @property
+    def _axes(self) -> list[Axis]:
+        return [self._diagonal.axis(self, "matrix"), self._center.axis(self, "center")]
+
+    def _bind(self, group: Sequence[Atom], variables: Variables) -> Term:
+        center = self._center.over(variables)
+        if self._factor is None:
+            return DiagonalTerm(np.abs(self._diagonal.over(variables)), center)  # -0.0 is 0
+        factor = np.zeros((len(variables), self._factor.shape[1]))
+        factor[variables.places(self._diagonal.names)] = self._factor
+        return FactorTerm(factor, center)
+
+
+class _Squares(Term):
+    """What the two forms share. `diagonal` is that of the matrix."""
+
+    def __init__(self, diagonal: Floats, center: Floats) -> None:
+        self.diagonal, self.center, self.n_variables = diagonal, center, len(center)
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes.exact(np.zeros(self.n_variables), np.zeros(self.n_variables), self.diagonal)
+
+
+class DiagonalTerm(_Squares):
+    """``diagonal @ (x - center)**2``."""
+
+    def evaluate(self, x: Floats) -> State:
+        return _DiagonalState(self, x)
+
+    def recession(self) -> tuple[Term, Floats]:
+        return LinearTerm(np.zeros(self.n_variables)), self.diagonal
+
+    def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
+        import cvxpy as cp
+
+        roots = cp.multiply(np.sqrt(self.diagonal / unit), x - self.center)
+        return Form([cp.sum_squares(roots)], [], lambda _: None)
+
+    def minorant(self, multipliers: None, value: int) -> Minorant:
+        pull = self.diagonal * self.center
+        return Minorant(float(pull @ self.center), -2 * pull, self.diagonal)
+
+    def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
+        minorant = self.minorant(None, value)
+        return Minorant(minorant.constant, np.abs(minorant.gradient))
+
+    def is_isotropic(self, variables: Mask) -> bool:
+        inside = self.diagonal[variables]
+        return not self.center.any() and inside.size > 0 and inside.min() == inside.max() > 0
+
+
+class FactorTerm(_Squares):
+    """``|(x - center) @ factor|**2``, where the factor's columns are independent."""
+
+    def __init__(self, factor: Floats, center: Floats) -> None:
+        super().__init__(np.vecdot(factor, factor), center)
+        self.factor = factor
+
+    def evaluate(self, x: Floats) -> State:
+        return _FactorState(self, x)
+
+    def recession(self) -> tuple[Term, Floats]:
+        zero, involved = LinearTerm(np.zeros(self.n_variables)), np.count_nonzero(self.diagonal)
+        return zero, self.diagonal if self.factor.shape[1] == involved else self.factor.T
+
+    def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
+        import cvxpy as cp
+
+        factor = self.factor / np.sqrt(unit)
+        roots = cp.Variable(factor.shape[1])
+        definition = (x - self.center) @ factor == roots
+
+        def read(prices: Floats) -> Floats:
+            # The solver's own slopes are more accurate than those at its point.
+            slopes = dual_value(definition) / (2 * prices[0] or 1.0)
+            return self.center + np.linalg.lstsq(factor.T, slopes)[0]
+
+        return Form([cp.sum_squares(roots)], [definition], read)
+
+    def repair(self, multipliers: Floats) -> Floats:
+        return np.where(np.isfinite(multipliers), multipliers, self.center)
+
+    def minorant(self, multipliers: Floats, value: int) -> Minorant:
+        roots = (multipliers - self.center) @ self.factor
+        gradient = 2 * self.factor @ roots
+        return Minorant(-float(roots @ roots + gradient @ self.center), gradient)
+
+    def magnitude(self, multipliers: Floats, value: int, variables: Mask) -> Minorant:
+        sizes = np.abs(self.factor)
+        moved = np.where(multipliers == self.center, 0, np.abs(multipliers) + np.abs(self.center))
+        gradient = 2 * sizes @ (moved @ sizes)
+        return Minorant(float(gradient @ (np.abs(multipliers) + np.abs(self.center))), gradient)
+
+    def moves(self, multipliers: Floats, prices: Floats, free: Indices, bold: bool) -> Moves:
+        # A move that doubles the term's own slopes counts as a whole one.
+        roots = (multipliers - self.center) @ self.factor
+        reach = 2 * prices[0] * (roots @ roots)
+
+        def apply(amounts: Floats) -> Floats:
+            point = multipliers.copy()
+            point[free] += reach * amounts
+            return point
+
+        return Moves(2 * prices[0] * reach * self.factor[free] @ self.factor[free].T, apply)
+
+    def idle(self, multipliers: Floats) -> Floats:
+        return self.center
+
+    def adopt(
+        self, multipliers: Floats, value: int, given: tuple[Any, Any], names: tuple[str, str]
+    ) -> Floats:
+        return (
+            multipliers
+            if given[0] is None
+            else read_multipliers(given[0], names[0], multipliers.shape)
+        )
+
+
+class _SquaresState(State, Band):
+    def __init__(self, term: _Squares, x: Floats, value: float, gradient: Floats) -> None:
+        self.diagonal, self.center, self.x = term.diagonal, term.center, x
+        self.values, self.gradient = np.array([value]), gradient
+
+    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
+        offset, spread = float(self.diagonal @ self.center**2), float(self.values[0])
+        return Sensitivity(spread, self.slopes, offset, self.diagonal, is_penalty=True)
+
+    def band(self, window: Window, active: Mask) -> Band:
+        return self
+
+    @property
+    def slopes(self) -> Floats:
+        return np.zeros(len(self.x))
+
+    @property
+    def curvatures(self) -> Floats:
+        return self.diagonal
+
+    def _part(self, matrix: Floats, columns: Mask, steps: Floats) -> Part:
+        """Return the part, given the matrix in steps, on the columns that move."""
+        unit = float((self.diagonal * steps**2)[columns].max(initial=0))
+        if unit == 0:
+            return Part(self.values, self.gradient[None])
+        block = SquaresBlock(2 / unit * matrix)
+        return Part(self.values, self.gradient[None], block, unit, np.ones((1, 1)))
+
+
+class _DiagonalState(_SquaresState):
+    def __init__(self, term: DiagonalTerm, x: Floats) -> None:
+        move = x - term.center
+        super().__init__(term, x, float(term.diagonal @ move**2), 2 * term.diagonal * move)
+
+    def exact_multipliers(self, needed: Mask) -> None:
+        return None
+
+    def relax(self, columns: Mask, steps: Floats) -> Part:
+        return self._part((self.diagonal * steps**2)[columns], columns, steps)
+
+    def read(self, part: Part, result: None, move: Floats) -> Reading:
+        return Reading(None)
+
+    def rotated(self, rotation: Rotation) -> Band:
+        term = DiagonalTerm(rotation.shorten(self.diagonal), rotation.shorten(self.center))
+        return _DiagonalState(term, rotation.reduce(self.x))
+
+
+class _FactorState(_SquaresState):
+    def __init__(self, term: FactorTerm, x: Floats) -> None:
+        self.factor, roots = term.factor, (x - term.center) @ term.factor
+        super().__init__(term, x, float(roots @ roots), 2 * term.factor @ roots)
+
+    def exact_multipliers(self, needed: Mask) -> Floats:
+        return self.x
+
+    def relax(self, columns: Mask, steps: Floats) -> Part:
+        factor = self.factor[columns] * steps[columns, None]
+        return self._part(factor @ factor.T, columns, steps)
+
+    def read(self, part: Part, result: None, move: Floats) -> Reading:
+        return Reading(self.x + move)

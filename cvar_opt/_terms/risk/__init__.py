@@ -1,0 +1,149 @@
+"""CVaR and the mean of a loss. All that are taken of the same rows become one term."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from cvar_opt._checks import check_fraction
+from cvar_opt._labels import check_same_order
+from cvar_opt._losses import LinearLoss, Loss, Rows
+from cvar_opt._rows import probabilities
+from cvar_opt._terms.algebra import Atom, Expression
+from cvar_opt._terms.base import Term
+from cvar_opt._terms.linear import Linear
+from cvar_opt._terms.risk.scenarios import Level, Scenarios
+from cvar_opt._terms.risk.term import RiskTerm
+from cvar_opt._terms.variables import Axis, Variables, Vector
+
+
+class Sample:
+    """A user's losses and weights, read once. A bare matrix is searched for NaN on first use."""
+
+    def __init__(self, losses: Any, sample_weight: Any) -> None:
+        self.source, self.sample_weight = losses, sample_weight
+        self.loss: Loss
+        if isinstance(losses, Loss):
+            self.loss = losses
+            self.p = probabilities(losses._rows.backend, sample_weight, losses.n_rows)
+        else:
+            self.loss, self.p = LinearLoss._weighted(losses, sample_weight)
+        check_same_order(self.loss._index, sample_weight, "sample_weight")
+
+    @classmethod
+    def of(cls, losses: Any, sample_weight: Any) -> "Sample":
+        """Read losses and search them for NaN, unless they are a `Sample` already."""
+        if isinstance(losses, Sample):
+            return losses
+        sample = cls(losses, sample_weight)
+        sample.loss._rows.check()
+        return sample
+
+    def is_like(self, other: "Sample") -> bool:
+        """Tell whether another has the same rows with the same probabilities."""
+        if self is other:
+            return True
+        if self.source is not other.source or not self.loss._reads_alike(other.loss):
+            return False
+        if isinstance(self.p, float) or isinstance(other.p, float):
+            return isinstance(self.p, float) and isinstance(other.p, float)
+        return self.loss._rows.backend.total(abs(self.p - other.p)) == 0
+
+
+class Risk(Atom):
+    """A measure of some losses, at a level."""
+
+    _has_tail = True
+
+    def __init__(self, losses: Any, level: Level, sample_weight: Any) -> None:
+        super().__init__()
+        self._sample, self._level = Sample.of(losses, sample_weight), level
+        self._has_pieces = not self._sample.loss._rows.is_affine
+
+    @property
+    def _axes(self) -> list[Axis]:
+        loss = self._sample.loss
+        return [Axis(self, "losses", loss._names, loss.n_variables, is_matrix=True)]
+
+    @property
+    def _risk(self) -> "Risk":
+        return self
+
+    def _joins(self, other: Atom) -> bool:
+        return other._risk is not None and self._sample.is_like(other._risk._sample)
+
+    def _bind(self, group: Sequence["Risk"], variables: Variables) -> Term:
+        scenarios = Scenarios(self._rows(variables), self._sample.p)
+        return RiskTerm(scenarios, tuple(each._level for each in group))
+
+    def _rows(self, variables: Variables) -> Rows:
+        loss = self._sample.loss
+        if loss._names in (None, variables.names):
+            return loss._rows
+        return loss._rows.placed(variables.places(loss._names), len(variables))
+
+    def _at_alpha(self, alpha: float) -> "Risk":
+        fixed = copy.copy(self)
+        fixed._level = Level(self._level.beta, alpha)
+        return fixed
+
+    def _shape(self) -> str:
+        return f"<{self._sample.loss.n_rows:,} x {self._sample.loss.n_variables:,}>"
+
+
+class CVaR(Risk):
+    """The conditional value at risk: the mean of the worst ``1 - beta`` of the losses at x.
+
+    Parameters
+    ----------
+    losses : array-like of shape (n, d), or a loss
+        Scenarios by variables; larger is worse, so pass ``-returns``. A DataFrame goes by name, and
+        may hold only some of the variables. For an offset, pass a `LinearLoss`. The data is used
+        where it lies, so leave it unchanged while the term is in use.
+    beta : float, default 0.95
+        The level: 0.95 means the worst 5%, 0 the mean and 1 the maximum.
+    sample_weight : array-like of shape (n,), optional
+        Relative probabilities. Rows of zero weight are ignored.
+
+    Examples
+    --------
+    >>> CVaR([[4, 0], [0, 2], [0, 0], [0, 0]], 0.5)([0.5, 0.5])
+    1.5
+    """
+
+    def __init__(self, losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> None:
+        super().__init__(losses, Level(check_fraction(beta, "CVaR's beta")), sample_weight)
+
+    def __repr__(self) -> str:
+        return f"CVaR({self._shape()}, {self._level.beta:.12g})"
+
+
+class Mean(Risk):
+    """The mean of the losses at x.
+
+    That of a matrix is linear, so it can also be negated, and limited with ``>=`` and ``==``.
+
+    Parameters
+    ----------
+    losses, sample_weight
+        As in `CVaR`.
+
+    Examples
+    --------
+    >>> Mean([[4, 0], [0, 2], [0, 0], [0, 0]])([0.5, 0.5])
+    0.75
+    """
+
+    _has_tail = False
+
+    def __init__(self, losses: Any, *, sample_weight: Any = None) -> None:
+        super().__init__(losses, Level(0.0), sample_weight)
+
+    def __repr__(self) -> str:
+        return f"Mean({self._shape()})"
+
+    def _opposite(self) -> Expression | None:
+        loss = self._sample.loss
+        if not loss._rows.is_affine:
+            return None
+        mean = Scenarios(loss._rows, self._sample.p).mean
+        return Linear(Vector(-mean.gradient, loss._names, of_matrix=True)) - mean.constant

@@ -1,0 +1,234 @@
+"""Row screening: solve on the rows that are in doubt, and freeze the rest into a linear term.
+
+A row is frozen as it stands at a reference point: in or out of each tail, each piece on or off.
+That can only understate its cost, so the band's problem is a relaxation. If no frozen row has
+changed sides at its solution, that solution is exact.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._inner.tails import TailBlock, TailResult
+from cvar_opt._losses import Rows
+from cvar_opt._losses.parts import Minorant
+from cvar_opt._losses.rotation import Rotation
+from cvar_opt._rows import Array, spaced_rows, take_weights
+from cvar_opt._terms.base import NO_ROWS, WORTH_SCREENING, Band, Part, Reading, Window
+
+if TYPE_CHECKING:
+    from cvar_opt._terms.risk.state import RiskState
+    from cvar_opt._terms.risk.term import RiskTerm
+
+_EPS = float(np.finfo(np.float64).eps)
+_LEAST_LIMIT = 1e-40  # in the program, so that no square of a row's weight underflows
+_PROBES_IN_BAND = 400  # they set the band's width, and so its size, to within a twentieth
+_CARRIES_WEIGHT = 3e-3  # of the heaviest row's, in a solve that stopped at a gap of a thousandth
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A risk term's multipliers. Tail weights of None stand for the probabilities themselves."""
+
+    tails: tuple[Array | None, ...]
+    pieces: Any
+
+
+@dataclass(frozen=True, eq=False)
+class RiskBand(Band):
+    """The rows in doubt at `reference`, and for each value the frozen rows' sum and weights."""
+
+    reference: "RiskState"
+    tails: Indices  # the active values that have a tail
+    means: Mask  # those that are means of a loss with pieces
+    x: Floats
+    rows: Rows
+    centers: Floats
+    own_slopes: Floats
+    frozen: tuple[Minorant, ...]
+    weights: Weights  # of the frozen rows
+    index: Indices = field()
+    width: float = field()
+
+    @classmethod
+    def around(cls, reference: "RiskState", window: Window, active: Mask) -> "RiskBand":
+        """Keep the rows that are closest to changing sides, and those that the window names."""
+        term = reference.term
+        tails = np.flatnonzero(active & ~term.is_mean)
+        means = active & term.is_mean & (not term.rows.is_affine)
+        index, width = _select(reference, window, tails, means)
+        pieces = term.rows.exact_weights(reference.pieces)
+        frozen, weights = zip(
+            *(_freeze(reference, value, index, pieces, active) for value in range(term.n_values)),
+            strict=True,
+        )
+        rows = term.rows.take(index)
+        centers, spreads = rows.local_sizes()
+        if any(term.levels[value].alpha is not None for value in tails):
+            centers, spreads = 0 * centers, spreads + np.abs(centers)  # no alpha can take them up
+        slopes = np.maximum(term.sizes.robust_slopes(reference.x), spreads)
+        weights_of_frozen = Weights(weights, pieces)
+        return cls(
+            reference, tails, means, reference.x, rows, centers, slopes, frozen, weights_of_frozen,
+            index, width,
+        )  # fmt: skip
+
+    @property
+    def slopes(self) -> Floats:
+        return self.own_slopes
+
+    def n_entries(self, columns: Mask) -> int:
+        return self.rows.n_entries(int(columns.sum()))
+
+    def relax(self, columns: Mask, steps: Floats) -> Part:
+        term, tails = self.reference.term, self.tails
+        gradients = np.array([each.gradient for each in self.frozen])
+        values = np.array([each.constant for each in self.frozen]) + gradients @ self.x
+        if len(self.index) == 0:
+            return Part(values, gradients)
+        alphas = self.reference.alphas[tails]
+        remainders = np.array([1 - term.backend.total(self.weights.tails[each]) for each in tails])
+        values[tails] += remainders * alphas
+        gradients[tails] += remainders[:, None] * self.centers
+
+        unit = float(
+            (self.slopes * steps)[columns].max(initial=0) or (self.slopes * steps).max() or 1
+        )
+        loss, fixed = self.rows.block(self.x, columns, steps, self.centers, unit)
+        p = np.maximum(take_weights(term.backend, term.p, self.index), _LEAST_LIMIT)
+        values[self.means] += p @ fixed
+        limits = [take_weights(term.backend, term.limits[each], self.index) for each in tails]
+        block = TailBlock(
+            loss=loss,
+            p=p,
+            excess=(fixed - alphas[:, None]) / unit,
+            limits=np.maximum(np.reshape(limits, (len(tails), len(p))), _LEAST_LIMIT),
+            remainders=remainders,
+            moving=np.array([term.levels[each].alpha is None for each in tails], dtype=bool),
+        )
+        members = np.column_stack([np.eye(term.n_values)[:, tails], self.means])
+        return Part(values, gradients, block, unit, members)
+
+    def read(self, part: Part, result: TailResult | None, move: Floats) -> Reading:
+        term, alphas = self.reference.term, self.reference.alphas.copy()
+        if result is None:
+            return Reading(self.weights, alphas)
+        alphas[self.tails] += part.unit * result.alphas + self.centers @ move
+        tails = list(self.weights.tails)
+        for value, shares in zip(self.tails, result.shares, strict=True):
+            limits = take_weights(term.backend, term.limits[value], self.index)
+            tails[value] = term.backend.assign(tails[value], self.index, limits * shares)
+        pieces = term.rows.merged(self.weights.pieces, self.index, result.pieces)
+        return Reading(Weights(tuple(tails), pieces), alphas)
+
+    def ranked_by(self, part: Part, result: TailResult | None, move: Floats) -> bool:
+        if result is None or not self.rows.is_affine:
+            return False
+        moved = self.rows.evaluate(self.x + move)[0] - self.rows.evaluate(self.x)[0]
+        shift = np.abs(moved - self.centers @ move).sum()
+        return bool(shift > part.unit * np.abs(result.excess).sum() / 2)
+
+    def violators(self, state: Any, reading: Reading, binding: Mask) -> tuple[Indices, bool]:
+        term, before = self.reference.term, self.reference
+        backend, n_rows = term.backend, term.rows.n_rows
+        if self.width == np.inf:
+            return NO_ROWS, True
+        assert reading.alphas is not None
+        crossed = term.rows.crossed(state.pieces, self.weights.pieces)
+        changed = crossed if (binding & self.means).any() else None
+        for value in self.tails[binding[self.tails]]:
+            inside = state.losses > float(reading.alphas[value])
+            moved = inside != (before.losses > float(before.alphas[value]))
+            moved = moved if crossed is None else moved | (crossed & inside)
+            changed = moved if changed is None else changed | moved
+        if changed is None:
+            return NO_ROWS, True
+        if (live := _live(term, self.tails)) is not None:
+            changed = changed & live
+        # They are few if they would add at most half to the band, which has rows that change too.
+        most = len(self.index) // 2 + 1
+        if (count := backend.mass(1.0, changed)) <= 3 * most:
+            rows = backend.select(changed)
+        else:
+            probe = spaced_rows(n_rows, int(n_rows * most / count))
+            rows = probe[backend.take(changed, probe) > 0]
+        violators = np.setdiff1d(rows, self.index, assume_unique=True)
+        return violators, count <= 3 * most and len(violators) <= most
+
+    def support(self, reading: Reading) -> Indices:
+        if not len(self.tails):
+            return self.index
+        tail = reading.multipliers.tails[self.tails[0]][self.index]
+        return self.index[tail > _CARRIES_WEIGHT * tail.max()]
+
+    def row_space(self) -> tuple[Rotation, Band] | None:
+        found = self.rows.row_space([self.x, *(each.gradient for each in self.frozen)])
+        if found is None:
+            return None
+        rotation, rows = found
+        sizes = rows.sizes(np.full(rows.n_rows, 1 / rows.n_rows))
+        typical = np.sqrt(np.mean(sizes.spreads[rows.penalized] ** 2))
+        return rotation, replace(
+            self,
+            x=rotation.reduce(self.x),
+            rows=rows,
+            centers=rotation.reduce(self.centers),
+            own_slopes=np.where(rows.penalized, typical, sizes.spreads),
+            frozen=tuple(
+                Minorant(each.constant, rotation.reduce(each.gradient)) for each in self.frozen
+            ),
+        )
+
+
+def _live(term: "RiskTerm", tails: Indices) -> Array | None:
+    """Mark the rows that matter, or return None for all. The rest weigh under a rounding in all."""
+    if isinstance(term.p, float):
+        return None
+    highest = max(tails, key=lambda value: term.levels[value].beta, default=None)
+    return (term.p if highest is None else term.limits[highest]) > _EPS / term.rows.n_rows
+
+
+def _select(
+    state: "RiskState", window: Window, tails: Indices, means: Mask
+) -> tuple[Indices, float]:
+    """Return the band's rows, and the least move that would put another row on another side."""
+    term = state.term
+    backend, n_rows, live = term.backend, term.rows.n_rows, _live(term, tails)
+    if not (len(tails) or means.any()):
+        return NO_ROWS, np.inf  # the mean of an affine loss has no kink
+    n_live = n_rows if live is None else backend.mass(1.0, live)
+    if max(window.size, len(window.keep)) > WORTH_SCREENING * n_live:
+        return np.arange(n_rows) if live is None else backend.select(live), np.inf
+    # A sample sets the width: the band's size need not be exact.
+    probe = spaced_rows(n_rows, _PROBES_IN_BAND * n_rows // window.size)
+    rank = min(window.size * len(probe) // n_rows, len(probe) - 1)
+    counted = True if live is None else backend.take(live, probe) > 0
+    chosen, widths = None, []
+    for distance in term.rows.distances(
+        state.losses, state.pieces, state.alphas[tails], bool(means.any())
+    ):
+        probed = np.where(counted, backend.take(distance, probe), np.finfo(np.float64).max)
+        widths.append(float(np.partition(probed, rank)[rank]))
+        chosen = distance <= widths[-1] if chosen is None else chosen | (distance <= widths[-1])
+    index = backend.select(chosen)
+    index = np.union1d(index, window.keep) if len(window.keep) else index
+    return index if live is None else index[backend.take(live, index) > 0], min(widths)
+
+
+def _freeze(
+    state: "RiskState", value: int, band: Indices, pieces: Any, active: Mask
+) -> tuple[Minorant, Array | None]:
+    """Return one value's sum over the frozen rows, and its tail weights on them."""
+    term, backend = state.term, state.term.backend
+    if not active[value]:
+        return Minorant(0.0, np.zeros(term.n_variables)), None
+    if term.is_mean[value] and term.rows.is_affine:
+        return term.scenarios.mean, None
+    if term.is_mean[value]:
+        weights = term.scenarios.weights()
+    else:
+        weights = term.limits[value] * backend.floats(state.losses > float(state.alphas[value]))
+    weights = backend.assign(weights, band, np.zeros(len(band)))
+    return term.rows.minorant(weights, pieces), None if term.is_mean[value] else weights

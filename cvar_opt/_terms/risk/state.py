@@ -1,0 +1,119 @@
+"""A risk term at a point: what one pass over the rows tells."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._risk import rockafellar_uryasev
+from cvar_opt._rows import Array
+from cvar_opt._terms.base import Band, Report, Sensitivity, State, Window
+from cvar_opt._terms.linear import slopes_against
+from cvar_opt._terms.risk.band import RiskBand, Weights
+from cvar_opt._terms.risk.tail import Tail, deviation
+
+if TYPE_CHECKING:
+    from cvar_opt._terms.risk.term import RiskTerm
+
+_UNDECIDED = 0.02  # a multiplier this share of its range from both limits has not picked a side
+_PRICED = 1e-3  # of the highest price: a value that costs less has no say in which rows matter
+
+
+class RiskState(State):
+    """The losses at x, and each level's alpha (NaN for a mean) and value."""
+
+    def __init__(self, term: "RiskTerm", x: Floats, losses: Array, pieces: Any) -> None:
+        self.term, self.x, self.losses, self.pieces = term, x, losses, pieces
+        self._tails: dict[float, Tail] = {}
+        self.alphas, self.values = np.full(term.n_values, np.nan), np.empty(term.n_values)
+        for value, level in enumerate(term.levels):
+            if level.is_mean:
+                self.values[value] = self._linear_mean() if term.rows.is_affine else self.mean
+            elif level.alpha is None:
+                self.alphas[value], self.values[value] = self.tail(value).var, self.tail(value).cvar
+            else:
+                self.alphas[value] = level.alpha
+                self.values[value] = rockafellar_uryasev(
+                    term.backend, losses, term.p, level.beta, level.alpha
+                )
+
+    @cached_property
+    def mean(self) -> float:
+        """The mean of the losses."""
+        return self.term.backend.weighted_sum(self.term.p, self.losses)
+
+    def tail(self, value: int) -> Tail:
+        """Return the tail at a value's level, wherever its alpha is fixed."""
+        term, beta = self.term, self.term.levels[value].beta
+        if beta not in self._tails:
+            self._tails[beta] = Tail(term.backend, self.losses, term.p, beta)
+        return self._tails[beta]
+
+    def tail_weights(self, value: int) -> Array:
+        """Return the tail weights that are exact at x."""
+        if (alpha := self.term.levels[value].alpha) is None:
+            return self.tail(value).all_weights()
+        return self.term.limits[value] * self.term.backend.floats(self.losses > alpha)
+
+    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
+        term, scenarios = self.term, self.term.scenarios
+        if term.is_mean[value]:
+            spread = deviation(term.backend, self.losses, term.p, self.mean)
+            slopes, offset = np.zeros(len(self.x)), 0.0
+            if term.rows.is_affine:
+                slopes = slopes_against(scenarios.mean.gradient, pivot)
+                offset = abs(scenarios.mean.constant)
+        else:
+            tail = self.tail(value)
+            spread = max(tail.spread(), self.values[value] - tail.cvar)  # F is above CVaR
+            slopes, offset = term.rows.sensitivity(*tail.near_var(), pivot)
+        return Sensitivity(max(spread, scenarios.least_spread), slopes, offset)
+
+    def exact_multipliers(self, needed: Mask) -> Weights:
+        tails = (
+            self.tail_weights(value) if wanted else None
+            for value, wanted in enumerate(needed & ~self.term.is_mean)
+        )
+        return Weights(tuple(tails), self.term.rows.exact_weights(self.pieces))
+
+    def band(self, window: Window, active: Mask) -> Band:
+        return RiskBand.around(self, window, active)
+
+    def report(self, multipliers: Weights, value: int, slack: float | None) -> Report:
+        tail, weights = self.tail(value), multipliers.tails[value]
+        # A solver's weights tell how tied rows share the tail, unless this CVaR had no say.
+        if (
+            weights is None
+            or slack is None
+            or self.term.levels[value].alpha is not None
+            or tail.cvar - self.term.backend.weighted_sum(weights, self.losses) > slack
+        ):
+            weights = tail.all_weights()
+        return Report(tail.cvar, tail.var, self.mean, weights)
+
+    def worst_rows(self, count: int) -> Indices:
+        losses = np.where(np.asarray(self.term.p) > 0, self.losses, -np.inf)
+        return np.sort(np.argsort(-losses, kind="stable")[:count])
+
+    def undecided_share(self, multipliers: Weights, prices: Floats) -> float:
+        # Near a constant rule most rows sit on a kink, and no band can do without them.
+        on_kink = self.term.rows.undecided(multipliers.pieces, _UNDECIDED)
+        if on_kink is None:
+            return 0.0
+        undecided = np.zeros(len(on_kink), dtype=bool)
+        for value in np.flatnonzero(prices > _PRICED * prices.max()):
+            limits, tail = self.term.limits[value], multipliers.tails[value]
+            weights = limits if tail is None else tail
+            inside = on_kink | (weights < (1 - _UNDECIDED) * limits)
+            undecided |= (weights > _UNDECIDED * limits) & inside
+        return float(undecided.mean())
+
+    def extrapolated(self, before: "RiskState") -> State | None:
+        if not self.term.rows.is_affine:
+            return None
+        return RiskState(self.term, 2 * self.x - before.x, 2 * self.losses - before.losses, None)
+
+    def _linear_mean(self) -> float:
+        mean = self.term.scenarios.mean
+        return float(mean.constant + mean.gradient @ self.x)

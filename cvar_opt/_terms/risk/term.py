@@ -1,0 +1,246 @@
+"""The term of some levels of CVaR, and of the mean, on one set of rows.
+
+CVaR is the largest mean of the losses under tail weights q with ``0 <= q <= p / (1 - beta)`` and
+``sum(q) = 1``. Those weights, with the loss's piece weights, are the multipliers.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Indices, Mask, check_memory, check_multipliers
+from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
+from cvar_opt._risk import tail_limits
+from cvar_opt._rows import Array, take_weights
+from cvar_opt._terms.base import Profile, Term
+from cvar_opt._terms.risk.band import Weights
+from cvar_opt._terms.risk.scenarios import Level, Scenarios
+from cvar_opt._terms.risk.state import RiskState
+from cvar_opt._terms.risk.tail import Tail
+
+_FULL = 1 - 1e-15  # a sum of tail weights that is 1 but for a few roundings
+_BYTES_IN_CVXPY = 300  # for each entry: what CVXPY and a sparse solver take between them
+_HIGHEST_LIMIT = 1e3  # in CVXPY. Any limit above 1 gives the same CVaR, and vast ones hurt solvers
+
+
+class RiskTerm(Term):
+    """A value for each level."""
+
+    has_rows = True
+
+    def __init__(self, scenarios: Scenarios, levels: tuple[Level, ...]) -> None:
+        self.scenarios, self.levels, self.rows = scenarios, levels, scenarios.rows
+        self.backend, self.p = scenarios.backend, scenarios.p
+        self.n_variables, self.n_values = self.rows.n_variables, len(levels)
+        self.is_mean = np.array([level.is_mean for level in levels])
+
+    @cached_property
+    def limits(self) -> tuple[Array | float, ...]:
+        """For each level, the most tail weight that each row can take."""
+        if any(level.alpha is not None and level.beta == 1 for level in self.levels):
+            raise ValueError("With alpha fixed, F is infinite at beta=1. Use a beta below 1.")
+        return tuple(
+            tail_limits(self.backend, self.p, each.beta)
+            if each.alpha is None
+            else self.p / (1 - each.beta)
+            for each in self.levels
+        )
+
+    def evaluate(self, x: Floats) -> RiskState:
+        return RiskState(self, x, *self.rows.evaluate(x))
+
+    def recession(self) -> tuple[Term, Floats]:
+        levels = (each if each.alpha is None else Level(each.beta, 0.0) for each in self.levels)
+        term = RiskTerm(Scenarios(self.rows.recession(), self.p), tuple(levels))
+        return term, np.zeros(self.n_variables)
+
+    def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
+        import cvxpy as cp
+
+        n_rows = self.rows.n_rows
+        check_memory(
+            _BYTES_IN_CVXPY * self._n_entries,
+            f"A CVXPY program of {n_rows:,} rows and {self.n_variables:,} variables",
+            "Use solver='native'.",
+        )
+        p = take_weights(self.backend, self.p, np.arange(n_rows))
+        loss = self.rows.to_cvxpy(x, unit, center)
+        losses, alphas = loss.values[0], tuple(cp.Variable(name="alpha") for _ in self.levels)
+        values, constraints, tails = [p @ losses] * self.n_values, list(loss.constraints), {}
+        for index in np.flatnonzero(used & ~self.is_mean):
+            # The multiplier of the constraint on a row's excess is its tail weight.
+            level, alpha, excess = (
+                self.levels[index],
+                alphas[index],
+                cp.Variable(n_rows, nonneg=True),
+            )
+            tails[index] = excess >= losses - alpha
+            values[index] = alpha + cvxpy_limits(p, level.beta) @ excess
+            constraints.append(tails[index])
+            if level.alpha is not None:
+                constraints.append(alpha == (level.alpha - center * cp.sum(x)) / unit)
+
+        def read(prices: Floats) -> Weights:
+            duals = {index: dual_value(constraint) for index, constraint in tails.items()}
+            found: list[Array | None] = [None] * self.n_values
+            for index, dual in duals.items():
+                found[index] = self.backend.vector(dual / (prices[index] or 1.0), "tail weights")
+            return Weights(tuple(found), loss.read(sum(duals.values(), prices @ self.is_mean * p)))
+
+        return Form(values, constraints, read, alphas, losses)
+
+    def fresh(self) -> Term:
+        return RiskTerm(Scenarios(self.rows, self.p), self.levels)
+
+    @property
+    def penalized(self) -> Mask:
+        return self.rows.penalized
+
+    def repair(self, multipliers: Weights) -> Weights:
+        tails = (
+            None if tail is None else self._repair_tail(tail, value)
+            for value, tail in enumerate(multipliers.tails)
+        )
+        return Weights(tuple(tails), self.rows.repair(multipliers.pieces))
+
+    def minorant(self, multipliers: Weights, value: int) -> Minorant:
+        tail, alpha = multipliers.tails[value], self.levels[value].alpha
+        if tail is None and self.rows.is_affine:
+            return self.scenarios.mean
+        weights = self.scenarios.weights() if tail is None else tail
+        minorant = self.rows.minorant(weights, multipliers.pieces)
+        if alpha is None:
+            return minorant
+        return replace(
+            minorant, constant=minorant.constant + alpha * (1 - self.backend.total(weights))
+        )
+
+    def magnitude(self, multipliers: Weights, value: int, variables: Mask) -> Minorant:
+        tail = multipliers.tails[value]
+        if tail is None and self.rows.is_affine:
+            return self.scenarios.mean_magnitude
+        weights = self.scenarios.weights() if tail is None else tail
+        return self.rows.magnitude(weights, multipliers.pieces, variables)
+
+    def moves(self, multipliers: Weights, prices: Floats, free: Indices, bold: bool) -> Moves:
+        if self.rows.is_affine:
+            return self._move_tails(multipliers, prices, free)
+        weights = np.zeros(self.rows.n_rows)
+        for price, tail in zip(prices, multipliers.tails, strict=True):
+            weights += price * (self.p if tail is None else tail)
+        moves = self.rows.moves(weights, multipliers.pieces, free, bold)
+        return Moves(moves.gram, lambda amounts: Weights(multipliers.tails, moves.apply(amounts)))
+
+    def idle(self, multipliers: Weights) -> Weights:
+        return Weights(multipliers.tails, self.rows.exact_weights(None))
+
+    def export(self, multipliers: Weights, state: Any, value: int) -> tuple[Any, Any]:
+        tail = multipliers.tails[value]
+        if tail is None and not self.is_mean[value]:
+            tail = state.tail_weights(value)
+        return tail, self.rows.export(multipliers.pieces)
+
+    def adopt(
+        self, multipliers: Weights, value: int, given: tuple[Any, Any], names: tuple[str, str]
+    ) -> Weights:
+        tails, pieces = list(multipliers.tails), multipliers.pieces
+        if given[0] is not None:
+            tail = self.backend.vector(given[0], names[0])
+            check_multipliers(tuple(tail.shape), names[0], (self.rows.n_rows,))
+            tails[value] = None if self.is_mean[value] else tail
+        return Weights(
+            tuple(tails), pieces if given[1] is None else self.rows.adopt(given[1], names[1])
+        )
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.scenarios.sizes
+
+    @property
+    def size_in_cvxpy(self) -> float:
+        return self._n_entries if self.backend.on_host else np.inf
+
+    @property
+    def _n_entries(self) -> int:
+        return self.rows.n_entries(self.n_variables) * self.rows.n_scores
+
+    def profile(self, used: Mask) -> Profile:
+        betas = [self.levels[value].beta for value in np.flatnonzero(used)]
+        if self.rows.is_affine:
+            # Only a tail has a kink, and the rows on either side of it can be frozen.
+            shares = [min(beta, 1 - beta) for beta in betas] * bool((used & ~self.is_mean).any())
+        else:
+            shares = [1 - beta for beta in betas]
+        return (
+            Profile(self.rows.n_rows, max(shares), self.rows.costs, len(betas))
+            if shares
+            else Profile()
+        )
+
+    def sample(self, count: int) -> Term:
+        return RiskTerm(self.scenarios.sample(count), self.levels)
+
+    def shortcuts(self, used: Mask, tol: float) -> Iterator[tuple[Floats, Weights]]:
+        """Yield a constant rule that is as good as knowing every outcome.
+
+        This happens whenever the tail is all costs that no action avoids. Every row then sits on a
+        kink, which defeats screening, while the proof is simple: no loss is under its floor.
+        """
+        value, tail = int(np.argmax(used)), None
+        if used.sum() > 1 or self.is_mean[value] or self.levels[value].alpha is not None:
+            return
+        for x, losses, floor in self.rows.constant_rules():
+            tail = tail or Tail(self.backend, floor, self.p, self.levels[value].beta)
+            if (losses <= np.maximum(tail.var, floor) + tol * self.scenarios.least_spread).all():
+                tails = tuple(tail.all_weights() if each else None for each in used)
+                yield x, Weights(tails, self.rows.exact_weights(None))
+
+    def _repair_tail(self, tail: Array, value: int) -> Array:
+        """Bring tail weights within their limits, and to a sum of 1 unless alpha is fixed."""
+        backend, xp, limits = self.backend, self.backend.xp, self.limits[value]
+        tail = xp.clip(tail, 0.0, limits)
+        total = backend.total(tail)
+        if np.isnan(total):
+            return self._repair_tail(xp.where(xp.isnan(tail), xp.zeros_like(tail), tail), value)
+        if self.levels[value].alpha is not None or _FULL <= total <= 1 / _FULL:
+            return tail
+        if total > 1:
+            return tail / total
+        # Top up the rows that are in the tail already, if they have the room: the rest stay zero.
+        room = (limits - tail) * backend.floats(tail > 0)
+        if (available := backend.total(room)) < 1 - total:
+            room = limits - tail
+            available = backend.total(room)
+        return tail + room * ((1 - total) / max(available, 1 - total))
+
+    def _move_tails(self, multipliers: Weights, prices: Floats, free: Indices) -> Moves:
+        """Move the tail weights that lie strictly inside their limits, each by about its room."""
+        backend, gram, movable = self.backend, 0.0, {}
+        for value, tail in enumerate(multipliers.tails):
+            if tail is None or prices[value] == 0:
+                continue
+            inside = backend.select((tail > 0) & (tail < self.limits[value]))
+            weights = backend.take(tail, inside)
+            room = np.minimum(weights, take_weights(backend, self.limits[value], inside) - weights)
+            directions = prices[value] * self.rows.gradients(inside, free)
+            if self.levels[value].alpha is None and len(inside):
+                directions -= room @ directions / room.sum()  # so that the weights keep their sum
+            gram += (directions.T * room) @ directions
+            movable[value] = inside, weights, (room / weights)[:, None] * directions
+
+        def apply(amounts: Floats) -> Weights:
+            tails = list(multipliers.tails)
+            for value, (inside, weights, rates) in movable.items():
+                moved = rescaled(weights, 1 + rates @ amounts)
+                tails[value] = backend.assign(tails[value], inside, moved)
+            return Weights(tuple(tails), multipliers.pieces)
+
+        return Moves(gram, apply)
+
+
+def cvxpy_limits(p: Floats, beta: float) -> Floats:
+    """Return ``p / (1 - beta)``, or any limits that give the same CVaR."""
+    return np.minimum(p / (1 - beta), _HIGHEST_LIMIT) if beta < 1 else np.where(p > 0, 2.0, 0.0)

@@ -1,0 +1,187 @@
+"""Find a problem's variables from its terms, and match each term's values to them by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._checks import Floats, Indices, check_floats
+from cvar_opt._labels import is_named, places, read_point
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """What one argument of a term says about the variables: their names, or else their number."""
+
+    term: object  # shown by its repr in errors
+    argument: str
+    names: tuple[Any, ...] | None
+    size: int | None
+    is_matrix: bool = False
+
+    def __str__(self) -> str:
+        return f"the {self.argument} of {self.term!r}"
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """The variables' names, or None if they go by position, and their bounds."""
+
+    names: tuple[Any, ...] | None
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def free(cls, names: tuple[Any, ...] | None, size: int) -> "Variables":
+        """Return variables with no bounds."""
+        return cls(names, np.full(size, -np.inf), np.full(size, np.inf))
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @property
+    def keys(self) -> Sequence[Any]:
+        """The names, or the positions."""
+        return self.names or range(len(self))
+
+    def places(self, names: Sequence[Any] | None) -> Indices:
+        """Return where some names lie. None stands for all the variables, in order."""
+        if names is None or names == self.names:
+            return np.arange(len(self))
+        return np.array(places(names, "A term", self.keys), dtype=np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """One number for all variables, or one for each, by position or by name."""
+
+    values: Floats
+    names: tuple[Any, ...] | None = None
+    of_matrix: bool = False  # whether its names are those of a matrix's columns
+
+    @classmethod
+    def read(cls, values: Any, name: str, ndim: tuple[int, ...] = (0, 1)) -> "Vector":
+        """Copy a number, an array, a dict or a Series."""
+        if not is_named(values):
+            return cls(check_floats(values, name, ndim).copy())
+        pairs = list(values.items())
+        names = tuple(key for key, _ in pairs)
+        places(names, name, names)
+        for key, value in pairs:
+            if not isinstance(value, float) or not np.isfinite(value):
+                check_floats(value, f"{name}[{key!r}]", (0,))
+        return cls(np.array([value for _, value in pairs], dtype=np.float64), names)
+
+    def axis(self, term: object, argument: str) -> Axis:
+        """Say what this says about the variables."""
+        size = len(self.values) if self.values.ndim else None
+        return Axis(term, argument, self.names, size, self.of_matrix)
+
+    def over(self, variables: Variables, missing: Floats | float = 0.0) -> Floats:
+        """Return a number for each variable, and `missing` for those that are not named."""
+        result = np.full(len(variables), missing, dtype=np.float64)
+        result[variables.places(self.names)] = self.values
+        return result
+
+    def __str__(self) -> str:
+        return f"<{len(self.values):,} values>" if self.values.ndim else f"{float(self.values):g}"
+
+
+def find_variables(
+    objective: list[Axis], limits: list[Axis], fallback: Callable[[], int | None] = lambda: None
+) -> Variables:
+    """Return the variables that the axes of the objective's terms and the limits' agree on.
+
+    `fallback` gives their number, if no term says.
+    """
+    axes = objective + limits
+    named = [axis for axis in axes if axis.names is not None]
+    plain = [axis for axis in axes if axis.names is None and axis.size is not None]
+    size = plain[0].size if plain else None if named else fallback()
+    if size is not None and all(_are_positions(axis, size) for axis in named):
+        names, source = None, str(plain[0]) if plain else "the constraints"
+    elif named:
+        names, source = _find_names(named, objective)
+        size = len(names)
+        _check_orders(names, named, plain)
+    else:
+        raise ValueError(
+            f"Nothing says how many variables there are in {axes[0].term!r}. Give it an array, or "
+            "add a term that has one."
+        )
+    for axis in plain:
+        if axis.size != size:
+            raise ValueError(
+                f"There are {size:,} variables in {source}, but {axis.size:,} in {axis}. Give each "
+                "term all the variables, or name them: with a DataFrame, a Series or a dict, a "
+                "term may hold only its own."
+            )
+    return Variables.free(names, size)
+
+
+def variables_of_point(x: Any, axes: list[Axis]) -> tuple[Variables, Floats]:
+    """Return variables on which to evaluate a sum of terms, and the point's values for them."""
+    own = [name for axis in axes for name in axis.names or ()]
+    if not is_named(x):
+        point = check_floats(x, "x")
+        variables = find_variables([*axes, Axis("the call", "x", None, len(point))], [])
+        return variables, point
+    given = Vector.read(x, "x").names or ()
+    if own and given and set(own).isdisjoint(given):
+        raise ValueError(
+            f"x names {list(given)[:5]}, but {axes[0].term!r} names {own[:5]}. Use the same names."
+        )
+    whole = Axis("the call", "x", tuple(dict.fromkeys([*given, *own])), None, is_matrix=True)
+    variables = find_variables([whole, *axes], [])
+    return variables, read_point(x, "x", variables.keys)
+
+
+def _are_positions(axis: Axis, size: int) -> bool:
+    """Tell whether a vector's labels are positions, as in ``{0: 1.0}`` beside a bare array."""
+    if axis.is_matrix and axis.size is not None:
+        return False
+    return set(axis.names or ()) <= set(range(size))
+
+
+def _find_names(named: list[Axis], objective: list[Axis]) -> tuple[tuple[Any, ...], str]:
+    """Return all the names, if it is plain that none of them is a slip, and where they stand."""
+    sets = {axis: set(axis.names or ()) for axis in named}
+    everything = set[Any]().union(*sets.values())
+    matrices = [axis for axis in named if axis.is_matrix]
+    books = [axis for axis in matrices if axis in objective]
+    covered = set[Any]().union(*(sets[axis] for axis in matrices))
+    # A vector can add a variable that has no scenarios only if the objective has none either.
+    trusted = matrices + [
+        axis for axis in named if covered == everything or (not books and axis in objective)
+    ]
+    for axis in trusted if matrices else named:
+        if sets[axis] == everything:
+            return axis.names or (), str(axis)
+    overlaps = (sets[one] & sets[other] for one, other in combinations(books, 2))
+    names = tuple(dict.fromkeys(name for axis in books for name in axis.names or ()))
+    if set(names) == everything and all(not each or each in sets.values() for each in overlaps):
+        return names, "the objective"  # separate books, each with its own term
+
+    widest = max(books or matrices or named, key=lambda axis: len(sets[axis]))
+    odd = next(axis for axis in named if not sets[axis] <= sets[widest])
+    unknown = [name for name in odd.names or () if name not in sets[widest]]
+    raise ValueError(
+        f"The names {unknown[:5]} in {odd} are not in {widest}, which start with "
+        f"{list(widest.names or ())[:5]}. Correct them, or if they are variables too, add them "
+        "there with zeros."
+    )
+
+
+def _check_orders(names: tuple[Any, ...], named: list[Axis], plain: list[Axis]) -> None:
+    """Refuse a bare array that could follow either of two orders of the names."""
+    settled = any(axis.is_matrix and axis.names == names for axis in named)
+    for axis in named:
+        if axis.names != names and len(axis.names or ()) == len(names):
+            for bare in (each for each in plain if not settled or each.term is axis.term):
+                raise ValueError(
+                    f"The variables are in the order {list(names)[:5]}, but {axis} has them as "
+                    f"{list(axis.names or ())[:5]}, and {bare} could follow either. Give that "
+                    "names too, or use one order throughout."
+                )

@@ -1,0 +1,12 @@
+"""The terms that objectives and limits are made of.
+
+Terms add, and scale by numbers that are not negative. ``term <= number`` is a limit for
+`minimize`, and ``term(x)`` is a term's value.
+"""
+
+from cvar_opt._terms.absolute import Absolute
+from cvar_opt._terms.linear import Linear
+from cvar_opt._terms.quadratic import Quadratic
+from cvar_opt._terms.risk import CVaR, Mean
+
+__all__ = ["Absolute", "CVaR", "Linear", "Mean", "Quadratic"]
