@@ -20,7 +20,8 @@ def solve(task: Task, threads: int, *, solver: str) -> Answer:
     problem.solve(solver=solver, **options.get(solver, {}))
     if x.value is None:
         raise RuntimeError(f"no point, status {problem.status}")
-    return Answer(None if x.value, columns={"note": "" if problem.status == "optimal" else problem.status} is None else np.asarray(x.value, columns={"note": "" if problem.status == "optimal" else problem.status}, dtype=np.float64))
+    point = None if x.value is None else np.asarray(x.value, dtype=np.float64)
+    return Answer(point, columns={"note": "" if problem.status == "optimal" else problem.status})
 
 
 def _cvar(losses: cp.Expression, beta: float) -> cp.Expression:
