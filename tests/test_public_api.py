@@ -16,7 +16,8 @@ import pytest
 import cvar_opt as co
 
 ROOT = Path(__file__).parents[1]
-MODULES = [co, co.baselines, co.datasets, co.imbalanced, co.plots]
+PACKAGES = [co, co.baselines, co.datasets, co.imbalanced, co.plots]
+MODULES = [*PACKAGES, co.terms]
 PUBLIC = {
     f"{module.__name__}.{name}".removeprefix("cvar_opt."): getattr(module, name)
     for module in MODULES
@@ -40,6 +41,8 @@ def members(cls):
         for name, value in vars(base).items() if base.__module__.startswith("cvar_opt") else ():
             if inspect.isfunction(value):
                 found[name] = signature(value)
+            elif isinstance(value, classmethod):
+                found[name] = signature(getattr(cls, name))
             elif isinstance(value, property):
                 found[name] = ""
     return {name: found[name] for name in sorted(found) if name[0] != "_" or name == "__call__"}
@@ -61,6 +64,8 @@ def classes():
     stalled = co.baselines.alternate(frontier[0].problem)
     comparison = co.compare(np.arange(50), 0.5, n_resamples=20)
     results = {
+        "Problem.limits[key]": co.terms.Absolute() <= 1,
+        "Problem.terms": co.terms.Absolute() + 1,
         "Solution.history[0]": frontier[0].history[0],
         "baselines.alternate()": stalled,
         "baselines.alternate().rounds[0]": stalled.rounds[0],
@@ -105,9 +110,13 @@ def test_the_reference_has_every_name_signature_and_member(classes):
 @pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
 def test_nothing_else_looks_public(module):
     assert [name for name in dir(module) if not name.startswith("_")] == sorted(module.__all__)
-    folder = Path(module.__file__).parent
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
+def test_no_other_file_looks_public(package):
+    folder = Path(package.__file__).parent
     sources = [*folder.glob("*.py"), *(path.parent for path in folder.glob("*/__init__.py"))]
-    assert {path.stem for path in sources if not path.name.startswith("_")} <= set(module.__all__)
+    assert {path.stem for path in sources if not path.name.startswith("_")} <= set(package.__all__)
 
 
 def test_importing_and_solving_load_no_heavy_library():
