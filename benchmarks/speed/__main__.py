@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.bank_marketing import FILE_NAME
-from benchmarks.speed import results
+from benchmarks.speed import against, results
 from benchmarks.speed.adapters import ADAPTERS, OURS, PEERS, missing_package
 from benchmarks.speed.cases import CASES, QUICK, Case
 from benchmarks.speed.runner import Settings, run_case
@@ -26,6 +26,11 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("--threads and --time-limit must be positive.")
     if options.data is not None and not (options.data / FILE_NAME).is_file():
         parser.error(f"--data must be the folder that holds {FILE_NAME}, got {options.data}.")
+    if options.against is not None:
+        if options.publish:
+            parser.error("--against writes its own table, so it takes no --publish.")
+        if not (options.against / "cvar_opt" / "__init__.py").is_file():
+            parser.error(f"--against must be a folder that holds cvar_opt/, got {options.against}.")
     if options.publish:
         if not (path := (options.out or report.RESULTS) / "speed.csv").exists():
             parser.error(f"{path} does not exist. Run the benchmark without --publish first.")
@@ -38,13 +43,20 @@ def main(argv: list[str] | None = None) -> None:
     Path(out).mkdir(parents=True, exist_ok=True)
     # Times that are not comparable never share a file.
     suffix = "-quick" * options.quick + f"-{options.threads}-threads" * (options.threads > 1)
-    path = Path(out) / f"speed{suffix}.csv"
+    path = Path(out) / f"speed{'-against' * (options.against is not None)}{suffix}.csv"
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[name] = str(options.threads)  # for the processes that are yet to start
     settings = Settings(path, options.data, options.time_limit, options.threads, options.quick)
-    for case, solvers in plan:
-        run_case(case, solvers, settings)
-    for name, table in make_tables(results.load(path)).items():
+    if options.against is None:
+        for case, solvers in plan:
+            run_case(case, solvers, settings)
+        tables = make_tables(results.load(path))
+    else:
+        against.compare(options.against, plan, settings)
+        tables = {"against": against.against_table(path)}
+        if not suffix:
+            report.publish_table(_page(options.out), "against", tables["against"])
+    for name, table in tables.items():
         print(f"\n{name}\n{report.markdown_table(table).replace('<br>', ', ')}")
     print(f"\nThe results are in {path}.")
 
@@ -53,9 +65,7 @@ def publish(recorded: results.Results, out: Path | None) -> None:
     """Write the tables and the figure into the docs, or into a copy of the page under `out`."""
     from benchmarks.speed.figure import time_against_size  # a run needs no matplotlib
 
-    page = report.DOCS / "performance.md"
-    if out is not None:
-        page = Path(shutil.copy(page, out))
+    page = _page(out)
     for name, table in make_tables(recorded).items():
         report.publish_table(page, name, table)
     (page.parent / "figures").mkdir(exist_ok=True)
@@ -63,8 +73,15 @@ def publish(recorded: results.Results, out: Path | None) -> None:
     print(f"Wrote {page} and its figure.")
 
 
+def _page(out: Path | None) -> Path:
+    page = report.DOCS / "performance.md"
+    return page if out is None else Path(shutil.copy(page, out))
+
+
 def _plan(options: argparse.Namespace) -> list[tuple[Case, list[str]]]:
     chosen = [one for name in options.solvers for one in _SETS.get(name, [name])]
+    if options.against is not None:
+        chosen = [one for one in chosen if one in against.SOLVERS]
     for solver in [one for one in chosen if missing_package(one)]:
         print(f"Skipping {solver}: `pip install {missing_package(solver)}` adds it.")
         chosen.remove(solver)
@@ -91,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--time-limit", type=float, default=60.0, metavar="S", help="for each run (default 60)")
     add("--threads", type=int, default=1, metavar="N", help="for every solver (default 1)")
     add("--out", type=Path, metavar="DIR", help="keep the results, and any page, here")
+    add("--against", type=Path, metavar="PATH", help="time ours against this other checkout")
     mode("--quick", action="store_true", help="a smoke test on a few rows")
     mode("--publish", action="store_true", help="run nothing; write the page from the results")
     return parser

@@ -25,6 +25,11 @@ def number(value: float) -> str:
     return f"{value:.2g}" if value < 9.95 else f"{float(f'{value:.3g}'):,.0f}"
 
 
+def duration(seconds: float) -> str:
+    """Write a time with its unit."""
+    return f"{number(seconds * 1000)} ms" if seconds < 1 else f"{number(seconds)} s"
+
+
 def certified(results: Results, case: str, solver: str = "ours") -> Row | None:
     """Return one of our runs, if it ended with its optimum certified."""
     row = results.get((case, solver), {})

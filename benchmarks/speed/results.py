@@ -44,7 +44,7 @@ def load(path: Path) -> Results:
 
 def record(path: Path, row: Row) -> None:
     """Merge one row into the file, which an interruption leaves whole."""
-    row = row | {"machine": _machine(), "software": _software(row["solver"])}
+    row = row | {"machine": machine(), "software": _software(row["solver"])}
     results = load(path) | {(row["case"], row["solver"]): row}
     order = [(case.name, solver) for case in CASES for solver in ADAPTERS]
     table = pd.DataFrame([results[key] for key in order if key in results], columns=COLUMNS)
@@ -52,8 +52,19 @@ def record(path: Path, row: Row) -> None:
     draft.replace(path)
 
 
+def replace_cases(path: Path, rows: list[Row]) -> None:
+    """Put rows in place of those of the same cases, in a file with any columns."""
+    old = pd.read_csv(path).to_dict("records") if path.exists() else []
+    order = [row["case"] for row in old + rows]
+    kept = [row for row in old if all(row["case"] != new["case"] for new in rows)]
+    table = pd.DataFrame(sorted(kept + rows, key=lambda row: order.index(row["case"])))
+    table.to_csv(draft := path.with_suffix(".part"), index=False, float_format="%.10g")
+    draft.replace(path)
+
+
 @cache
-def _machine() -> str:
+def machine() -> str:
+    """Describe the hardware."""
     processor = platform.processor() or platform.machine()
     with suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()

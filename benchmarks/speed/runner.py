@@ -32,7 +32,7 @@ class Settings:
 def run_case(case: Case, solvers: list[str], settings: Settings) -> None:
     """Make the case's input once, and hand it to each solver in a process of its own."""
     with TemporaryDirectory(prefix="speed-") as folder:
-        joblib.dump(_make(case, settings), path := Path(folder) / "task")
+        joblib.dump(make_task(case, settings), path := Path(folder) / "task")
         task = joblib.load(path, mmap_mode="r")  # leaves the memory to the solver
         judge, (rows, columns) = Judge(task), task.table.shape
         for solver in solvers:
@@ -71,7 +71,8 @@ def hopeless(case: Case, solver: str, limit: float, recorded: results.Results) -
     return None
 
 
-def _make(case: Case, settings: Settings) -> Task:
+def make_task(case: Case, settings: Settings) -> Task:
+    """Draw or load a case's input, cut down to a few rows for a quick run."""
     if case.shape is not None:
         return case.make(*(QUICK_SHAPE if settings.quick else case.shape))
     task = case.make(settings.data)

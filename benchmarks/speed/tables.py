@@ -4,7 +4,7 @@ import pandas as pd
 
 from benchmarks.speed.adapters import OURS, PEERS
 from benchmarks.speed.cases import CASES
-from benchmarks.speed.ratios import lead_over_fastest, number
+from benchmarks.speed.ratios import duration, lead_over_fastest, number
 from benchmarks.speed.results import Results, Row
 from benchmarks.speed.targets import targets_table
 
@@ -54,8 +54,7 @@ def _time(row: Row) -> str:
         return f"> {number(row['seconds'])} s"
     if row["status"] != "ok":
         return str(row["status"])
-    seconds = row["seconds"]
-    return f"{number(seconds * 1000)} ms" if seconds < 1 else f"{number(seconds)} s"
+    return duration(row["seconds"])
 
 
 def _accuracy(row: Row) -> str:

@@ -1,14 +1,17 @@
 """The speed benchmark: its peers solve the stated problems, and its verdicts follow the times."""
 
+import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import report
-from benchmarks.speed import data, results
+from benchmarks.speed import against, data, results
 from benchmarks.speed.__main__ import main
 from benchmarks.speed.adapters import ADAPTERS, missing_package
 from benchmarks.speed.cases import CASES
@@ -20,6 +23,14 @@ from benchmarks.speed.tasks import Answer
 BY_NAME = {case.name: case for case in CASES}
 # OSQP and cvqp claim only a few digits at their defaults.
 CLAIMS = {"osqp": 1e-3, "cvqp": 5e-2}
+# Appended to a copy of the package, it makes a version whose `minimize_cvar` never certifies.
+UNCERTIFIED = """
+from dataclasses import replace
+__version__, solve_truly = "0.0.1", minimize_cvar
+def minimize_cvar(*arguments, **options):
+    solution = solve_truly(*arguments, **options)
+    return replace(solution, certificate=replace(solution.certificate, optimal=False))
+"""
 
 
 def judged(task, solver):
@@ -173,7 +184,8 @@ def test_publish_fills_every_marker_from_the_csv(tmp_path):
 
     page = (tmp_path / "performance.md").read_text(encoding="utf-8")
     assert "| **0.5 (cuts)** | 2 s<br>1e-09<br>10 MB | > 30 s |" in page
-    assert page.count("<!-- table:") == page.count(" -->\n| ") == len(make_tables({}))
+    assert set(re.findall("<!-- table: (.*) -->", page)) == {*make_tables({}), "against"}
+    assert all(f"<!-- table: {name} -->\n| " in page for name in make_tables({}))
     assert (tmp_path / "figures" / "speed.png").stat().st_size > 0
     assert recorded_files() == before
 
@@ -182,3 +194,34 @@ def test_quick_cannot_be_published(capsys):
     with pytest.raises(SystemExit):
         main(["--quick", "--publish"])
     assert "not allowed with" in capsys.readouterr().err
+
+
+def test_against_runs_the_other_checkout_and_leaves_the_records_alone(tmp_path):
+    before, package = recorded_files(), tmp_path / "other" / "cvar_opt"
+    shutil.copytree(report.DOCS.parent / "cvar_opt", package)
+    with (package / "__init__.py").open("a") as file:
+        file.write(UNCERTIFIED)
+    run_benchmark("--against", package.parent, "--out", tmp_path, "--only", "factor-1e5x50")
+
+    rows = pd.read_csv(path := tmp_path / "speed-against-quick.csv", index_col="case")
+    assert rows.other_certified.to_dict() == {
+        "factor-1e5x50": False,
+        "factor-1e5x50, frontier": True,
+    }
+    assert rows.certified.all()
+    assert set(rows.other_version) == {"0.0.1"}
+    assert against.against_table(path).earlier[0].endswith("not certified")
+    assert recorded_files() == before
+
+
+def test_the_ratio_is_the_median_over_pairs():
+    this, other = [2.0, 3.0, 40.0, 5.0, 6.0], [1.0, 3.0, 10.0, 10.0, 2.0]
+    row = against.summarize(*([(seconds, True) for seconds in runs] for runs in (this, other)))
+    assert (row["lower_quartile"], row["ratio"], row["upper_quartile"]) == (1, 2, 3)
+    assert (row["seconds"], row["other_seconds"], row["pairs"]) == (5, 3, 5)
+
+
+def test_against_needs_a_checkout(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main(["--against", str(tmp_path)])
+    assert "must be a folder that holds cvar_opt/" in capsys.readouterr().err

@@ -1,0 +1,1 @@
+"""Check and time whole mandates: ``python -m benchmarks.mandates``."""
