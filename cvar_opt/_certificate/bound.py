@@ -21,9 +21,9 @@ ROUNDING = 2 * _EPS
 #: Prices that only cancel the objective's gradient, even three times over, add no more error than
 #: the objective has itself. The scale's `RESOLUTION` allows for that, so it is not charged.
 ORDINARY_PRICES = 3.0
-#: A gradient this small beside the sizes of its parts is zero for data within 16 roundings of the
+#: A gradient this small beside the sizes of its parts is zero for data within 4 roundings of the
 #: caller's. No computation in float64 can tell such data apart.
-ZERO_GRADIENT = 16 * _EPS
+ZERO_GRADIENT = 4 * _EPS
 #: Parts count up to this many times the objective's own, so that prices which dwarf the data and
 #: cancel cannot widen that test. A cap a hair above its least value has a price of about this.
 HIGHEST_PARTS = 1e5
@@ -90,7 +90,7 @@ class Lagrangian:
         assumed = distances > LOOSE_BOUND * size
         if assumed.any():
             residual, zero = np.abs(self.gradient) + error, self._zero_gradient(assumed)
-            assumed &= residual <= zero
+            assumed &= np.maximum(np.abs(self.gradient), error) <= zero
             parts[assumed], distances[assumed] = -(residual * size)[assumed], 0.0
             assumed &= zero > 0  # or else nothing at all was summed, and the zero is exact
         value = self.constant - ROUNDING * by_prices.constant + parts.sum()

@@ -14,6 +14,8 @@ _MOST_ITERATIONS = 300  # ten times what a solve takes, to leave room for restar
 _SHORT_STEP = 0.1  # of a full Newton step
 _RESTART_GROWTH = 30  # of the first gap, after a jam
 _MOST_GROWTH = 1e6  # four such restarts
+# Iterations without progress to wait: with a gap far under the target, far under the error, or not.
+_PATIENCE = 2, 8, 100
 _TO_BOUNDARY = 0.99, 0.9999  # the least and the most of the way that a step goes
 
 
@@ -115,7 +117,7 @@ def _reason_to_stop(
         return Status.BROKE_DOWN
     # Once the gap is negligible, what is left is rounding. Before that, the point may still have
     # a long way to go, and the error rises first.
-    patience = 2 if gap < goal.target / 100 else 8 if gap < error / 1e6 else _MOST_ITERATIONS // 3
+    patience = _PATIENCE[0 if gap < goal.target / 100 else 1 if gap < error / 1e6 else 2]
     if since_best >= patience:
         return Status.STALLED
     return Status.TIME_LIMIT if expired() else None

@@ -95,9 +95,9 @@ class Rows(ABC):
         """Return how the piece weights can move the gradient of ``weights @ losses``."""
         return Moves(0.0, lambda _: piece_weights)
 
-    def gradients(self, rows: Indices, free: Indices) -> Floats:
-        """Return the gradients of some rows of an affine loss, in some variables."""
-        raise NotImplementedError("Only an affine loss has gradients of its own.")
+    @abstractmethod
+    def gradients(self, rows: Indices, piece_weights: Any, free: Indices) -> Floats:
+        """Return the gradients of some rows' own minorants, in some variables."""
 
     def export(self, piece_weights: Any) -> Floats | None:
         """Return piece weights as users see them, with a row for each loss."""
@@ -138,9 +138,12 @@ class Rows(ABC):
         """Return piece weights with those of some rows replaced."""
         return None
 
-    def local_sizes(self) -> tuple[Floats, Floats]:
-        """Return a centre to take off each variable's slopes, and their spread about it."""
-        return np.zeros(self.n_variables), np.zeros(self.n_variables)
+    def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
+        """Return a centre to take off each variable's slopes, and their size about it.
+
+        Both suit the rows whose losses reach `alpha` at x. `slopes` are those of all the rows.
+        """
+        return np.zeros(self.n_variables), slopes
 
     @abstractmethod
     def block(

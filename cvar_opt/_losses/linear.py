@@ -25,6 +25,7 @@ from cvar_opt._rows import (
 
 _COSTS = RowCosts(direct_rows=2000, margin=5.5)  # measured on factor and independent scenarios
 _ROWS_FOR_MEDIANS = 32
+_BEYOND_TAIL = 10.0  # times the range of the tail's entries: no slope that matters is steeper
 _TINY = 1e-200  # adds nothing to any real loss, and is far from underflow
 
 
@@ -164,7 +165,7 @@ class LinearRows(Rows):
             return self._scattered(slopes), 0.0
         return self._scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
 
-    def gradients(self, rows: Indices, free: Indices) -> Floats:
+    def gradients(self, rows: Indices, piece_weights: None, free: Indices) -> Floats:
         return self._scattered(as_numbers(self.backend.take(self.matrix, rows), "losses"))[:, free]
 
     @property
@@ -186,13 +187,19 @@ class LinearRows(Rows):
     def distances(self, losses: Array, pieces: None, alphas: Floats, mean: bool) -> list[Array]:
         return [abs(losses - alpha) for alpha in alphas.tolist()]
 
-    def local_sizes(self) -> tuple[Floats, Floats]:
+    def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
         if self.n_rows == 0:
-            return super().local_sizes()
-        table = as_numbers(self.matrix[:: self.n_rows // _ROWS_FOR_MEDIANS + 1], "losses")
+            return super().local_sizes(x, alpha, slopes)
+        losses = self.evaluate(x)[0]
+        rows = np.flatnonzero(losses >= min(alpha, losses.max()))
+        table = as_numbers(self.matrix[rows[:: len(rows) // _ROWS_FOR_MEDIANS + 1]], "losses")
         centers = lower_median(table)
         spreads = lower_median(np.abs(table - centers))
-        return self._scattered(centers), self._scattered(spreads)
+        # Most rows may be gains that dwarf the tail, and then say nothing of it.
+        most = _BEYOND_TAIL * (table.max() - table.min()) or np.inf
+        return self._scattered(centers), np.maximum(
+            np.minimum(slopes, most), self._scattered(spreads)
+        )
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float

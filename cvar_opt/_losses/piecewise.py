@@ -75,14 +75,14 @@ class PiecewiseRows(Rows):
         import cvxpy as cp
 
         # The scores get variables of their own, so that the features appear only once.
-        scores, maxima = cp.Variable((self.n_scores, self.n_rows)), []
-        table = cp.reshape(x, (self.n_scores, self.features.shape[1] + 1), order="C")
-        definition = scores == table @ np.vstack([self.features.T, np.ones(self.n_rows)])
+        scores, maxima = cp.Variable((self.n_rows, self.n_scores)), []
+        table = cp.reshape(x, (self.features.shape[1] + 1, self.n_scores), order="F")
+        definition = scores == _with_ones(self.features).T @ table
         above = []
         for offsets, slopes in zip(self.offsets / unit, self.slopes / unit, strict=True):
             maxima.append(cp.Variable(self.n_rows, nonneg=True))
             for offset, slope in zip(offsets, slopes, strict=True):
-                above.append(maxima[-1] >= offset + cp.sum(cp.multiply(slope, scores), axis=0))
+                above.append(maxima[-1] >= offset + cp.sum(cp.multiply(slope.T, scores), axis=1))
 
         def read(weights: Floats) -> Floats:
             duals = np.reshape([dual_value(each) for each in above], self.offsets.shape)
@@ -160,6 +160,11 @@ class PiecewiseRows(Rows):
             return self.merged(piece_weights, rows, moved)
 
         return Moves(design.block_gram(weights[rows] * curvature)[np.ix_(places, places)], apply)
+
+    def gradients(self, rows: Indices, piece_weights: Floats, free: Indices) -> Floats:
+        by_scores = np.einsum("gpn,gpmn->mn", piece_weights[..., rows], self.slopes[..., rows])
+        score, feature = np.divmod(free, self.features.shape[1] + 1)
+        return (by_scores[score] * _with_ones(self.features[rows])[feature]).T
 
     def export(self, piece_weights: Floats) -> Floats:
         return piece_weights.reshape(-1, self.n_rows).T

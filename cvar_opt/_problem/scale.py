@@ -69,6 +69,14 @@ class Scale:
         return natural_unit(self._model.constraints, *map(self._sizes_of_x, outputs))
 
     @cached_property
+    def likely_unit(self) -> float:
+        """The same, but where the sizes that the terms set are under 1, the largest of those."""
+        if self._forced > _NOISE:
+            return max(self.unit, self._forced)
+        sizes = np.concatenate([self._sizes_of_x(each) for each in range(len(self._model.mix))])
+        return float(sizes.max(where=sizes <= 1, initial=self.unit))
+
+    @cached_property
     def least_unit(self) -> float:
         """The same, but such that no slack limit can raise it."""
         return min(self.unit, self._forced if self._forced > _NOISE else 1.0)

@@ -39,7 +39,7 @@ class Solution:
     cvar, value_at_risk, mean : float
         Those of the first CVaR term's losses at x, at its level: the objective's first, or else
         the limits'. They are free of weights, fees and forecasts. Without a CVaR term they are
-        those of the first `Mean`, at level 0, or else NaN.
+        those of the first `Mean` that is minimised or capped, at level 0, or else NaN.
     tail_weights : array of shape (n,), of the input's kind
         The worst-case probabilities: they sum to 1, and weight the losses to the CVaR.
     multipliers : Multipliers
@@ -88,10 +88,10 @@ class Solution:
         They sum to the CVaR, less the part of an offset. Each call is one pass over the tail.
         """
         risk = self.problem._risk
-        if risk is None or risk._has_pieces:
-            raise ValueError(
-                "Only the CVaR of a linear loss has contributions: a hinge is no sum over x."
-            )
+        if risk is None:
+            raise ValueError("Contributions are to a CVaR, and this problem has no such term.")
+        if risk._has_pieces:
+            raise ValueError("Only a linear loss has contributions: a hinge is no sum over x.")
         return self.x * self.problem._risk_rows().minorant(self.tail_weights, None).gradient
 
     def __repr__(self) -> str:

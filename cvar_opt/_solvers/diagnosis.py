@@ -159,7 +159,7 @@ def _check_rays(problem: Problem, monitor: Monitor) -> None:
         raise UnboundedError(
             f"The objective falls without limit as {', '.join(moves)}"
             f"{', and so on' * bool(count > _MOST_NAMED)}: no bound stops that. "
-            "Set lower and upper, add a ridge, or use more scenarios."
+            "Set lower and upper, or add a ridge. With a CVaR, more scenarios may also stop it."
         )
 
 

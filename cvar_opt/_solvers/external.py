@@ -20,7 +20,8 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
     _check_usable(solver, monitor)
     program, best = ScaledProgram(model), None
     _check_capable(program.problem, solver)
-    for options in attempts(solver, tol, is_linear=program.problem.objective.expr.is_affine()):
+    size = sum(int(each.size) for each in program.problem.variables())
+    for options in attempts(solver, tol, program.problem.objective.expr.is_affine(), size):
         if monitor.expired or not _run(program, solver, options, monitor):
             continue
         x, dual = program.read()

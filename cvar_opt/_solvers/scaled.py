@@ -18,10 +18,7 @@ class ScaledProgram:
 
     def __init__(self, model: Model) -> None:
         self.model, constraints = model, model.constraints
-        sizes, counts = (
-            [term.sizes for term in model.terms],
-            [term.n_values for term in model.terms],
-        )
+        start, sizes = cold_start(model).point(model), [term.sizes for term in model.terms]
         centers = [
             0.0 if constraints.budget is None else float(lower_median(each.centers))
             for each in sizes
@@ -30,12 +27,14 @@ class ScaledProgram:
             each.spreads + np.abs(each.centers - center)
             for each, center in zip(sizes, centers, strict=True)
         ]
-        self.units = _variable_units(model, sizes, slopes)
+        self.units = _variable_units(model, sizes, slopes, start.scale.likely_unit)
         value_units = [
-            float(lower_median(moves[moves > 0])) if moves.any() else abs(center) or 1.0
-            for each, own, center in zip(sizes, slopes, centers, strict=True)
-            for moves in [own * self.units + each.curvatures * self.units**2]
+            _value_unit(own * self.units, each.curvatures * self.units**2, state.values[0])
+            or abs(center)
+            or 1.0
+            for each, own, center, state in zip(sizes, slopes, centers, start.states, strict=True)
         ]
+        counts = [term.n_values for term in model.terms]
         self.centers, self.value_units = np.repeat(centers, counts), np.repeat(value_units, counts)
         self.output_units = _or_one(_dominant(model, self.value_units))
         self.row_units = _or_one(np.abs(constraints.matrix * self.units).max(axis=1))
@@ -92,9 +91,8 @@ class ScaledProgram:
         )
 
 
-def _variable_units(model: Model, sizes: list[Sizes], slopes: list[Floats]) -> Floats:
-    """Return a unit for each variable: the common one, or less for one that moves a loss further."""
-    unit = cold_start(model).point(model).scale.unit
+def _variable_units(model: Model, sizes: list[Sizes], slopes: list[Floats], unit: float) -> Floats:
+    """Return a unit for each variable: the common one, or less if it moves a loss further."""
     units = np.full(model.n_variables, np.inf)
     for term, each, own in zip(model.terms, sizes, slopes, strict=True):
         if term.has_rows and each.natural_move:
@@ -103,6 +101,13 @@ def _variable_units(model: Model, sizes: list[Sizes], slopes: list[Floats]) -> F
             typical = lower_median(own[own > 0])
             units = np.minimum(units, unit * typical / np.maximum(own, typical))
     return np.where(units < np.inf, units, unit)
+
+
+def _value_unit(moves: Floats, bends: Floats, value: float) -> float:
+    """Return what a typical variable's unit does to a value. A square's cone wants it near 1."""
+    if bends.any():
+        return max(float(lower_median(bends[bends > 0])), value)
+    return float(lower_median(moves[moves > 0])) if moves.any() else 0.0
 
 
 def _dominant(model: Model, value_units: Floats) -> Floats:

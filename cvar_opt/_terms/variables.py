@@ -86,7 +86,11 @@ class Vector:
         return result
 
     def __str__(self) -> str:
-        return f"<{len(self.values):,} values>" if self.values.ndim else f"{float(self.values):g}"
+        return (
+            f"<{len(self.values):,} value{'s' * (len(self.values) != 1)}>"
+            if self.values.ndim
+            else f"{float(self.values):g}"
+        )
 
 
 def find_variables(
@@ -126,7 +130,13 @@ def variables_of_point(x: Any, axes: list[Axis]) -> tuple[Variables, Floats]:
     own = [name for axis in axes for name in axis.names or ()]
     if not is_named(x):
         point = check_floats(x, "x")
-        variables = find_variables([*axes, Axis("the call", "x", None, len(point))], [])
+        fits = (_are_positions(each, len(point)) if each.names else not each.size for each in axes)
+        variables = Variables.free(None, len(point)) if all(fits) else find_variables(axes, [])
+        if len(variables) != len(point):
+            raise ValueError(
+                f"x has {len(point):,} values, but {axes[0].term!r} knows of {len(variables):,} "
+                "variables. Pass x by name, as in solution.weights, or one value for each."
+            )
         return variables, point
     given = Vector.read(x, "x").names or ()
     if own and given and set(own).isdisjoint(given):

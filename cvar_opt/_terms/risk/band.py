@@ -65,10 +65,13 @@ class RiskBand(Band):
             strict=True,
         )
         rows = term.rows.take(index)
-        centers, spreads = rows.local_sizes()
+        alpha, slopes = (
+            reference.alphas[tails].min(initial=np.inf),
+            term.sizes.robust_slopes(reference.x),
+        )
+        centers, slopes = rows.local_sizes(reference.x, alpha, slopes)
         if any(term.levels[value].alpha is not None for value in tails):
-            centers, spreads = 0 * centers, spreads + np.abs(centers)  # no alpha can take them up
-        slopes = np.maximum(term.sizes.robust_slopes(reference.x), spreads)
+            centers, slopes = 0 * centers, slopes + np.abs(centers)  # no alpha can take them up
         weights_of_frozen = Weights(weights, pieces)
         return cls(
             reference, tails, means, reference.x, rows, centers, slopes, frozen, weights_of_frozen,

@@ -62,7 +62,7 @@ class Scenarios:
         if self._whole:
             return self._whole.sizes
         rows, p = self._draw(_ROWS_FOR_SIZES)
-        return self.rows.take(rows).sizes(p)
+        return self.rows.take(rows).sizes(np.maximum(p, np.finfo(np.float64).eps))  # no underflow
 
     def sample(self, count: int) -> "Scenarios":
         """Return a seeded sample of about `count` rows, on the host."""
@@ -77,9 +77,9 @@ class Scenarios:
         if not p.any():
             rows = self.backend.select(self.p > 0)
             p = take_weights(self.backend, self.p, rows)
-        rows, p = rows[p > 0], p[p > 0] / p.max()
+        rows, p = rows[p > 0], p[p > 0]
         if len(rows) > count:
-            total = np.cumsum(p)
+            total = np.cumsum(p / p.max())
             places = spaced_rows(count * _GRID, count) * (total[-1] / (count * _GRID))
             chosen, repeats = np.unique(np.searchsorted(total, places), return_counts=True)
             rows, p = rows[chosen], repeats.astype(np.float64)

@@ -31,7 +31,10 @@ class RiskState(State):
             if level.is_mean:
                 self.values[value] = self._linear_mean() if term.rows.is_affine else self.mean
             elif level.alpha is None:
-                self.alphas[value], self.values[value] = self.tail(value).var, self.tail(value).cvar
+                self.alphas[value], self.values[value] = (
+                    self.tail(value).alpha,
+                    self.tail(value).cvar,
+                )
             else:
                 self.alphas[value] = level.alpha
                 self.values[value] = rockafellar_uryasev(

@@ -126,13 +126,17 @@ class RiskTerm(Term):
         return self.rows.magnitude(weights, multipliers.pieces, variables)
 
     def moves(self, multipliers: Weights, prices: Floats, free: Indices, bold: bool) -> Moves:
+        by_tails = self._move_tails(multipliers, prices, free)
         if self.rows.is_affine:
-            return self._move_tails(multipliers, prices, free)
+            return Moves(by_tails.gram, lambda amounts: Weights(by_tails.apply(amounts), None))
         weights = np.zeros(self.rows.n_rows)
         for price, tail in zip(prices, multipliers.tails, strict=True):
             weights += price * (self.p if tail is None else tail)
-        moves = self.rows.moves(weights, multipliers.pieces, free, bold)
-        return Moves(moves.gram, lambda amounts: Weights(multipliers.tails, moves.apply(amounts)))
+        by_pieces = self.rows.moves(weights, multipliers.pieces, free, bold)
+        return Moves(
+            by_tails.gram + by_pieces.gram,
+            lambda amounts: Weights(by_tails.apply(amounts), by_pieces.apply(amounts)),
+        )
 
     def idle(self, multipliers: Weights) -> Weights:
         return Weights(multipliers.tails, self.rows.exact_weights(None))
@@ -225,18 +229,18 @@ class RiskTerm(Term):
             inside = backend.select((tail > 0) & (tail < self.limits[value]))
             weights = backend.take(tail, inside)
             room = np.minimum(weights, take_weights(backend, self.limits[value], inside) - weights)
-            directions = prices[value] * self.rows.gradients(inside, free)
+            directions = prices[value] * self.rows.gradients(inside, multipliers.pieces, free)
             if self.levels[value].alpha is None and len(inside):
                 directions -= room @ directions / room.sum()  # so that the weights keep their sum
             gram += (directions.T * room) @ directions
             movable[value] = inside, weights, (room / weights)[:, None] * directions
 
-        def apply(amounts: Floats) -> Weights:
+        def apply(amounts: Floats) -> tuple[Array | None, ...]:
             tails = list(multipliers.tails)
             for value, (inside, weights, rates) in movable.items():
                 moved = rescaled(weights, 1 + rates @ amounts)
                 tails[value] = backend.assign(tails[value], inside, moved)
-            return Weights(tuple(tails), multipliers.pieces)
+            return tuple(tails)
 
         return Moves(gram, apply)
 
