@@ -23,6 +23,7 @@ from cvar_opt._problem import Problem
 from cvar_opt._risk import cvar, value_at_risk
 from cvar_opt._solution import Multipliers, Solution
 from cvar_opt._solvers import certify, solve
+from cvar_opt._versions import show_versions
 
 if TYPE_CHECKING:
     from cvar_opt import baselines, datasets, imbalanced, plots, terms
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from cvar_opt._estimators.ensemble import CVaREnsemble
     from cvar_opt._estimators.joint import CVaRAllocator, CVaRPolicy
     from cvar_opt._estimators.plug_in import PlugInPolicy
-    from cvar_opt._solvers.program import cvar_expression, to_cvxpy
+    from cvar_opt._solvers.in_cvxpy import cvar_expression, to_cvxpy
 
 __version__ = "1.0.0"
 __all__ = [
@@ -40,7 +41,7 @@ __all__ = [
     "SimplexHingeLoss", "Solution", "SolveError", "TimeLimitError", "UnboundedError",
     "baselines", "certify", "compare", "cost_table", "cvar", "cvar_expression", "cvar_scorer",
     "datasets", "efficient_frontier", "imbalanced", "minimize", "minimize_cvar", "plots",
-    "realized_costs", "solve", "terms", "to_cvxpy", "value_at_risk",
+    "realized_costs", "show_versions", "solve", "terms", "to_cvxpy", "value_at_risk",
 ]  # fmt: skip
 
 _LAZY = {
@@ -50,10 +51,10 @@ _LAZY = {
     "PlugInPolicy": "_estimators.plug_in",
     "compare": "_comparison",
     "cost_table": "_costs",
-    "cvar_expression": "_solvers.program",
+    "cvar_expression": "_solvers.in_cvxpy",
     "cvar_scorer": "_costs",
     "realized_costs": "_costs",
-    "to_cvxpy": "_solvers.program",
+    "to_cvxpy": "_solvers.in_cvxpy",
 }
 
 

@@ -17,6 +17,7 @@ from cvar_opt._estimators.joint import CVaRAllocator, CVaRPolicy
 from cvar_opt._estimators.plug_in import PlugInPolicy
 from cvar_opt._risk import cvar
 from cvar_opt._solvers import solve
+from cvar_opt._versions import describe_inner_solvers
 from cvar_opt.baselines import alternate
 from cvar_opt.datasets import load_german_credit
 
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print("German Credit: 1,000 loan applicants (Hans Hofmann, UCI Statlog; CC BY 4.0).")
     print("Costs are in hundreds of DM, and lower is better. The CVaR is the mean cost of the")
     print(f"dearest {1 - _BETA:.0%} of applicants, not a risk of the loan book's total.")
+    print(f"This install has {describe_inner_solvers()}.")
     _show_held_out(credit)
     _show_certificate(credit)
     _show_alternation(credit)

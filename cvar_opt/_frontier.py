@@ -164,7 +164,7 @@ class _Tracer:
             else arguments.read_objective(mean, "mean")
         )
         self.limits = base._limits + arguments.read_limits(subject_to)
-        base._check_terms([self.mean, *(each.limit.term for each in self.limits)])
+        base = base._named_for([self.mean, *(each.limit.term for each in self.limits)])
         self.safest = base._restated(self.risk + 0 * self.mean, self.limits)
         self.boldest = self.safest._restated(0 * self.risk + self.mean, self.limits)
         self._capped(0.0)  # refuses a clash of names before any work is done
@@ -242,13 +242,11 @@ def _reduced_costs(solution: Solution) -> Floats:
 
 def _guess(solution: Solution, last: Point, before: Point | None, left: int) -> Start:
     """Continue the line through the last two points. Linear losses follow it without a pass."""
-    if before is None or any(term.sizes.natural_move for term in last.model.terms):
+    states = () if before is None else zip(last.states, before.states, strict=True)
+    ahead = tuple(filter(None, (state.extrapolated(earlier) for state, earlier in states)))
+    if before is None or len(ahead) < len(last.states):
         return Start(last.x, _LAST_POINT, _reduced_costs(solution))
-    x = 2 * last.x - before.x
-    states = tuple(
-        state.extrapolated(earlier) or term.evaluate(x)
-        for term, state, earlier in zip(last.model.terms, last.states, before.states, strict=True)
-    )
+    x, states = 2 * last.x - before.x, ahead
     slots = zip(
         solution.problem._assembly.slots, np.asarray(solution.multipliers.caps), strict=True
     )

@@ -35,8 +35,16 @@ def per_variable(values: Any, name: str, variables: Sequence[Any], missing: floa
     return np.full(len(variables), array)
 
 
+def values_of(x: Any) -> Any:
+    """Return a solution's variables, by name if they have names, and anything else as it is."""
+    if not hasattr(type(x), "contributions"):
+        return x
+    return x.weights if x.names else x.x
+
+
 def read_point(x: Any, name: str, variables: Sequence[Any]) -> Floats:
     """Return the variables' values. A dict or a Series leaves those that it omits at 0."""
+    x = values_of(x)
     return per_variable(x if is_named(x) else check_floats(x, name), name, variables, 0.0)
 
 

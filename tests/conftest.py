@@ -2,6 +2,28 @@ import cvxpy as cp
 import pytest
 from threadpoolctl import threadpool_limits
 
+from cvar_opt._inner import simplex
+
+
+def pytest_addoption(parser):
+    parser.addoption("--without-simplex", action="store_true", help="as if there were no compiler")
+
+
+def pytest_configure(config):
+    simplex.AVAILABLE &= not config.getoption("--without-simplex")
+
+
+@pytest.fixture
+def on_interior_point(monkeypatch):
+    """Turn the simplex off, for a test of what only the interior point does."""
+    monkeypatch.setattr(simplex, "AVAILABLE", False)
+
+
+@pytest.fixture
+def on_simplex():
+    if not simplex.AVAILABLE:
+        pytest.skip("the simplex is not compiled")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def one_thread():

@@ -1,10 +1,11 @@
 """The lower bound that feasible multipliers prove.
 
 Multipliers give each term a minorant. Adding every limit at its price lowers their sum further on
-the feasible set. What is left is ``constant + gradient @ x + curvature @ x**2``, and its minimum
-over the bounds, found one variable at a time, cannot exceed the optimum.
+the feasible set. What is left is ``constant + gradient @ x + curvature @ (x - center)**2``, and its
+minimum over the bounds, found one variable at a time, cannot exceed the optimum.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from cvar_opt._losses.parts import Minorant
 from cvar_opt._problem.model import Model
 
 _EPS = np.finfo(np.float64).eps
+_TINY, _EITHER_WAY = np.finfo(np.float64).tiny, np.array([[-1.0], [1.0]])
 #: The error of a priced sum, as a share of its parts' sizes: a rounding each to multiply and add.
 ROUNDING = 2 * _EPS
 #: Prices that only cancel the objective's gradient, even three times over, add no more error than
@@ -52,21 +54,22 @@ class Lagrangian:
         self.minorants = dict(known or {})
         constraints, n = model.constraints, model.n_variables
         self.constant = model.constant - dual.linear @ constraints.rhs - dual.caps @ model.caps
-        self.gradient, self.curvature = dual.linear @ constraints.matrix, np.zeros(n)
-        self._objective_slopes = np.zeros(n)
-        for value in np.flatnonzero(self.prices).tolist():
-            if value not in self.minorants:
+        self.gradient = dual.linear @ constraints.matrix
+        self.curvature, self.center = np.zeros((2, n))
+        for value, price in enumerate(self.prices.tolist()):
+            if price and value not in self.minorants:
                 term, place = model.owners[value]
                 self.minorants[value] = model.terms[term].minorant(dual.terms[term], place)
-            minorant, price = self.minorants[value], self.prices[value]
-            self.constant += price * minorant.constant
-            self.gradient += price * minorant.gradient
-            self.curvature += price * minorant.curvature
-            self._objective_slopes += model.mix[0, value] * np.abs(minorant.gradient)
+            if price:
+                self._add(price, self.minorants[value])
 
     def slopes(self, x: Floats) -> Floats:
         """Return its gradient at x. At the optimum, that is the price of each bound."""
-        return self.gradient + 2 * self.curvature * x
+        return self.gradient + 2 * self.curvature * (x - self.center)
+
+    def parts(self, x: Floats, gradient: Floats) -> Floats:
+        """Return each variable's part of its value at x, under this gradient."""
+        return gradient * x + self.curvature * (x - self.center) ** 2
 
     def minimum(self, x: Floats, unit: float) -> Bound:
         """Return the lower bound. The point and the unit only say which bounds are loose.
@@ -75,41 +78,63 @@ class Lagrangian:
         which floating point cannot show. One within rounding of zero is taken as zero, and charged
         for the size of x.
         """
-        by_prices = self._sizes_of_priced
-        error = ROUNDING * np.maximum(
-            by_prices.gradient - ORDINARY_PRICES * self._objective_slopes, 0
-        )
+        by_prices, own = self._sizes_of_priced, self._objective_slopes(x)
+        error = ROUNDING * np.maximum(by_prices.gradient - ORDINARY_PRICES * own, 0)
         # The least gradient that is not zero shows which variables could run away.
-        gradients = self.gradient + np.outer([-1, 1], error + np.finfo(np.float64).tiny)
-        best = np.clip(-gradients / (2 * self.curvature), *self.model.constraints.implied_box)
-        parts = np.where(np.isinf(best), -np.inf, best * (gradients + self.curvature * best)).min(
-            axis=0
-        )
-        distances, size = np.abs(best - x).max(axis=0), np.maximum(np.abs(x), unit)
+        gradients = self.gradient + _EITHER_WAY * (error + _TINY)
+        lower, upper = self.model.constraints.implied_box
+        best = np.minimum(np.maximum(self.center - gradients / (2 * self.curvature), lower), upper)
+        parts = np.minimum(*np.where(np.isinf(best), -np.inf, self.parts(best, gradients)))
+        distances, size = np.maximum(*np.abs(best - x)), np.maximum(np.abs(x), unit)
 
         assumed = distances > LOOSE_BOUND * size
         if assumed.any():
-            residual, zero = np.abs(self.gradient) + error, self._zero_gradient(assumed)
+            zero = self._zero_gradient(assumed, own)
             assumed &= np.maximum(np.abs(self.gradient), error) <= zero
-            parts[assumed], distances[assumed] = -(residual * size)[assumed], 0.0
+            parts[assumed] = -((np.abs(self.gradient) + error) * size)[assumed]
+            distances[assumed] = 0.0
             assumed &= zero > 0  # or else nothing at all was summed, and the zero is exact
-        value = self.constant - ROUNDING * by_prices.constant + parts.sum()
-        return Bound(float(value) if np.isfinite(value) else -np.inf, parts, distances, assumed)
+        value = float(self.constant - ROUNDING * by_prices.constant + parts.sum())
+        return Bound(value if math.isfinite(value) else -math.inf, parts, distances, assumed)
+
+    def _add(self, price: float, minorant: Minorant) -> None:
+        self.constant += price * minorant.constant
+        self.gradient += price * minorant.gradient
+        if minorant.curvature is None:
+            return
+        # Two parabolas make one about their weighted centre. No square of a centre is ever formed,
+        # as that would cancel. The linear part takes up the new centre's rounding.
+        squares = (self.curvature, self.center), (price * minorant.curvature, minorant.center)
+        self.curvature = self.curvature + squares[1][0]
+        share = squares[1][0] / np.where(self.curvature > 0, self.curvature, 1)
+        self.center = self.center + share * (minorant.center - self.center)
+        slopes = [2 * curvature * (self.center - center) for curvature, center in squares]
+        for slope, (_, center) in zip(slopes, squares, strict=True):
+            self.constant += slope @ (self.center - center) / 2
+        self.gradient += slopes[0] + slopes[1]
+        self.constant -= (slopes[0] + slopes[1]) @ self.center
+
+    def _objective_slopes(self, x: Floats) -> Floats:
+        weights = self.model.mix[0].tolist()
+        sizes = (by * np.abs(self.minorants[at].slopes(x)) for at, by in enumerate(weights) if by)
+        return sum(sizes, np.zeros(len(x)))
 
     @cached_property
     def _sizes_of_priced(self) -> Minorant:
         """The sizes of all that the limits add to the constant and to the gradient."""
         model, linear, caps = self.model, np.abs(self.dual.linear), self.dual.caps
+        constant = linear @ np.abs(model.constraints.rhs)
+        gradient = linear @ np.abs(model.constraints.matrix)
+        if not len(caps):
+            return Minorant(constant, gradient)
         sizes = self._sizes(caps @ model.mix[1:], np.ones(model.n_variables, dtype=bool))
-        return Minorant(
-            sizes.constant + linear @ np.abs(model.constraints.rhs) + caps @ np.abs(model.caps),
-            sizes.gradient + linear @ np.abs(model.constraints.matrix),
-        )
+        constant += sizes.constant + caps @ np.abs(model.caps)
+        return Minorant(constant, gradient + sizes.gradient)
 
-    def _zero_gradient(self, variables: Mask) -> Floats:
+    def _zero_gradient(self, variables: Mask, slopes: Floats) -> Floats:
         """Return how large a gradient can be on these variables, and be zero up to rounding."""
         own = self._sizes(self.model.mix[0], variables).gradient
-        highest = HIGHEST_PARTS * max(own.max(), self._objective_slopes.max())
+        highest = HIGHEST_PARTS * max(own.max(), slopes.max())
         # A variable that the objective leaves out is held to the standard of its calmest one.
         lowest = own.min(where=own > 0, initial=highest)
         return ZERO_GRADIENT * np.clip(own + self._sizes_of_priced.gradient, lowest, highest)

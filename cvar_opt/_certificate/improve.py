@@ -89,7 +89,10 @@ def _size(point: Point) -> Floats:
 def _is_flat(lagrangian: Lagrangian) -> Mask:
     """Mark the variables on which the objective has no curvature. A cap's may be all but free."""
     weights = lagrangian.model.mix[0]
-    curvatures = (weights[value] * each.curvature for value, each in lagrangian.minorants.items())
+    minorants = lagrangian.minorants.items()
+    curvatures = (
+        weights[at] * each.curvature for at, each in minorants if each.curvature is not None
+    )
     return sum(curvatures, np.zeros(lagrangian.model.n_variables)) == 0
 
 
@@ -108,7 +111,7 @@ def _spoilers(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) ->
     if runaway.any() or not tol * scale < gap < _NEAR_MISS * scale:
         return runaway
     x, inside = point.x, point.model.constraints.room(point.x) > 0
-    spoiled = x * (lagrangian.gradient + lagrangian.curvature * x) - bound.parts
+    spoiled = lagrangian.parts(x, lagrangian.gradient) - bound.parts
     return inside & (gap - spoiled[inside].sum() <= tol * scale)
 
 
@@ -122,7 +125,7 @@ def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, bold: bool) -
     ]
     slopes = np.zeros((len(lagrangian.prices), len(free)))
     for value, each in lagrangian.minorants.items():
-        slopes[value] = (each.gradient + 2 * each.curvature * point.x)[free]
+        slopes[value] = each.slopes(point.x)[free]
     # The price of a cap or an inequality must stay positive, so it moves in proportion to itself.
     by_caps = dual.caps[:, None] * (model.mix[1:] @ slopes)
     gram += sum(each.gram for each in moves) + by_caps.T @ by_caps

@@ -16,8 +16,8 @@ from cvar_opt._checks import Floats, check_count, check_number, check_positive
 from cvar_opt._estimators.base import CostTableEstimator
 from cvar_opt._estimators.decisions import project_on_simplex
 from cvar_opt._estimators.features import Features, linear_features, rbf_features, scores_of
-from cvar_opt._estimators.program import CONSTANT, LOSSES, Program, Setting, cost_unit
 from cvar_opt._estimators.selection import Splits, leading_components, select
+from cvar_opt._estimators.training import CONSTANT, LOSSES, Program, Setting, cost_unit
 from cvar_opt._problem import Problem
 from cvar_opt._solvers import check_solver, solve
 

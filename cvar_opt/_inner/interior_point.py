@@ -38,7 +38,13 @@ def interior_point(program: Program, goal: Goal, expired: Callable[[], bool]) ->
         blocks = tuple(block.result(system.variables) for block in system.blocks)
     bound_prices = system.box.multipliers[:, : system.n_x]
     return Result(
-        status, system.variables[: system.n_x], system.prices, bound_prices, blocks, trace
+        status,
+        system.variables[: system.n_x],
+        system.prices,
+        bound_prices,
+        blocks,
+        trace,
+        len(trace) - 1,
     )
 
 

@@ -9,8 +9,11 @@ from cvar_opt._matrices import Matrix
 class LinearBlock(LossBlock, LossEquations):
     """It keeps nothing between calls, so it serves as its own equations."""
 
+    design: Matrix
+
     def __init__(self, design: Matrix, variables: Index) -> None:
-        self.design, self.variables = design, variables
+        self.design = self.design_of_kinks = design
+        self.variables = variables
 
     def equations(self, pairs: Pairs) -> LossEquations:
         return self

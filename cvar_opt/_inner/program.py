@@ -1,12 +1,16 @@
 """The small program that an inner solver gets, and what it gives back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cvar_opt._checks import Floats, Mask
 from cvar_opt._inner.equations import Equations, Place
+
+if TYPE_CHECKING:
+    from cvar_opt._inner.simplex import KinkProgram, Vertex
 
 
 class Block(ABC):
@@ -35,6 +39,15 @@ class Block(ABC):
     @abstractmethod
     def equations(self, place: Place) -> Equations:
         """Return its part of Newton's equations."""
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether it is a sum of kinks, which the simplex can take."""
+        return False
+
+    def add_kinks(self, kinks: "KinkProgram", weights: Floats) -> Callable[["Vertex"], Any]:
+        """Add its weighted values to a simplex's objective. The function gives its result."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +96,8 @@ class Status(Enum):
     STALLED = "stalled"
     BROKE_DOWN = "broke down"
     ITERATION_LIMIT = "ran out of iterations"
+    TOO_DENSE = "had too many free variables"
+    UNBOUNDED = "found no end"
     TIME_LIMIT = "ran out of time"
 
 
@@ -96,3 +111,4 @@ class Result:
     bound_prices: Floats  # (2, variables): of the lower and the upper bounds
     blocks: tuple[Any, ...]  # each block's own variables and multipliers
     trace: list[tuple[float, float, float]]  # each iteration's time, objective and error
+    iterations: int

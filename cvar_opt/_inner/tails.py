@@ -9,6 +9,7 @@ and meets the tails only through each row's weight in the Lagrangian.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,10 @@ import numpy as np
 from cvar_opt._checks import Floats, Mask
 from cvar_opt._inner.equations import Equations, Index, Pairs, Place, as_index, crossing
 from cvar_opt._inner.kinks import Kinks
+from cvar_opt._inner.newton import BOX_WEIGHT
 from cvar_opt._inner.program import Block
+from cvar_opt._inner.simplex import KinkProgram, Vertex
+from cvar_opt._matrices import Matrix
 
 _GAP_FOR_STAKE = 2.0  # measured: the fewest iterations on bands, and twice that on all rows
 
@@ -73,6 +77,7 @@ class LossBlock(ABC):
 
     variables: Index
     pairs_for_row: tuple[int, ...] = (0,)  # the shape of the pairs that each row adds
+    design_of_kinks: Matrix | None = None  # of a linear loss, whose rows in a tail are plain kinks
     gap_factor: float = 1.0  # how much looser a start those pairs call for
 
     @abstractmethod
@@ -101,7 +106,7 @@ class TailBlock(Block):
     limits: Floats  # (tails, n)
     remainders: Floats  # (tails,)
     moving: Mask  # (tails,)
-    path_weight: float = 1.0
+    of_scenarios: bool = True  # or else of single variables, which weigh on the path as bounds do
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -128,6 +133,30 @@ class TailBlock(Block):
     def equations(self, place: Place) -> Equations:
         return _TailEquations(self, place)
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.loss.design_of_kinks is not None
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], TailResult]:
+        design, variables = self.loss.design_of_kinks, self.loss.variables
+        assert design is not None
+        columns, alphas, readers = design.by_column(), [], []
+        for tail, weight in enumerate(weights[:-1]):
+            rows = columns, variables, self.excess[tail], weight * self.limits[tail]
+            alpha = kinks.add_alpha(weight * self.remainders[tail]) if self.moving[tail] else None
+            readers.append(
+                kinks.add_scenarios(*rows, alpha) if self.of_scenarios else kinks.add_rows(*rows)
+            )
+            alphas.append(-1 if alpha is None else alpha)
+
+        def read(vertex: Vertex) -> TailResult:
+            shares = np.reshape([reader(vertex.shares) for reader in readers], self.limits.shape)
+            moved = np.append(vertex.alphas, 0)[alphas]
+            excess = self.excess + design.product(vertex.x[variables]) - moved[:, None]
+            return TailResult(moved, excess, shares, np.full(shares.shape, np.inf), None)
+
+        return read
+
 
 class _TailEquations(Equations):
     def __init__(self, block: TailBlock, place: Place) -> None:
@@ -151,7 +180,9 @@ class _TailEquations(Equations):
         # On the central path a row weighs as much as it can matter.
         masses = np.vstack([block.p, block.limits])
         by_row = place.pairs.weights.reshape(-1, len(block.p))
-        by_row[:] = block.path_weight * (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)
+        by_row[:] = (1.0 if block.of_scenarios else BOX_WEIGHT) * (
+            masses / masses.sum(axis=1, keepdims=True)
+        ).mean(axis=0)
         self.row_weights = by_row[0]
 
     def first_values(self) -> Floats:

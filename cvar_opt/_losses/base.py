@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._inner.equations import Index
 from cvar_opt._inner.tails import LossBlock
 from cvar_opt._labels import read_point
 from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
@@ -153,6 +154,10 @@ class Rows(ABC):
 
         Only `columns` move. Return the block of l, and `fixed`.
         """
+
+    def by_column(self) -> tuple[Floats, Index, Floats | float]:
+        """Return an affine loss's transposed matrix, the variables of its rows, and its offsets."""
+        raise NotImplementedError
 
     def row_space(self, vectors: list[Floats]) -> "tuple[Rotation, Rows] | None":
         """Return a smaller basis that spans these rows and vectors, and the rows in it."""

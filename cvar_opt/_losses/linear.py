@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Mask, as_numbers, check_shape, labels_of
-from cvar_opt._inner.equations import as_index
+from cvar_opt._inner.equations import Index, as_index
 from cvar_opt._inner.linear import LinearBlock
 from cvar_opt._inner.tails import LossBlock
 from cvar_opt._labels import check_same_order, check_unique, row_index
@@ -100,7 +100,7 @@ class LinearRows(Rows):
     def __init__(self, backend: Backend, matrix: Array, offset: Array | None = None) -> None:
         self.backend, self.matrix, self.offset = backend, matrix, offset
         self.n_rows, self.n_variables = matrix.shape
-        self.places, self._checked = np.arange(self.n_variables), False
+        self.places, self._in_order, self._checked = np.arange(self.n_variables), True, False
 
     def evaluate(self, x: Floats) -> tuple[Array, None]:
         # Some BLAS skip a column whose factor is zero, so on the first pass no factor may be.
@@ -122,11 +122,10 @@ class LinearRows(Rows):
 
     def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
         rows = self.take(np.arange(self.n_rows))
-        whole = np.array_equal(self.places, np.arange(self.n_variables))
-        if center and whole and isinstance(rows.matrix, np.ndarray):
+        if center and self._in_order and isinstance(rows.matrix, np.ndarray):
             losses = (rows.matrix - center) / unit @ x
         else:
-            losses = rows.matrix / unit @ (x if whole else x[self.places])
+            losses = rows.matrix / unit @ (x if self._in_order else x[self.places])
             losses = losses - center / unit * x.sum() if center else losses
         return Form([losses if rows.offset is None else losses + rows.offset / unit], [], _nothing)
 
@@ -136,7 +135,7 @@ class LinearRows(Rows):
 
     def placed(self, places: Indices, n_variables: int) -> "LinearRows":
         rows = copy.copy(self)
-        rows.places, rows.n_variables = places, n_variables
+        rows.places, rows.n_variables, rows._in_order = places, n_variables, False
         return rows
 
     def check(self) -> None:
@@ -159,8 +158,6 @@ class LinearRows(Rows):
         own = np.flatnonzero(self.places == pivot)
         column = int(own[0]) if len(own) else None
         slopes = self.backend.absolute_product(self.matrix, weights, rows, column)
-        if column is not None and not slopes.any():  # all columns are alike
-            return self.sensitivity(weights, rows, None)
         if self.offset is None:
             return self._scattered(slopes), 0.0
         return self._scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
@@ -201,6 +198,15 @@ class LinearRows(Rows):
             np.minimum(slopes, most), self._scattered(spreads)
         )
 
+    def by_column(self) -> tuple[Floats, Index, Floats | float]:
+        self.check()
+        variables = slice(self.n_variables) if self._in_order else self.places
+        return (
+            as_numbers(self.matrix, "losses").T,
+            variables,
+            0.0 if self.offset is None else self.offset,
+        )
+
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
     ) -> tuple[LossBlock, Floats]:
@@ -220,6 +226,8 @@ class LinearRows(Rows):
 
     def _scattered(self, values: Floats) -> Floats:
         """Turn values by column, along the last axis, into values by variable."""
+        if self._in_order:
+            return values
         result = np.zeros((*values.shape[:-1], self.n_variables))
         result[..., self.places] = values
         return result

@@ -17,11 +17,18 @@ _VANISHING_FACTOR = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Minorant:
-    """The function ``constant + gradient @ x + curvature @ x**2``."""
+    """The function ``constant + gradient @ x + curvature @ (x - center)**2``."""
 
     constant: float
     gradient: Floats
-    curvature: Floats | float = 0.0
+    curvature: Floats | None = None
+    center: Floats | float = 0.0
+
+    def slopes(self, x: Floats) -> Floats:
+        """Return its gradient at x."""
+        if self.curvature is None:
+            return self.gradient
+        return self.gradient + 2 * self.curvature * (x - self.center)
 
 
 @dataclass(frozen=True, eq=False)

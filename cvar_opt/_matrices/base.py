@@ -28,6 +28,10 @@ class Matrix(ABC):
     def gram(self, weights: Floats, *, signed: bool = False) -> Floats:
         """Return ``M.T @ diag(weights) @ M``. Only `signed` weights may be negative."""
 
+    @abstractmethod
+    def by_column(self) -> Floats:
+        """Return ``M.T`` as a dense array."""
+
     def block_gram(self, weights: Floats) -> Floats:
         """Return the sum over rows i of ``kron(weights[:, :, i], outer(M[i], M[i]))``.
 

@@ -34,6 +34,9 @@ class Dense(Matrix):
     def transposed_product(self, vector: Floats) -> Floats:
         return vector @ self.columns.T
 
+    def by_column(self) -> Floats:
+        return self.columns
+
     def gram(self, weights: Floats, *, signed: bool = False) -> Floats:
         factors, stretch = weights if signed else np.sqrt(weights), self._stretch()
         gram = self._gram_of(slice(stretch), factors, signed)

@@ -18,5 +18,8 @@ class Identity(Matrix):
     def transposed_product(self, vector: Floats) -> Floats:
         return vector
 
+    def by_column(self) -> Floats:
+        return np.eye(self.n_rows)
+
     def gram(self, weights: Floats, *, signed: bool = False) -> Floats:
         return np.diag(weights)

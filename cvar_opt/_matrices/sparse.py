@@ -30,6 +30,9 @@ class Sparse(Matrix):
     def transposed_product(self, vector: Floats) -> Floats:
         return (self._transposed @ vector.T).T - vector.sum(axis=-1)[..., None] * self.centers
 
+    def by_column(self) -> Floats:
+        return self._transposed.toarray() - self.centers[:, None]
+
     def gram(self, weights: Floats, *, signed: bool = False) -> Floats:
         weighted = self._transposed.copy()
         weighted.data *= weights[weighted.indices]

@@ -192,19 +192,21 @@ class Problem:
         # The term that a solution reports on: the first CVaR, or else the first mean.
         expressions = [objective, *(each.limit.term for each in limits)]
         risks = [atom._risk for each in expressions for _, atom in each._parts if atom._risk]
-        risks = [risk for risk in risks if self._assembly.value_of(risk) is not None]
+        risks = [risk for risk in risks if risk in self._assembly.values]
         self._risk: Risk | None = min(risks, key=lambda risk: not risk._has_tail, default=None)
 
-    def _check_terms(self, expressions: list[Expression]) -> None:
-        """Refuse terms that do not fit this problem's variables."""
-        own = self._first_risk("variables")._axes
+    def _named_for(self, expressions: list[Expression]) -> Self:
+        """Return the problem with any names that further terms give its variables."""
         others = [axis for each in expressions for axis in each._axes_of_terms()]
-        found = find_variables(own, others)
-        if found.names not in (None, self.names):
+        found = find_variables(self._first_risk("variables")._axes, others)
+        if len(found) != self.n_variables or self.names not in (None, found.names):
             raise ValueError(
-                f"The terms name the variables {list(found.names or ())[:5]} and so on, but losses "
-                "does not. Give losses a column of each of those names."
+                f"The terms name the variables {list(found.keys)[:5]} and so on, but losses has "
+                "fewer. Give losses a column of each of those names."
             )
+        problem = copy.copy(self)
+        problem._variables = replace(self._variables, names=found.names)
+        return problem
 
     def _restated(self, objective: Expression, limits: tuple[NamedLimit, ...]) -> Self:
         """Return another problem under the same constraints, without reading the data again."""

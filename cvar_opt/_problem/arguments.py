@@ -1,6 +1,5 @@
 """Read the arguments of `Problem`, matching by name whatever has names."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +39,7 @@ class NamedLimit:
 
 def read_objective(objective: Any, name: str = "objective") -> Expression:
     """Refuse anything but a sum of terms."""
-    if not isinstance(objective, Expression):
+    if not isinstance(objective, Expression) or not objective._parts:
         raise ValueError(
             f"{name} must be a term or a sum of terms, got {type(objective).__name__}. Build it "
             "from cvar_opt.terms, as in CVaR(losses) or Linear(-forecast). Limits go in subject_to."
@@ -53,19 +52,20 @@ def read_limits(subject_to: Any) -> tuple[NamedLimit, ...]:
     listed = (
         [] if subject_to is None else [subject_to] if isinstance(subject_to, Limit) else subject_to
     )
-    if not (isinstance(listed, Mapping) or hasattr(listed, "__iter__")) or isinstance(listed, str):
+    if not hasattr(listed, "__iter__") or isinstance(listed, str):
         raise ValueError(
             f"subject_to must be a list or a dict of limits, got {listed!r}. Write, say, "
             "[term <= 0.2]."
         )
     named = []
-    for key, limit in listed.items() if isinstance(listed, Mapping) else enumerate(listed):
+    keyed = hasattr(listed, "items")
+    for key, limit in listed.items() if keyed else enumerate(listed):
         if not isinstance(limit, Limit):
             raise ValueError(
                 f"subject_to[{key!r}] must be a limit, got {limit!r:.80}. Compare a term of "
                 "cvar_opt.terms with a number, as in term <= 0.2."
             )
-        name = repr(key) if isinstance(listed, Mapping) else f"subject_to[{key}]"
+        name = repr(key) if keyed else f"subject_to[{key}]"
         noun = "greatest value" if limit.sense == ">=" else "least value"
         named.append(NamedLimit(key, limit, f"{name} ({limit!r})", noun, (key,)))
     return tuple(named)

@@ -1,6 +1,7 @@
 """From terms and limits as users write them to a `Model`, with the way back."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +23,11 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Assembly:
-    """A model, the atoms that gave it its values, in order, and a slot for each limit."""
+    """A model, the place among its values of each atom outside a linear row, and the limits' slots."""
 
     model: Model
-    atoms: tuple[Atom, ...]
+    values: dict[Any, int]
     slots: tuple[Slot, ...]
-
-    def value_of(self, atom: Atom) -> int | None:
-        """Return an atom's place among the values, or None if it went into a linear row."""
-        return next((place for place, each in enumerate(self.atoms) if each is atom), None)
 
 
 def assemble(
@@ -48,7 +45,11 @@ def assemble(
     for named in limits:
         expression, sign = named.limit._as_upper_limit()
         bound, row = sign * named.limit.bound - expression._constant, row_of(expression, variables)
-        slots.append(Slot(row is None, len(caps if row is None else constraints.rhs), sign))
+        slots.append(
+            Slot(
+                row is None, len(caps if row is None else constraints.rhs), sign * named.limit._turn
+            )
+        )
         if row is None:
             outputs.append(expression)
             caps.append(bound)
@@ -60,19 +61,17 @@ def assemble(
 
     groups = _groups(dict.fromkeys(atom for output in outputs for _, atom in output._parts))
     atoms = tuple(atom for group in groups for atom in group)
-    places, mix = (
-        {atom: place for place, atom in enumerate(atoms)},
-        np.zeros((len(outputs), len(atoms))),
-    )
+    places = {atom: place for place, atom in enumerate(atoms)}
+    mix = np.zeros((len(outputs), len(atoms)))
     for output, expression in enumerate(outputs):
         for weight, atom in expression._parts:
             mix[output, places[atom]] += weight
-    if earlier is not None and list(map(id, earlier.atoms)) == list(map(id, atoms)):
+    if earlier is not None and list(map(id, earlier.values)) == list(map(id, atoms)):
         terms = earlier.model.terms
     else:
         terms = tuple(group[0]._bind(group, variables) for group in groups)
     model = Model(terms, mix, np.array(caps), constraints, objective._constant)
-    return Assembly(model, atoms, tuple(slots))
+    return Assembly(model, places, tuple(slots))
 
 
 def _groups(atoms: dict[Atom, None]) -> list[list[Atom]]:

@@ -31,6 +31,11 @@ class Model:
         """The length of x."""
         return len(self.constraints.lower)
 
+    @property
+    def room_to_move(self) -> bool:
+        """Whether the bounds leave more than one point."""
+        return bool((self.constraints.lower != self.constraints.upper).any())
+
     @cached_property
     def slices(self) -> tuple[slice, ...]:
         """Where each term's values lie."""
@@ -84,11 +89,11 @@ class Model:
         return prices
 
     def tidy(self, x: Floats, units: Floats | float, tolerance: float) -> Floats:
-        """Put variables within `tolerance` units of a bound or kink on it. Equalities stay."""
+        """Put variables within `tolerance` units of a bound, a kink or 0 there. Equalities stay."""
         x, room = x.copy(), self.room(x) / units
-        for places in (*self.kinks, self.constraints.lower, self.constraints.upper):
+        for places in (0 * x, *self.kinks, self.constraints.lower, self.constraints.upper):
             near = np.abs(x - places) <= tolerance * units
-            x[near] = places[near]
+            x[near], room[near] = places[near], 0
         return self.constraints.restore(
             x, units * np.where(room > tolerance, np.minimum(room, 1), 0)
         )

@@ -49,9 +49,12 @@ class Scale:
         if output not in self._scales:
             parts = self._parts(output)
             spread = sum(weight * self._spread(value) for value, weight in parts)
-            size = sum(weight * abs(self._value(value)) for value, weight in parts)
-            size += abs(self._model.caps[output - 1] if output else self._model.constant)
-            scale = max(spread, self.floor(output), RESOLUTION * size)
+            size = abs(self._model.caps[output - 1] if output else self._model.constant)
+            for value, weight in parts:
+                size += weight * (abs(self._value(value)) + self._sensitivity(value).cancelling)
+            # What is the same at every feasible point has only its own size to go by.
+            stake = max(spread, self.floor(output)) or LEAST_POSITION * size
+            scale = max(stake, RESOLUTION * size)
             self._scales[output] = float(scale) if 0 < scale < math.inf else _NOTHING
         return self._scales[output]
 

@@ -114,7 +114,7 @@ def build_solution(
     point, dual, certificate = verdict.point, verdict.dual, verdict.certificate
     multipliers, report = export(problem, point, dual), Report(math.nan, math.nan, math.nan, None)
     if problem._risk is not None:
-        term, place = point.model.owners[problem._assembly.value_of(problem._risk) or 0]
+        term, place = point.model.owners[problem._assembly.values[problem._risk]]
         slack = certificate.tol * point.scale.of(0) if certificate.optimal else None
         report = point.states[term].report(dual.terms[term], place, slack)
         if multipliers.tail_weights is None:

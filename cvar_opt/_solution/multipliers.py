@@ -12,6 +12,7 @@ from cvar_opt._problem import Problem
 from cvar_opt._problem.point import Point
 from cvar_opt._rows import Array
 from cvar_opt._terms.algebra import Atom
+from cvar_opt._terms.base import Given
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,7 +38,7 @@ class Multipliers:
         An entry for each term as written, the objective's and then each limit's: tail weights for
         `CVaR`, a slope for each variable for `Absolute`, the point of the tangent for a `Quadratic`
         that is not diagonal, and otherwise None. For a hinge loss it is a pair, with the hinge
-        weights. The fields above take precedence.
+        weights. The fields above take precedence, and a solution leaves this out if they hold all.
     """
 
     tail_weights: Array | None = None
@@ -57,30 +58,33 @@ def export(problem: Problem, point: Point, dual: Dual) -> Multipliers:
     ]
 
     def entry(atom: Atom | None) -> tuple[Any, Any]:
-        value = None if atom is None else assembly.value_of(atom)
-        return (None, None) if value is None else by_value[value]
+        return by_value[assembly.values[atom]] if atom in assembly.values else (None, None)
 
+    first, tails = entry(problem._risk), tuple(entry(atom)[0] for atom in _first_tails(problem))
+    # `terms` is left out where it would only repeat the other fields.
+    written, named = list(map(entry, _written(problem))), (None, *first, *tails)
+    repeats = all(
+        any(own is each for each in named) and (pieces is None or atom._joins(problem._risk))
+        for atom, (own, pieces) in zip(_written(problem), written, strict=True)
+    )
     return Multipliers(
-        tail_weights=entry(problem._risk)[0],
-        hinge_weights=entry(problem._risk)[1],
+        tail_weights=first[0],
+        hinge_weights=first[1],
         linear=dual.linear[: len(problem._constraints.rhs)],
         caps=np.array(
             [(dual.caps if at.is_cap else dual.linear)[at.index] for at in assembly.slots]
         ),
-        cap_tail_weights=tuple(entry(atom)[0] for atom in _first_tails(problem)),
-        terms=tuple(
-            own if pieces is None else (own, pieces)
-            for own, pieces in map(entry, _written(problem))
-        ),
+        cap_tail_weights=tails,
+        terms=None if repeats else tuple(each[0] if each[1] is None else each for each in written),
     )
 
 
 def overlay(problem: Problem, base: Dual, given: Multipliers) -> Dual:
     """Return `base` with whatever a user gave put in, after a check of its shape."""
     model, terms = problem._model, list(base.terms)
-    for value, own, names in _entries(problem, given):
+    for value, entry in _entries(problem, given):
         term, place = model.owners[value]
-        terms[term] = model.terms[term].adopt(terms[term], place, own, names)
+        terms[term] = model.terms[term].adopt(terms[term], place, entry)
     caps, linear, count = base.caps.copy(), base.linear.copy(), len(problem._constraints.rhs)
     if given.linear is not None:
         linear[:count] = read_multipliers(given.linear, "multipliers.linear", (count,))
@@ -98,9 +102,9 @@ def leaves_gaps(problem: Problem, given: Multipliers, whole: Multipliers) -> boo
         # Piece weights belong to a term, and all else to one of its values.
         owners, used = problem._model.owners, problem._model.used
         found = set()
-        for value, (own, pieces), _ in _entries(problem, multipliers):
-            found |= {owners[value]} if own is not None and used[value] else set()
-            found |= {(owners[value][0], -1)} if pieces is not None else set()
+        for value, entry in _entries(problem, multipliers):
+            found |= {owners[value]} if entry.own is not None and used[value] else set()
+            found |= {(owners[value][0], -1)} if entry.pieces is not None else set()
         return found
 
     no_prices = any(
@@ -120,28 +124,24 @@ def with_fitted_prices(point: Point, dual: Dual) -> Dual:
         return replace(dual, linear=dual.linear + model.fit_prices(x, gradient, point.scale.unit))
 
 
-def _entries(
-    problem: Problem, given: Multipliers
-) -> list[tuple[int, tuple[Any, Any], tuple[str, str]]]:
-    """Return each value that was given multipliers, with them and their names. The last counts."""
-    found: list[tuple[Atom | None, tuple[Any, Any], tuple[str, str]]] = []
+def _entries(problem: Problem, given: Multipliers) -> list[tuple[int, Given]]:
+    """Return each value that was given multipliers, with them. The last for a value counts."""
+    found: list[tuple[Atom | None, Given]] = []
     for field, atoms in (("terms", _written(problem)), ("cap_tail_weights", _first_tails(problem))):
-        if (listed := getattr(given, field)) is not None:
-            check_multipliers((len(listed),), f"multipliers.{field}", (len(atoms),))
-            for place, (atom, entry) in enumerate(zip(atoms, listed, strict=True)):
-                hinged = field == "terms" and atom is not None and atom._has_pieces
-                name = f"multipliers.{field}[{place}]"
-                if entry is not None:
-                    found.append((atom, tuple(entry) if hinged else (entry, None), (name, name)))
+        if (listed := getattr(given, field)) is None:
+            continue
+        check_multipliers((len(listed),), f"multipliers.{field}", (len(atoms),))
+        for place, (atom, entry) in enumerate(zip(atoms, listed, strict=True)):
+            is_pair = field == "terms" and entry is not None and atom and atom._has_pieces
+            own, pieces = entry if is_pair else (entry, None)
+            found.append((atom, Given(own, pieces, *[f"multipliers.{field}[{place}]"] * 2)))
     names = "multipliers.tail_weights", "multipliers.hinge_weights"
-    found.append((problem._risk, (given.tail_weights, given.hinge_weights), names))
-    values = (None if atom is None else problem._assembly.value_of(atom) for atom, _, _ in found)
-    return [
-        (value, *each[1:]) for value, each in zip(values, found, strict=True) if value is not None
-    ]
+    found.append((problem._risk, Given(given.tail_weights, given.hinge_weights, *names)))
+    values = problem._assembly.values
+    return [(values[atom], entry) for atom, entry in found if atom is not None and atom in values]
 
 
-def _written(problem: Problem) -> list[Atom | None]:
+def _written(problem: Problem) -> list[Any]:
     expressions = [problem.terms, *(each.limit.term for each in problem._limits)]
     return [atom for expression in expressions for _, atom in expression._parts]
 

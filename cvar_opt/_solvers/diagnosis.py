@@ -21,10 +21,13 @@ from cvar_opt._solvers.native import solve_native
 from cvar_opt._terms.risk import CVaR
 
 _TOL = 1e-9  # a hundredth of the default, so that a clash of about tol still shows
+_RAY_TOL = 1e-12  # so that a ray's breach of a limit stays under `_CLASH`
 _ROUNDING = 1e-12  # of an amount's size: a clash this small may come of how it was computed
 _CLASH = 1e-11  # of a row's size: a breach, or a lower bound on one, that rounding cannot explain
 _PART_OF_CLASH = 1e-5  # a multiplier, against the largest, that is not just the barrier's
 _DESCENT = 1e-7  # of the scale: a ray that gains less lowers nothing that tol could see
+_FULL_RAY = 0.5  # of its box: a true ray goes as far as that lets it, and rounding does not
+_PART_OF_RAY = 1e-3  # of its box: a variable that moves less is not worth naming
 _MOST_NAMED = 4  # variables in the description of a ray
 
 
@@ -32,7 +35,8 @@ def check_bounds(problem: Problem) -> None:
     """Raise at once if the bounds clash with each other or with the budget."""
     constraints = problem._model.constraints
     lower, upper, budget = constraints.lower, constraints.upper, constraints.budget
-    for place in np.flatnonzero(lower > upper):
+    if (lower > upper).any():
+        place = np.argmax(lower > upper)
         raise InfeasibleError(
             f"lower is above upper for {_variable(problem, place)}: {lower[place]:g} > "
             f"{upper[place]:g}. Relax one of them."
@@ -85,9 +89,7 @@ def _check_linear_constraints(constraints: Constraints, monitor: Monitor) -> boo
             ("lower", constraints.lower, 1),
             ("upper", constraints.upper, -1),
         ):
-            if (
-                np.isfinite(bounds) & (side * verdict.reduced_costs * unit > _PART_OF_CLASH / 10)
-            ).any():
+            if (np.isfinite(bounds) & (side * verdict.reduced_costs * unit > _PART_OF_CLASH)).any():
                 clash.append(name)
         raise InfeasibleError(
             f"No x meets these requirements together: {', '.join(clash)}. Relax one of them."
@@ -145,13 +147,12 @@ def _check_rays(problem: Problem, monitor: Monitor) -> None:
     rays, reach = _recession(problem._model)
     if (rays.constraints.lower == rays.constraints.upper).all():
         return
-    verdict = solve_native(rays, _TOL / 1000, None, monitor.aside())
+    verdict = solve_native(rays, _RAY_TOL, None, monitor.aside())
     ray, result = verdict.point.x, verdict.certificate
     size = np.abs(ray / np.where(reach > 0, reach, 1))
     descends = result.objective < -_DESCENT * verdict.point.scale.of(0)
-    # A true ray goes as far as the box lets it.
-    if size.max() > 0.5 and result.violation <= _CLASH and descends:
-        count = np.count_nonzero(size > 1e-3)
+    if size.max() > _FULL_RAY and result.violation <= _CLASH and descends:
+        count = np.count_nonzero(size > _PART_OF_RAY)
         moves = [
             f"{_variable(problem, place)} {'rises' if ray[place] > 0 else 'falls'}"
             for place in np.argsort(-size)[: min(_MOST_NAMED, count)]

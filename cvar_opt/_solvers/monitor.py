@@ -13,7 +13,7 @@ class Monitor:
 
     def __init__(self, time_limit: float | None = None, verbose: bool = False) -> None:
         self.time_limit = math.inf if time_limit is None else time_limit
-        self.verbose = verbose
+        self.verbose, self.is_aside = verbose, False
         self.history: list[Progress] = []
         self._start = time.perf_counter()
 
@@ -35,7 +35,7 @@ class Monitor:
     def aside(self, verbose: bool = False) -> "Monitor":
         """Return a monitor with the same clock and its own history, for another problem."""
         other = copy.copy(self)
-        other.verbose, other.history = verbose, []
+        other.verbose, other.history, other.is_aside = verbose, [], True
         return other
 
     def estimate(self, trace: list[tuple[float, float, float]]) -> None:
@@ -50,10 +50,14 @@ class Monitor:
         if self.verbose:
             print(f"{self.seconds:8.3f} s  {message}", flush=True)
 
-    def record(self, verdict: Verdict) -> None:
-        """Note a check on all rows."""
+    def record(self, verdict: Verdict, estimated: bool = False) -> None:
+        """Note a check on all rows, after the objective as the one estimate if there were none."""
         result = verdict.certificate
+        if estimated:
+            self.history.append(Progress(self.seconds, result.objective, -math.inf, checked=False))
         self.history.append(Progress(self.seconds, result.objective, result.lower_bound))
+        if not self.verbose:
+            return
         self.say(
             f"checked: objective {result.objective:.9g}, lower bound {result.lower_bound:.9g}, "
             f"relative gap {result.relative_gap:.1e}, violation {result.violation:.1e}"

@@ -9,8 +9,8 @@ from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats
 from cvar_opt._losses.parts import Sizes, dual_value, lower_median
 from cvar_opt._problem.model import Model
+from cvar_opt._solvers.in_cvxpy import linear_constraints, outputs
 from cvar_opt._solvers.native.start import cold_start
-from cvar_opt._solvers.program import linear_constraints, outputs
 
 
 class ScaledProgram:

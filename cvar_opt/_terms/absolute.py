@@ -4,7 +4,7 @@ Each ``|x - center|`` is the largest of the lines through its kink, so its multi
 for each variable, between ``-below`` and ``above``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask, read_multipliers
 from cvar_opt._inner.equations import as_index
 from cvar_opt._inner.linear import LinearBlock
-from cvar_opt._inner.newton import BOX_WEIGHT
+from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._inner.tails import TailBlock, TailResult
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
 from cvar_opt._matrices import Identity
 from cvar_opt._terms.algebra import Atom
-from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
 from cvar_opt._terms.variables import Axis, Variables, Vector
 
 
@@ -127,14 +127,27 @@ class AbsoluteTerm(Term):
     def idle(self, multipliers: Floats) -> Floats:
         return np.zeros(self.n_variables)
 
-    def adopt(
-        self, multipliers: Floats, value: int, given: tuple[Any, Any], names: tuple[str, str]
-    ) -> Floats:
-        return (
-            multipliers
-            if given[0] is None
-            else read_multipliers(given[0], names[0], multipliers.shape)
+    def adopt(self, multipliers: Floats, value: int, given: Given) -> Floats:
+        if given.own is None:
+            return multipliers
+        return read_multipliers(given.own, given.own_name, (self.n_variables,))
+
+    def count_kinks(self, used: Mask) -> int:
+        return int(np.count_nonzero(self.bends)) if used[0] else 0
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Floats]:
+        slopes = np.where(self.sides > 0, self.above, -self.below)
+        bent = np.flatnonzero(self.bends * weights[0])
+        kinks.add_cost(weights[0] * slopes)
+        shares = kinks.add_rows(
+            np.eye(len(bent)), bent, -self.center[bent], weights[0] * self.jump[bent]
         )
+
+        def read(vertex: Vertex) -> Floats:
+            slopes[bent] += self.jump[bent] * shares(vertex.shares)
+            return slopes
+
+        return read
 
     @property
     def sizes(self) -> Sizes:
@@ -149,8 +162,11 @@ class _AbsoluteState(State, Band):
         self.values = np.array([self.gradient @ self.move])
 
     def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
-        offset = float(self.slopes @ np.abs(self.term.center))
-        return Sensitivity(float(self.values[0]), self.slopes, offset, is_penalty=True)
+        spread, center = float(self.values[0]), self.term.center
+        if pivot is not None:  # under a budget, a slope that all variables share is a constant
+            spread = min(spread, abs(spread - self.gradient[pivot] * (self.move + center).sum()))
+        offset, parts = np.array([self.slopes, np.abs(self.gradient)]) @ np.abs(center)
+        return Sensitivity(spread, self.slopes, offset, cancelling=parts, is_penalty=True)
 
     def exact_multipliers(self, needed: Mask) -> Floats:
         return self.gradient
@@ -181,7 +197,7 @@ class _AbsoluteState(State, Band):
             limits=limits[None] / limits.mean(),
             remainders=np.zeros(1),
             moving=np.zeros(1, dtype=bool),
-            path_weight=BOX_WEIGHT,
+            of_scenarios=False,
         )
         members = np.array([[1.0, 0.0]])
         return Part(values, gradient[None], block, float(limits.mean()), members, bent)

@@ -1,5 +1,6 @@
 """Sums of terms, and limits on them. Whatever would not be convex is refused at once."""
 
+import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cvar_opt._checks import Floats, check_number
+from cvar_opt._labels import values_of
 from cvar_opt._terms.base import Term
 from cvar_opt._terms.variables import Axis, Variables, variables_of_point
 
@@ -17,6 +19,7 @@ class Expression:
     """A sum of terms, each with a weight that is not negative, plus a number."""
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods here
+    __pandas_priority__ = 5000  # and so does a Series
     __hash__ = object.__hash__
 
     def __init__(self, parts: Sequence[tuple[float, "Atom"]], constant: float = 0.0) -> None:
@@ -27,8 +30,8 @@ class Expression:
         return self._summands
 
     def __call__(self, x: Any) -> float:
-        """Return the value at x: a dict or Series by name, or an array in the term's own order."""
-        variables, point = variables_of_point(x, self._axes_of_terms())
+        """Return the value at x: a solution, a dict or a Series, or an array in its own order."""
+        variables, point = variables_of_point(values_of(x), self._axes_of_terms())
         values = (
             weight * atom._bind([atom], variables).evaluate(point).values[0]
             for weight, atom in self._parts
@@ -61,7 +64,13 @@ class Expression:
                 f"The product of {self!r} and {factor!r} is not convex. Scale terms by numbers, or "
                 "use Quadratic."
             )
-        factor = check_number(factor, f"The factor of {self!r}")
+        if np.ndim(factor):
+            raise ValueError(
+                f"{self!r} can be scaled only by a number. To weigh each variable, pass the weights "
+                "to the term, as in Absolute(fees)."
+            )
+        if type(factor) is not float or not math.isfinite(factor):
+            factor = check_number(factor, f"The factor of {self!r}")
         if factor < 0:
             return -self * -factor
         parts = [(factor * weight, atom) for weight, atom in self._parts]
@@ -80,6 +89,12 @@ class Expression:
     def __rtruediv__(self, other: Any) -> NoReturn:
         raise ValueError(
             f"Dividing by {self!r} is not convex. Put a limit on it, and minimise the rest."
+        )
+
+    def __abs__(self) -> NoReturn:
+        raise ValueError(
+            f"The absolute value of {self!r} is no term. Write two limits, one with <= and one with "
+            ">=, or use Absolute for that of each variable."
         )
 
     def __pow__(self, power: Any) -> NoReturn:
@@ -142,7 +157,7 @@ class Expression:
         if not other._parts:
             limit = Limit(self, sense, other._constant)
         elif sense == ">=":
-            limit = Limit(other + self._negated("on the larger side of a limit"), "<=", 0.0)
+            limit = Limit(other + self._negated("on the larger side of a limit"), "<=", 0.0, -1.0)
         else:
             limit = Limit(self + other._negated("on the larger side of a limit"), sense, 0.0)
         return limit
@@ -194,6 +209,7 @@ class Limit:
     term: Expression
     sense: str
     bound: float
+    _turn: float = 1.0  # -1 if it was written with >=, and turned round to have one convex side
 
     __array_ufunc__ = None
 

@@ -1,7 +1,7 @@
 """What the judge and the solvers ask of a term: in itself, at a point, and in a round."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._inner.program import Block
+from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
 from cvar_opt._losses.rotation import Rotation
 
@@ -24,6 +25,7 @@ class Sensitivity:
     slopes: Floats  # how far a unit step in each variable moves that
     offset: float = 0.0  # the size of its constant part
     curvatures: Floats | float = 0.0
+    cancelling: float = 0.0  # the size of any parts that cancel in its minorant
     #: A penalty is zero at its centre however steep it is, so its slopes put nothing at stake.
     is_penalty: bool = False
 
@@ -79,6 +81,16 @@ class Report:
     value_at_risk: float
     mean: float
     tail_weights: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """The multipliers that a user gave for a value, and for its loss's pieces, with their names."""
+
+    own: Any
+    pieces: Any
+    own_name: str
+    pieces_name: str
 
 
 class Band(ABC):
@@ -237,9 +249,7 @@ class Term(ABC):
         """Return a value's multipliers as users see them: its own, and its loss's."""
         return multipliers, None
 
-    def adopt(
-        self, multipliers: Any, value: int, given: tuple[Any, Any], names: tuple[str, str]
-    ) -> Any:
+    def adopt(self, multipliers: Any, value: int, given: Given) -> Any:
         """Return the multipliers with whatever a user gave for a value put in."""
         return multipliers
 
@@ -254,6 +264,18 @@ class Term(ABC):
     def size_in_cvxpy(self) -> float:
         """About how many numbers its rows take in CVXPY: infinitely many if they are not here."""
         return 0.0
+
+    def affine_form(self, value: int) -> Minorant | None:
+        """Return a value as a linear function, if it is one."""
+        return None
+
+    def count_kinks(self, used: Mask) -> int | None:
+        """Return how many plain kinks these values are a sum of, or None if they are no such sum."""
+        return None
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Any]:
+        """Add the weighted values to a simplex's objective. The function gives the multipliers."""
+        raise NotImplementedError
 
     def profile(self, used: Mask) -> Profile:
         """Describe the rows that these values depend on."""

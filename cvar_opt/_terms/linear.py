@@ -1,12 +1,13 @@
 """The linear term: forecasts, holding costs and exposures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cvar_opt._checks import Floats, Mask
+from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._losses.parts import Form, Minorant, Sizes
 from cvar_opt._terms.algebra import Atom, Expression
 from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
@@ -76,6 +77,16 @@ class LinearTerm(Term):
     def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
         return Minorant(0.0, np.abs(self.coefficients))
 
+    def affine_form(self, value: int) -> Minorant:
+        return self.minorant(None, value)
+
+    def count_kinks(self, used: Mask) -> int:
+        return 0
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], None]:
+        kinks.add_cost(weights[0] * self.coefficients)
+        return lambda vertex: None
+
     @property
     def sizes(self) -> Sizes:
         return Sizes.exact(self.coefficients, np.zeros(self.n_variables))
@@ -106,6 +117,5 @@ class _LinearState(State, Band):
 
 
 def slopes_against(gradient: Floats, pivot: int | None) -> Floats:
-    """Return a gradient's sizes, less its entry at `pivot` unless that leaves nothing."""
-    slopes = np.abs(gradient if pivot is None else gradient - gradient[pivot])
-    return slopes if slopes.any() else np.abs(gradient)
+    """Return a gradient's sizes, less its entry at any `pivot`."""
+    return np.abs(gradient if pivot is None else gradient - gradient[pivot])

@@ -5,6 +5,7 @@ above its tangents, so its multiplier is the point at which the tangent is taken
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from cvar_opt._labels import is_named
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
 from cvar_opt._losses.rotation import Rotation
 from cvar_opt._terms.algebra import Atom
-from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
 from cvar_opt._terms.linear import LinearTerm
 from cvar_opt._terms.semidefinite import not_semidefinite, read_matrix
 from cvar_opt._terms.variables import Axis, Variables, Vector
@@ -47,11 +48,11 @@ class Quadratic(Atom):
                 raise not_semidefinite(least)
         else:
             names, diagonal, self._factor = read_matrix(matrix)
-            self._diagonal = Vector(diagonal, names, of_matrix=True)
+            self._diagonal = Vector(diagonal, names)
 
     def __repr__(self) -> str:
         size = self._diagonal.values.size
-        matrix = f"<{size:,} x {size:,}>" if self._diagonal.of_matrix else str(self._diagonal)
+        matrix = f"<{size:,} x {size:,}>" if self._factor is not None else str(self._diagonal)
         return f"Quadratic({matrix}, center={self._center})".replace(", center=0)", ")")
 
     @property
@@ -94,16 +95,22 @@ class DiagonalTerm(_Squares):
         return Form([cp.sum_squares(roots)], [], lambda _: None)
 
     def minorant(self, multipliers: None, value: int) -> Minorant:
-        pull = self.diagonal * self.center
-        return Minorant(float(pull @ self.center), -2 * pull, self.diagonal)
+        return Minorant(0.0, np.zeros(self.n_variables), self.diagonal, self.center)
 
     def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
-        minorant = self.minorant(None, value)
-        return Minorant(minorant.constant, np.abs(minorant.gradient))
+        return Minorant(0.0, np.zeros(self.n_variables))
 
     def is_isotropic(self, variables: Mask) -> bool:
         inside = self.diagonal[variables]
         return not self.center.any() and inside.size > 0 and inside.min() == inside.max() > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Tangent:
+    """Any `roots` give a minorant. These are ``(point - center) @ factor``, to more digits."""
+
+    point: Floats
+    roots: Floats
 
 
 class FactorTerm(_Squares):
@@ -127,50 +134,52 @@ class FactorTerm(_Squares):
         roots = cp.Variable(factor.shape[1])
         definition = (x - self.center) @ factor == roots
 
-        def read(prices: Floats) -> Floats:
+        def read(prices: Floats) -> Tangent:
             # The solver's own slopes are more accurate than those at its point.
             slopes = dual_value(definition) / (2 * prices[0] or 1.0)
-            return self.center + np.linalg.lstsq(factor.T, slopes)[0]
+            return self.tangent(self.center + np.linalg.lstsq(factor.T, slopes)[0])
 
         return Form([cp.sum_squares(roots)], [definition], read)
 
-    def repair(self, multipliers: Floats) -> Floats:
-        return np.where(np.isfinite(multipliers), multipliers, self.center)
+    def tangent(self, point: Floats) -> Tangent:
+        """Return the multipliers that are exact at a point."""
+        with np.errstate(all="ignore"):
+            return Tangent(point, (point - self.center) @ self.factor)
 
-    def minorant(self, multipliers: Floats, value: int) -> Minorant:
-        roots = (multipliers - self.center) @ self.factor
+    def repair(self, multipliers: Tangent) -> Tangent:
+        return multipliers if np.isfinite(multipliers.roots).all() else self.tangent(self.center)
+
+    def minorant(self, multipliers: Tangent, value: int) -> Minorant:
+        roots = multipliers.roots
         gradient = 2 * self.factor @ roots
         return Minorant(-float(roots @ roots + gradient @ self.center), gradient)
 
-    def magnitude(self, multipliers: Floats, value: int, variables: Mask) -> Minorant:
-        sizes = np.abs(self.factor)
-        moved = np.where(multipliers == self.center, 0, np.abs(multipliers) + np.abs(self.center))
-        gradient = 2 * sizes @ (moved @ sizes)
-        return Minorant(float(gradient @ (np.abs(multipliers) + np.abs(self.center))), gradient)
+    def magnitude(self, multipliers: Tangent, value: int, variables: Mask) -> Minorant:
+        roots = multipliers.roots
+        gradient = 2 * np.abs(self.factor) @ np.abs(roots)
+        return Minorant(float(roots @ roots + gradient @ np.abs(self.center)), gradient)
 
-    def moves(self, multipliers: Floats, prices: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, multipliers: Tangent, prices: Floats, free: Indices, bold: bool) -> Moves:
         # A move that doubles the term's own slopes counts as a whole one.
-        roots = (multipliers - self.center) @ self.factor
-        reach = 2 * prices[0] * (roots @ roots)
+        reach, factor = 2 * prices[0] * (multipliers.roots @ multipliers.roots), self.factor[free]
 
-        def apply(amounts: Floats) -> Floats:
-            point = multipliers.copy()
+        def apply(amounts: Floats) -> Tangent:
+            point = multipliers.point.copy()
             point[free] += reach * amounts
-            return point
+            return Tangent(point, multipliers.roots + reach * amounts @ factor)
 
-        return Moves(2 * prices[0] * reach * self.factor[free] @ self.factor[free].T, apply)
+        return Moves(2 * prices[0] * reach * factor @ factor.T, apply)
 
-    def idle(self, multipliers: Floats) -> Floats:
-        return self.center
+    def idle(self, multipliers: Tangent) -> Tangent:
+        return self.tangent(self.center)
 
-    def adopt(
-        self, multipliers: Floats, value: int, given: tuple[Any, Any], names: tuple[str, str]
-    ) -> Floats:
-        return (
-            multipliers
-            if given[0] is None
-            else read_multipliers(given[0], names[0], multipliers.shape)
-        )
+    def export(self, multipliers: Tangent, state: State, value: int) -> tuple[Floats, None]:
+        return multipliers.point, None
+
+    def adopt(self, multipliers: Tangent, value: int, given: Given) -> Tangent:
+        if given.own is None:
+            return multipliers
+        return self.tangent(read_multipliers(given.own, given.own_name, (self.n_variables,)))
 
 
 class _SquaresState(State, Band):
@@ -180,7 +189,8 @@ class _SquaresState(State, Band):
 
     def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
         offset, spread = float(self.diagonal @ self.center**2), float(self.values[0])
-        return Sensitivity(spread, self.slopes, offset, self.diagonal, is_penalty=True)
+        parts = float(np.abs(self.gradient) @ np.abs(self.center))
+        return Sensitivity(spread, self.slopes, offset, self.diagonal, parts, is_penalty=True)
 
     def band(self, window: Window, active: Mask) -> Band:
         return self
@@ -223,15 +233,16 @@ class _DiagonalState(_SquaresState):
 
 class _FactorState(_SquaresState):
     def __init__(self, term: FactorTerm, x: Floats) -> None:
-        self.factor, roots = term.factor, (x - term.center) @ term.factor
+        self.term, self.factor = term, term.factor
+        roots = (x - term.center) @ term.factor
         super().__init__(term, x, float(roots @ roots), 2 * term.factor @ roots)
 
-    def exact_multipliers(self, needed: Mask) -> Floats:
-        return self.x
+    def exact_multipliers(self, needed: Mask) -> Tangent:
+        return self.term.tangent(self.x)
 
     def relax(self, columns: Mask, steps: Floats) -> Part:
         factor = self.factor[columns] * steps[columns, None]
         return self._part(factor @ factor.T, columns, steps)
 
     def read(self, part: Part, result: None, move: Floats) -> Reading:
-        return Reading(self.x + move)
+        return Reading(self.term.tangent(self.x + move))

@@ -13,6 +13,7 @@ _EPS = np.finfo(np.float64).eps
 # Rounding, as a share of the largest eigenvalue: what a sum over a million rows can lose in
 # float64, or a few roundings of a coarser type.
 _FLOAT64_ROUNDING, _COARSE_ROUNDINGS = 1e-10, 8
+_NEGLIGIBLE = 64 * _EPS  # of the largest entry: a zero that was computed as a difference
 _FULL_RANK = 1e-4  # a Cholesky pivot of a correlation matrix that rounding cannot have made
 
 
@@ -65,16 +66,22 @@ def _in_column_order(
 
 def _factor(table: Floats, diagonal: Floats, rounding: float) -> Floats:
     """Work on the correlations, so that variables in small units keep their digits."""
-    sizes = np.sqrt(np.where(diagonal > 0, diagonal, np.abs(table).max()))
+    noise = _NEGLIGIBLE * np.abs(table).max()
+    sizes = np.sqrt(np.where(diagonal > 0, diagonal, noise))
     correlations = table / sizes / sizes[:, None]
     with suppress(np.linalg.LinAlgError):
         lower = np.linalg.cholesky(correlations)
         if lower.diagonal().min() > _FULL_RANK:
             return sizes[:, None] * lower
-    # A variance that is all rounding makes nonsense of its correlations, so try without, too.
-    for scales in (sizes, np.ones(len(table))):
-        values, vectors = np.linalg.eigh(table / scales / scales[:, None])
+    # A row that is all rounding makes nonsense of its correlations, so try without such rows, too.
+    for counted in (np.ones(len(table), dtype=bool), np.abs(table).max(axis=1) > noise):
+        values, vectors = np.linalg.eigh(correlations * np.outer(counted, counted))
         if values[0] >= -rounding * values[-1]:
             kept = values > max(len(table) * _EPS * values[-1], -values[0])
-            return (scales * (diagonal > 0))[:, None] * vectors[:, kept] * np.sqrt(values[kept])
-    raise not_semidefinite(values[0])
+            return (
+                (sizes * counted * (diagonal > 0))[:, None]
+                * vectors[:, kept]
+                * np.sqrt(values[kept])
+            )
+    direction = vectors[:, 0] / sizes
+    raise not_semidefinite(min(np.linalg.eigvalsh(table)[0], values[0] / (direction @ direction)))

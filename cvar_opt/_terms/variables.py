@@ -19,7 +19,7 @@ class Axis:
     argument: str
     names: tuple[Any, ...] | None
     size: int | None
-    is_matrix: bool = False
+    is_matrix: bool = False  # of scenarios
 
     def __str__(self) -> str:
         return f"the {self.argument} of {self.term!r}"
@@ -188,10 +188,11 @@ def _check_orders(names: tuple[Any, ...], named: list[Axis], plain: list[Axis]) 
     """Refuse a bare array that could follow either of two orders of the names."""
     settled = any(axis.is_matrix and axis.names == names for axis in named)
     for axis in named:
-        if axis.names != names and len(axis.names or ()) == len(names):
-            for bare in (each for each in plain if not settled or each.term is axis.term):
-                raise ValueError(
-                    f"The variables are in the order {list(names)[:5]}, but {axis} has them as "
-                    f"{list(axis.names or ())[:5]}, and {bare} could follow either. Give that "
-                    "names too, or use one order throughout."
-                )
+        reordered = axis.names != names and len(axis.names or ()) == len(names)
+        bare = [each for each in plain if not settled or each.term is axis.term]
+        if reordered and bare:
+            raise ValueError(
+                f"The variables are in the order {list(names)[:5]}, but {axis} has them as "
+                f"{list(axis.names or ())[:5]}, and {bare[0]} could follow either. Give that "
+                "names too, or use one order throughout."
+            )

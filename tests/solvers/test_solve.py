@@ -23,7 +23,7 @@ def ticking(monkeypatch):
 
 @pytest.mark.parametrize("limit", [0.5, 10, 30, 50, 65])
 @pytest.mark.parametrize("kind", ["portfolio", "hinge"])
-@pytest.mark.usefixtures("ticking")
+@pytest.mark.usefixtures("ticking", "on_interior_point")
 def test_a_solve_cut_short_is_feasible_with_a_valid_bound(kind, limit):
     losses = co.datasets.make_scenarios(40_000, 10, random_state=0)
     if kind == "portfolio":
@@ -51,6 +51,7 @@ def test_a_feasible_warm_start_is_an_answer():
     assert solution.x.tolist() == [0, 1]
 
 
+@pytest.mark.usefixtures("on_interior_point")
 def test_an_interrupt_is_not_swallowed(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -60,6 +61,7 @@ def test_an_interrupt_is_not_swallowed(monkeypatch):
         co.minimize_cvar(L)
 
 
+@pytest.mark.usefixtures("on_interior_point")
 def test_auto_falls_back_on_clarabel_and_says_so(monkeypatch):
     monkeypatch.setattr("cvar_opt._solvers.native._MOST_ROUNDS", 0)
     assert co.minimize_cvar(L, 0.75).solver == "clarabel"
@@ -105,7 +107,7 @@ def test_verbose_shows_progress_and_history_keeps_it(capsys):
     assert capsys.readouterr().out == ""
 
 
-@pytest.mark.usefixtures("ticking")
+@pytest.mark.usefixtures("ticking", "on_interior_point")
 def test_a_frontier_cut_short_keeps_its_points():
     losses = co.datasets.make_scenarios(200, 5, random_state=0)
     with pytest.warns(co.ConvergenceWarning) as caught:

@@ -169,6 +169,7 @@ def test_each_tall_book_gets_a_band_and_a_warm_start_saves_the_samples(programs)
     assert len(programs) < 2 * rounds
 
 
+@pytest.mark.usefixtures("on_interior_point")
 def test_slack_limits_are_screened(programs):
     losses, rng = co.datasets.make_scenarios(300, 30, random_state=0), np.random.default_rng(0)
     rows = rng.random((600, 30)) < 0.2

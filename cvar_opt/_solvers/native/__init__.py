@@ -3,7 +3,7 @@
 Screening only ever proposes. The one way to finish is that the judge passes the full problem.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -11,14 +11,17 @@ import numpy as np
 
 from cvar_opt._certificate import Verdict, judge, verdict_on
 from cvar_opt._inner.interior_point import interior_point
+from cvar_opt._inner.program import Status
+from cvar_opt._inner.simplex import adapter
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import sizing
+from cvar_opt._solvers.native.direct import solve_directly
 from cvar_opt._solvers.native.goal import set_goal
-from cvar_opt._solvers.native.outcomes import Round, next_plan
+from cvar_opt._solvers.native.outcomes import RUNAWAY_PRICE, Round, next_plan
 from cvar_opt._solvers.native.plan import Plan, Purpose
-from cvar_opt._solvers.native.relaxation import Relaxation
+from cvar_opt._solvers.native.relaxation import Answer, Relaxation
 from cvar_opt._solvers.native.start import Start, by_inspection, cold_start, first_verdict
 
 _MOST_ROUNDS = 200  # the working sets grow geometrically, so this is only a guard
@@ -26,20 +29,38 @@ _MOST_SAMPLE_ROUNDS = 6
 _SNAP_TOLERANCE = 1e-10  # in units of x: a thousandth of the default tol, so it costs no gap
 # In multiples of a sample's tolerance: a gap at which its point is worth keeping, and is final.
 _USABLE_GAP, _FINAL_GAP = 100, 5
+_MOSTLY_UNDECIDED = 0.5  # of a sample's rows: the band will then be every row, whatever it says
+_LOOSENING = 1e-3  # of a cap's scale: far more than tol, and less than the way to the next vertex
+
+Trouble = Callable[[Verdict], None]
 
 
-def solve_native(model: Model, tol: float, start: Start | None, monitor: Monitor) -> Verdict:
-    """Return the first verdict that is optimal, or else the best point with the best bound."""
-    if (trivial := by_inspection(model, tol)) is not None:
-        monitor.record(trivial)
-        return trivial
+def solve_native(
+    model: Model,
+    tol: float,
+    start: Start | None,
+    monitor: Monitor,
+    on_trouble: Trouble | None = None,
+) -> Verdict:
+    """Return the first verdict that is optimal, or else the best point with the best bound.
+
+    `on_trouble` is called with the best verdict so far, before the first round that only loosens
+    the trust region or the penalty. It may raise if the problem has no solution.
+    """
+    quick = by_inspection(model, tol) or solve_directly(model, tol, start and start.x, monitor)
+    if quick is not None and (quick.certificate.optimal or not model.room_to_move):
+        monitor.record(quick, estimated=True)
+        return quick
     start, best, proof = start or _sampled_start(model, monitor), None, None
     for done in islice(_rounds(model, start, Purpose.FINAL, tol, monitor), _MOST_ROUNDS):
         monitor.record(verdict := done.verdict)
         if verdict.certificate.optimal:
-            return _tidied(verdict)
+            return _with_least_prices(_tidied(verdict), done.answer, monitor)
         best = verdict if verdict.better_than(best) else best
         proof = verdict if verdict.tighter_than(proof) else proof
+        if on_trouble and done.is_held_back and not monitor.expired:
+            on_trouble, report = None, on_trouble
+            report(best)
     if best is None or proof is None or not best.feasible or monitor.expired:
         verdict = first_verdict(start.point(model), tol)
         best = verdict if best is None or verdict.better_than(best) else best
@@ -65,8 +86,15 @@ def _play(plan: Plan, tol: float, monitor: Monitor) -> Round:
     """Solve one plan's relaxation, and let the judge see the answer."""
     relaxation = Relaxation(plan)
     goal = set_goal(relaxation, plan.purpose, tol * plan.region.rescaling**0.5)
-    result = interior_point(relaxation.program, goal, lambda: monitor.expired)
-    monitor.say(f"{relaxation}, in {len(result.trace) - 1} iterations ({result.status.value})")
+    result = None
+    if plan.simplex and adapter.suits(relaxation.program):
+        result = adapter.solve(relaxation.program, lambda: monitor.expired)
+        monitor.say(f"{relaxation}, in {result.iterations} simplex steps ({result.status.value})")
+        if result.status not in (Status.CONVERGED, Status.TIME_LIMIT):
+            result, plan = None, replace(plan, simplex=False)
+    if result is None:
+        result = interior_point(relaxation.program, goal, lambda: monitor.expired)
+        monitor.say(f"{relaxation}, in {result.iterations} iterations ({result.status.value})")
     answer = relaxation.answer(result, goal.target)
     monitor.estimate(answer.trace)
     point = Point(plan.reference.model, answer.x)
@@ -85,14 +113,36 @@ def _tidied(verdict: Verdict) -> Verdict:
     return snapped if snapped.certificate.optimal else verdict
 
 
+def _with_least_prices(verdict: Verdict, answer: Answer, monitor: Monitor) -> Verdict:
+    """Price a cap that is at its least value by what loosening it would gain.
+
+    Any higher price is as valid there, and an interior point ends among the high ones.
+    """
+    point, model, tol = verdict.point, verdict.point.model, verdict.certificate.tol
+    binding = np.flatnonzero(point.cap_slack < answer.cap_pressure).tolist()
+    at_zero = any(point.scale.of(1 + cap) <= point.scale.floor(1 + cap) for cap in binding)
+    if monitor.is_aside or not (at_zero or answer.highest_cap_price > RUNAWAY_PRICE):
+        return verdict
+    room = [_LOOSENING * point.scale.of(1 + cap) for cap in range(len(model.caps))]
+    start = Start(point.x, 1.0, states=point.states)
+    loosened = solve_native(
+        replace(model, caps=model.caps + room), tol / 100, start, monitor.aside()
+    )
+    repriced = judge(point, loosened.dual, tol)
+    return repriced if repriced.certificate.optimal else verdict
+
+
 def _sampled_start(model: Model, monitor: Monitor) -> Start:
     """Solve a sample of the rows loosely, starting in turn from a sample of the sample."""
     sample, coarseness = sizing.sample(model)
     if sample is model or monitor.expired:
         return cold_start(model)
-    start, tol = _sampled_start(sample, monitor), sizing.sample_tolerance(sample)
-    if start.undecided < 0.5:  # or else the band will be every row, whatever this sample says
-        rounds = _rounds(sample, start, Purpose.SAMPLE, tol, monitor.aside(monitor.verbose))
+    tol, aside = sizing.sample_tolerance(sample), monitor.aside(monitor.verbose)
+    if (quick := solve_directly(sample, tol, None, aside)) and quick.certificate.optimal:
+        return Start(quick.point.x, coarseness, quick.offered_costs, quick.dual.caps)
+    start = _sampled_start(sample, monitor)
+    if start.undecided < _MOSTLY_UNDECIDED:
+        rounds = _rounds(sample, start, Purpose.SAMPLE, tol, aside)
         for done in islice(rounds, _MOST_SAMPLE_ROUNDS):
             verdict, gap = done.verdict, done.gap_in_reach / tol
             if verdict.certificate.lower_bound == -np.inf:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvar_opt._certificate import Verdict
 from cvar_opt._checks import Indices, Mask
+from cvar_opt._inner.program import Status
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import sizing
 from cvar_opt._solvers.native.columns import FEW, count_free, entering_columns
@@ -20,7 +21,8 @@ from cvar_opt._terms.base import Band, Window
 _MOST_RETRIES = 6  # at `_GROWTH` each, they span the twelve digits that float64 can use
 _GROWTH = 100.0  # of the trust region, the penalty or the precision, in one retry
 _HIGHEST_PENALTY = 1e8  # beyond this a price only magnifies rounding
-_RUNAWAY_PRICE = 100.0  # of a cap, in units in which prices are near 1
+RUNAWAY_PRICE = 100.0  # of a cap, in units in which prices are near 1
+_TENFOLD = 10.0  # a change of scale that does a remedy's work, being the square root of its growth
 _NARROWING = 6  # the band after a scout is this much smaller, and this many times its violators
 _ROUNDING = 1e-9  # a violation that is no real breach
 
@@ -36,6 +38,7 @@ class Outcome(Enum):
     COLUMNS_ENTERED = "columns entered"
     TRUST_REGION_HIT = "trust region hit"
     PENALTY_HIT = "penalty hit"
+    STOPPED_SHORT = "the inner solver stopped short"
     STALLED = "stalled"
 
 
@@ -92,6 +95,11 @@ class Round:
             / self.answer.reach
         )
 
+    @property
+    def is_held_back(self) -> bool:
+        """Whether the region or the penalty stopped it, and more columns would not mend that."""
+        return self.answer.at_radius or (self.answer.at_penalty and not self.entering.any())
+
     def outcome(self) -> Outcome:
         """Return the first that applies."""
         crossed, scouting = any(map(len, self.violators)), self.plan.purpose is Purpose.SCOUT
@@ -104,6 +112,7 @@ class Round:
             Outcome.COLUMNS_ENTERED: self.entering.any(),
             Outcome.TRUST_REGION_HIT: self.answer.at_radius,
             Outcome.PENALTY_HIT: self.answer.at_penalty,
+            Outcome.STOPPED_SHORT: self.answer.status is not Status.CONVERGED,
         }
         return next((outcome for outcome, holds in applies.items() if holds), Outcome.STALLED)
 
@@ -200,16 +209,27 @@ def _stretched(done: Round, plan: Plan) -> Plan:
     # The region grows with the scale too, so it needs no help if that has grown tenfold.
     return (
         plan
-        if _scale_growth(done) > 10
+        if _scale_growth(done) > _TENFOLD
         else _with_region(plan, stretch=plan.region.stretch * _GROWTH)
     )
 
 
 def _rescaled(done: Round, plan: Plan) -> Plan:
     # The units shrink with the scale too, so they need no help if that has fallen tenfold.
-    if _scale_growth(done) < 0.1 or plan.region is not done.plan.region:
+    if _scale_growth(done) < 1 / _TENFOLD or plan.region is not done.plan.region:
         return plan
     return _with_region(plan, rescaling=plan.region.rescaling / _GROWTH)
+
+
+def _loosened(done: Round, plan: Plan) -> Plan:
+    # An interior point needs an interior, which caps that leave a single point do not have.
+    if len(done.answer.cap_pressure) and not plan.region.cap_slack:
+        return _with_cap_slack(done, plan)
+    return _rescaled(done, plan)
+
+
+def _with_cap_slack(done: Round, plan: Plan) -> Plan:
+    return _with_region(plan, cap_slack=done.verdict.certificate.tol / 4)
 
 
 def _retry(done: Round, plan: Plan, remedy: Callable[[Round, Plan], Plan] | None) -> Plan | None:
@@ -220,10 +240,10 @@ def _retry(done: Round, plan: Plan, remedy: Callable[[Round, Plan], Plan] | None
         return None
     if answer.at_penalty:
         plan = _with_region(plan, penalty=_GROWTH * region.penalty)
-    if answer.highest_cap_price > _RUNAWAY_PRICE and not region.cap_slack:
+    if answer.highest_cap_price > RUNAWAY_PRICE and not region.cap_slack:
         # A cap at its least value leaves no interior, and its price runs away. Some of the
         # tolerance, spent on the cap, restores one.
-        plan = _with_region(plan, cap_slack=done.verdict.certificate.tol / 4)
+        plan = _with_cap_slack(done, plan)
     return replace(remedy(done, plan) if remedy else plan, retries=plan.retries + 1)
 
 
@@ -233,7 +253,12 @@ def _again(remedy: Callable[[Round, Plan], Plan] | None) -> Callable[[Round], Pl
     def handler(done: Round) -> Plan | None:
         pairs = zip(done.plan.windows, done.bands, strict=True)
         windows = tuple(Window(old.size, band.index) for old, band in pairs)
-        return _retry(done, replace(_moved_on(done), windows=windows, narrowed=True), remedy)
+        by_simplex = done.plan.simplex and done.plan.retries < 2  # then the other solver has a turn
+        return _retry(
+            done,
+            replace(_moved_on(done), windows=windows, narrowed=True, simplex=by_simplex),
+            remedy,
+        )
 
     return handler
 
@@ -255,5 +280,6 @@ _HANDLERS: dict[Outcome, Callable[[Round], Plan | None]] = {
     Outcome.COLUMNS_ENTERED: _grow,
     Outcome.TRUST_REGION_HIT: _again(_stretched),
     Outcome.PENALTY_HIT: _again(None),
+    Outcome.STOPPED_SHORT: _again(_loosened),
     Outcome.STALLED: _again(_rescaled),
 }

@@ -18,6 +18,7 @@ from cvar_opt._terms.base import Window
 
 _MOST_EXCHANGES = 8  # they halve the violators each, and the rounds after them only add rows
 _EXCHANGE_STRETCH = 30.0  # a rule that fits its few rows at will moves far beyond the band's width
+_FREE_FOR_SIMPLEX = 64  # measured: with more, the interior point is the faster on a band
 _UNDECIDED_MARGIN = 1.5  # on the rows that a sample left undecided
 
 
@@ -40,6 +41,7 @@ class Plan:
     cap_prices: Floats | None
     purpose: Purpose
     region: Region = field(default_factory=Region)
+    simplex: bool = False  # whether to try it first, on a program that it can take
     narrowed: bool = False  # whether the bands have had their one chance to shrink
     exchanges: int = 0  # rounds left in which rows may also leave a band
     misses: int = 0  # rounds with a band that was far too narrow
@@ -54,7 +56,15 @@ class Plan:
         )
         columns, n_free = working_set(model, reference.x, costs), count_free(model, reference.x)
         limits = WorkingLimits.near(reference, n_free, priced=start.cap_prices is not None)
-        plan = cls(reference, (), columns, limits, start.cap_prices, purpose)
+        plan = cls(
+            reference,
+            (),
+            columns,
+            limits,
+            start.cap_prices,
+            purpose,
+            simplex=n_free <= _FREE_FOR_SIMPLEX,
+        )
         if any(counts := [each.exchange(model.n_variables) for each in sizers]):
             windows = tuple(
                 Window(count // 4, state.worst_rows(count))

@@ -11,7 +11,7 @@ import numpy as np
 
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats, check_memory
-from cvar_opt._inner.program import Program, Result
+from cvar_opt._inner.program import Program, Result, Status
 from cvar_opt._problem.constraints import least_norm
 from cvar_opt._solvers.native.plan import Plan, Purpose
 from cvar_opt._solvers.native.subspace import Space
@@ -24,6 +24,7 @@ _ALPHA_RADII = 10  # an alpha's box is this much wider than any move of the loss
 _BYTES_FOR_ENTRY = 24  # three arrays of float64
 _FLATTEST = 1e-6  # of an output's reach: a smaller gradient may be all rounding
 _FARTHEST_CAP = 1e3  # units by which a cap may be broken at the start
+_THINNEST_BOX = 1e-12  # in steps: rounding can leave none, and an interior point needs one
 _LEAST_ROOM = 1e-9  # in steps: so that variables on a bound decide the shifts if all are on one
 
 
@@ -31,6 +32,7 @@ _LEAST_ROOM = 1e-9  # in steps: so that variables on a bound decide the shifts i
 class Answer:
     """A relaxation's solution in the user's units, and whether its region held it back."""
 
+    status: Status
     x: Floats
     dual: Dual
     readings: tuple[Reading, ...]
@@ -101,6 +103,7 @@ class Relaxation:
         cap_prices, pressure = result.prices[: self.program.n_caps], np.zeros(len(self.model.caps))
         pressure[self.plan.limits.caps] = cap_prices * self.output_units[1:] / self.units.share
         return Answer(
+            result.status,
             x,
             self._dual(result, readings),
             readings,
@@ -183,7 +186,7 @@ class Relaxation:
             ),
             couplings=tuple(each / self.output_units[:, None] for each in self.couplings.values()),
             lower=lower,
-            upper=np.maximum(np.minimum(upper, radius), lower + 1e-12),  # never an empty box
+            upper=np.maximum(np.minimum(upper, radius), lower + _THINNEST_BOX),
             alpha_bound=_ALPHA_RADII * radius * math.sqrt(len(lower) + 1),
             n_caps=n_caps,
             equal=np.append(

@@ -46,7 +46,7 @@ class Start:
 
 def by_inspection(model: Model, tol: float) -> Verdict | None:
     """Return the verdict on a problem that needs no solve: it has one point, or a term knows."""
-    if (model.constraints.lower == model.constraints.upper).all():
+    if not model.room_to_move:
         return first_verdict(Point(model, model.constraints.lower.copy()), tol)
     for index, (term, used) in enumerate(model.by_term(model.used)):
         for x, own in term.shortcuts(used, _SHORTCUT_SHARE * tol) if used.any() else ():

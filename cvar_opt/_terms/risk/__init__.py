@@ -20,6 +20,11 @@ class Sample:
     """A user's losses and weights, read once. A bare matrix is searched for NaN on first use."""
 
     def __init__(self, losses: Any, sample_weight: Any) -> None:
+        if isinstance(losses, Expression):
+            raise ValueError(
+                f"losses must be scenarios, got the term {losses!r}. Pass terms to minimize or "
+                "Problem.from_terms."
+            )
         self.source, self.sample_weight = losses, sample_weight
         self.loss: Loss
         if isinstance(losses, Loss):

@@ -4,7 +4,7 @@ CVaR is the largest mean of the losses under tail weights q with ``0 <= q <= p /
 ``sum(q) = 1``. Those weights, with the loss's piece weights, are the multipliers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Mask, check_memory, check_multipliers
+from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
 from cvar_opt._risk import tail_limits
 from cvar_opt._rows import Array, take_weights
-from cvar_opt._terms.base import Profile, Term
+from cvar_opt._terms.base import Given, Profile, Term
 from cvar_opt._terms.risk.band import Weights
 from cvar_opt._terms.risk.scenarios import Level, Scenarios
 from cvar_opt._terms.risk.state import RiskState
@@ -147,17 +148,43 @@ class RiskTerm(Term):
             tail = state.tail_weights(value)
         return tail, self.rows.export(multipliers.pieces)
 
-    def adopt(
-        self, multipliers: Weights, value: int, given: tuple[Any, Any], names: tuple[str, str]
-    ) -> Weights:
+    def adopt(self, multipliers: Weights, value: int, given: Given) -> Weights:
         tails, pieces = list(multipliers.tails), multipliers.pieces
-        if given[0] is not None:
-            tail = self.backend.vector(given[0], names[0])
-            check_multipliers(tuple(tail.shape), names[0], (self.rows.n_rows,))
+        if given.own is not None:
+            tail = self.backend.vector(given.own, given.own_name)
+            check_multipliers(tuple(tail.shape), given.own_name, (self.rows.n_rows,))
             tails[value] = None if self.is_mean[value] else tail
-        return Weights(
-            tuple(tails), pieces if given[1] is None else self.rows.adopt(given[1], names[1])
-        )
+        if given.pieces is not None:
+            pieces = self.rows.adopt(given.pieces, given.pieces_name)
+        return Weights(tuple(tails), pieces)
+
+    def affine_form(self, value: int) -> Minorant | None:
+        return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
+
+    def count_kinks(self, used: Mask) -> int | None:
+        if not (self.rows.is_affine and self.backend.on_host):
+            return None
+        return self.rows.n_rows * int(np.count_nonzero(used > self.is_mean))
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Weights]:
+        readers = {}
+        for value, (level, weight) in enumerate(zip(self.levels, weights.tolist(), strict=True)):
+            if weight and level.is_mean:
+                kinks.add_cost(weight * self.scenarios.mean.gradient)
+            elif weight:
+                columns, variables, offsets = self.rows.by_column()
+                alpha = kinks.add_alpha(weight) if level.alpha is None else None
+                offsets, limits = offsets - (level.alpha or 0.0), weight * self.limits[value]
+                readers[value] = kinks.add_scenarios(columns, variables, offsets, limits, alpha)
+
+        def read(vertex: Vertex) -> Weights:
+            tails = (
+                self.limits[value] * readers[value](vertex.shares) if value in readers else None
+                for value in range(self.n_values)
+            )
+            return Weights(tuple(tails), None)
+
+        return read
 
     @property
     def sizes(self) -> Sizes:

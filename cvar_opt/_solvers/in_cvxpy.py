@@ -123,5 +123,5 @@ def _first_risk(problem: Problem, model: Model, forms: list[Form]) -> tuple[Any,
     """Return the alpha and the losses of the term that a solution reports on."""
     if problem._risk is None:
         return None, None
-    term, place = model.owners[problem._assembly.value_of(problem._risk) or 0]
+    term, place = model.owners[problem._assembly.values[problem._risk]]
     return forms[term].alphas[place], forms[term].losses
