@@ -242,11 +242,11 @@ def _reduced_costs(solution: Solution) -> Floats:
 
 def _guess(solution: Solution, last: Point, before: Point | None, left: int) -> Start:
     """Continue the line through the last two points. Linear losses follow it without a pass."""
-    states = () if before is None else zip(last.states, before.states, strict=True)
-    ahead = tuple(filter(None, (state.extrapolated(earlier) for state, earlier in states)))
-    if before is None or len(ahead) < len(last.states):
+    pairs = zip(last.states, before.states if before else (), strict=False)
+    states = tuple(filter(None, (state.extrapolated(earlier) for state, earlier in pairs)))
+    if before is None or len(states) < len(last.states):
         return Start(last.x, _LAST_POINT, _reduced_costs(solution))
-    x, states = 2 * last.x - before.x, ahead
+    x = 2 * last.x - before.x
     slots = zip(
         solution.problem._assembly.slots, np.asarray(solution.multipliers.caps), strict=True
     )

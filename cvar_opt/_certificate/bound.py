@@ -123,12 +123,12 @@ class Lagrangian:
     def _sizes_of_priced(self) -> Minorant:
         """The sizes of all that the limits add to the constant and to the gradient."""
         model, linear, caps = self.model, np.abs(self.dual.linear), self.dual.caps
-        constant = linear @ np.abs(model.constraints.rhs)
+        constant = float(linear @ np.abs(model.constraints.rhs))
         gradient = linear @ np.abs(model.constraints.matrix)
         if not len(caps):
             return Minorant(constant, gradient)
         sizes = self._sizes(caps @ model.mix[1:], np.ones(model.n_variables, dtype=bool))
-        constant += sizes.constant + caps @ np.abs(model.caps)
+        constant += sizes.constant + float(caps @ np.abs(model.caps))
         return Minorant(constant, gradient + sizes.gradient)
 
     def _zero_gradient(self, variables: Mask, slopes: Floats) -> Floats:

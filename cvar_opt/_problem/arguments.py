@@ -49,9 +49,9 @@ def read_objective(objective: Any, name: str = "objective") -> Expression:
 
 def read_limits(subject_to: Any) -> tuple[NamedLimit, ...]:
     """Name each limit by its key in a dict, or by its place in a list."""
-    listed = (
-        [] if subject_to is None else [subject_to] if isinstance(subject_to, Limit) else subject_to
-    )
+    listed: Any = [subject_to] if isinstance(subject_to, Limit) else subject_to
+    if listed is None:
+        return ()
     if not hasattr(listed, "__iter__") or isinstance(listed, str):
         raise ValueError(
             f"subject_to must be a list or a dict of limits, got {listed!r}. Write, say, "

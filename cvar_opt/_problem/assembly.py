@@ -23,7 +23,7 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Assembly:
-    """A model, the place among its values of each atom outside a linear row, and the limits' slots."""
+    """A model, the place among its values of each atom that has one, and the limits' slots."""
 
     model: Model
     values: dict[Any, int]

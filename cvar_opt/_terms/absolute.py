@@ -156,7 +156,7 @@ class AbsoluteTerm(Term):
 
 class _AbsoluteState(State, Band):
     def __init__(self, term: AbsoluteTerm, x: Floats) -> None:
-        self.term, self.move = term, x - term.center
+        self.term, self.x, self.move = term, x, x - term.center
         signs = np.where(self.move == 0, term.sides, np.sign(self.move))
         self.gradient = term.above * (signs > 0) - term.below * (signs < 0)
         self.values = np.array([self.gradient @ self.move])
@@ -164,7 +164,7 @@ class _AbsoluteState(State, Band):
     def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
         spread, center = float(self.values[0]), self.term.center
         if pivot is not None:  # under a budget, a slope that all variables share is a constant
-            spread = min(spread, abs(spread - self.gradient[pivot] * (self.move + center).sum()))
+            spread = min(spread, abs(spread - self.gradient[pivot] * self.x.sum()))
         offset, parts = np.array([self.slopes, np.abs(self.gradient)]) @ np.abs(center)
         return Sensitivity(spread, self.slopes, offset, cancelling=parts, is_penalty=True)
 
@@ -174,6 +174,9 @@ class _AbsoluteState(State, Band):
     def absorb(self, multipliers: Floats, excess: Floats) -> Floats | None:
         resting = self.term.bends & (self.move == 0)
         return self.term.repair(multipliers - resting * excess) if resting.any() else None
+
+    def extrapolated(self, before: "_AbsoluteState") -> State:
+        return self.term.evaluate(2 * self.x - before.x)
 
     def band(self, window: Window, active: Mask) -> Band:
         return self

@@ -66,8 +66,8 @@ class Expression:
             )
         if np.ndim(factor):
             raise ValueError(
-                f"{self!r} can be scaled only by a number. To weigh each variable, pass the weights "
-                "to the term, as in Absolute(fees)."
+                f"{self!r} can be scaled only by a number. To weigh each variable, pass the "
+                "weights to the term, as in Absolute(fees)."
             )
         if type(factor) is not float or not math.isfinite(factor):
             factor = check_number(factor, f"The factor of {self!r}")
@@ -93,8 +93,8 @@ class Expression:
 
     def __abs__(self) -> NoReturn:
         raise ValueError(
-            f"The absolute value of {self!r} is no term. Write two limits, one with <= and one with "
-            ">=, or use Absolute for that of each variable."
+            f"The absolute value of {self!r} is no term. Write two limits, one with <= and one "
+            "with >=, or use Absolute for that of each variable."
         )
 
     def __pow__(self, power: Any) -> NoReturn:

@@ -181,9 +181,9 @@ class State(ABC):
         """Return the share of the rows that these multipliers leave between two sides."""
         return 0.0
 
+    @abstractmethod
     def extrapolated(self, before: Any) -> "State | None":
         """Return the state as far beyond this one as `before` is behind, if that needs no pass."""
-        return None
 
 
 class Term(ABC):
@@ -270,7 +270,7 @@ class Term(ABC):
         return None
 
     def count_kinks(self, used: Mask) -> int | None:
-        """Return how many plain kinks these values are a sum of, or None if they are no such sum."""
+        """Return how many plain kinks these values are a sum of, or None if they are not one."""
         return None
 
     def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Any]:

@@ -102,6 +102,9 @@ class _LinearState(State, Band):
     def exact_multipliers(self, needed: Mask) -> None:
         return None
 
+    def extrapolated(self, before: "_LinearState") -> State:
+        return self.term.evaluate(2 * self.x - before.x)
+
     def band(self, window: Window, active: Mask) -> Band:
         return self
 

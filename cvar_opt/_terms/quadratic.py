@@ -186,11 +186,15 @@ class _SquaresState(State, Band):
     def __init__(self, term: _Squares, x: Floats, value: float, gradient: Floats) -> None:
         self.diagonal, self.center, self.x = term.diagonal, term.center, x
         self.values, self.gradient = np.array([value]), gradient
+        self._evaluate = term.evaluate
 
     def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
         offset, spread = float(self.diagonal @ self.center**2), float(self.values[0])
         parts = float(np.abs(self.gradient) @ np.abs(self.center))
         return Sensitivity(spread, self.slopes, offset, self.diagonal, parts, is_penalty=True)
+
+    def extrapolated(self, before: "_SquaresState") -> State:
+        return self._evaluate(2 * self.x - before.x)
 
     def band(self, window: Window, active: Mask) -> Band:
         return self

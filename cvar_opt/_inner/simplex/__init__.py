@@ -85,7 +85,7 @@ class KinkProgram:
     def add_constraints(
         self, matrix: Floats, errors: Floats, equal: Mask, penalties: Floats
     ) -> Pick:
-        """Add the elastic constraints ``matrix @ x + errors <= 0``. The function gives their prices.
+        """Add the elastic constraints ``matrix @ x + errors <= 0``. The function gives prices.
 
         An equality is two of them, so that a redundant one can be slack and have no price.
         """
@@ -122,16 +122,19 @@ class KinkProgram:
 
         n_x, n_alphas = len(x), len(self._alpha_costs)
         columns, (offsets, weights, shares) = self._stacked(n_x + n_alphas)
-        variables = np.empty((4, n_x + n_alphas))
+        cost, low, high, point = variables = np.empty((4, n_x + n_alphas))
         variables[:, :n_x] = self._cost, lower, upper, x
-        for alpha, cost in enumerate(self._alpha_costs):
-            variables[:, n_x + alpha] = cost, -np.inf, np.inf, 0
+        for alpha, own_cost in enumerate(self._alpha_costs):
+            variables[:, n_x + alpha] = own_cost, -np.inf, np.inf, 0
         most_free = min(MOST_FREE, n_x) + n_alphas
         simplex = Simplex(
             columns,
             offsets,
             weights,
-            *variables,
+            cost,
+            low,
+            high,
+            point,
             self._n_scenarios,
             n_alphas,
             most_free,
@@ -149,7 +152,7 @@ class KinkProgram:
         status = (paused, Status.CONVERGED, Status.UNBOUNDED, Status.TOO_DENSE, Status.BROKE_DOWN)[
             stop
         ]
-        return Vertex(status, variables[3, :n_x], variables[3, n_x:], shares, simplex.steps)
+        return Vertex(status, point[:n_x], point[n_x:], shares, simplex.steps)
 
     def _stacked(self, n_variables: int) -> tuple[Floats, Floats]:
         """Return all the rows by column, and their offsets and weights with room for the shares."""

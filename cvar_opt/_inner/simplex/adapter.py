@@ -9,7 +9,7 @@ from cvar_opt._inner.program import Program, Result
 
 
 def suits(program: Program) -> bool:
-    """Tell whether the simplex is there, and the program is piecewise linear under linear limits."""
+    """Tell whether there is a simplex, and the program is piecewise linear under linear limits."""
     return (
         simplex.AVAILABLE
         and len(program.lower) > 0

@@ -32,8 +32,8 @@ cdef double NOISE = 1e-11  # of a slope's parts: what rounding in the tableau ca
 cdef double NEGLIGIBLE = 1e-13  # of an edge's length: an entry that is rounding
 cdef double LEAST_PIVOT = 1e-9  # of a row's size: under this, it depends on the rows before it
 cdef double GROWTH = 4.0  # of the stretch of an edge that is searched for crossings
-cdef Py_ssize_t STEPS_TO_REFACTOR = 100  # plus twice the free variables: a third of the work at most
-cdef Py_ssize_t STALLED_STEPS = 20  # of zero length; then edges are drawn at random, which cannot cycle
+cdef Py_ssize_t STEPS_TO_REFACTOR = 100  # plus twice the free variables, so it is a small share
+cdef Py_ssize_t STALLED_STEPS = 20  # of no length; then edges are drawn at random, to end a cycle
 cdef Py_ssize_t ROWS_FOR_METRIC = 64
 
 
@@ -101,14 +101,13 @@ cdef class Simplex:
         self.most_free = min(most_free, m)
 
         cdef size_t n_doubles = 4 * n + 6 * m + longer + (self.most_free + 1) * m
-        self.memory = malloc(
-            n_doubles * sizeof(double) + n * sizeof(Crossing) + (3 * m + longer) * sizeof(Py_ssize_t)
-        )
+        cdef size_t for_indices = (3 * m + longer) * sizeof(Py_ssize_t)
+        self.memory = malloc(n_doubles * sizeof(double) + n * sizeof(Crossing) + for_indices)
         if self.memory == NULL:
             raise MemoryError
         self.values = <double*> self.memory
-        self.sides, self.rates, self.shifts = self.values + n, self.values + 2 * n, self.values + 3 * n
-        self.gradient = self.values + 4 * n
+        self.sides, self.rates = self.values + n, self.values + 2 * n
+        self.shifts, self.gradient = self.values + 3 * n, self.values + 4 * n
         self.parts, self.metric = self.gradient + m, self.gradient + 2 * m
         self.slopes, self.lengths = self.gradient + 3 * m, self.gradient + 4 * m
         self.spare, self.factors = self.gradient + 5 * m, self.gradient + 6 * m
@@ -134,7 +133,7 @@ cdef class Simplex:
         return stop
 
     def finish(self, double[::1] shares):
-        """Go to the vertex of the unperturbed rows, and write each row's multiplier over its weight."""
+        """Go to the unperturbed vertex, and write each row's multiplier over its weight."""
         cdef Py_ssize_t i, slot
         if shares.shape[0] != self.n or not self.started:
             raise ValueError("Run the simplex first, and pass an entry for each row.")
@@ -232,7 +231,8 @@ cdef class Simplex:
             in_slots(&self.basis, &self.columns[0, row], self.n, self.spare)
             activate(&self.basis, slot, row, self.spare)
         else:
-            j, rate = self.basis.free[blocker], direction * self.basis.table[blocker * self.m + slot]
+            j = self.basis.free[blocker]
+            rate = direction * self.basis.table[blocker * self.m + slot]
             self.x[j] = self.upper[j] if rate > 0 else self.lower[j]
             rest(&self.basis, slot, blocker, self.spare)
         self.since_refactor += 1
@@ -292,7 +292,7 @@ cdef class Simplex:
             self.gradient[j] += change * self.columns[j, row]
 
     cdef void start(self) noexcept nogil:
-        """Perturb the rows, put each threshold at its best, and take up the kinks that x lies on."""
+        """Perturb the rows. If warm, put each threshold at its best and take up x's kinks."""
         cdef Py_ssize_t i, j
         cdef double slope, size = self.measure()
         self.started, self.reach = True, size
@@ -337,7 +337,7 @@ cdef class Simplex:
     cdef void refactor(self) noexcept nogil:
         """Build the tableau afresh from the active rows, dropping any that depend on the others."""
         cdef Py_ssize_t i, j, slot, best, room = 0
-        cdef double size, highest
+        cdef double size, pivot, highest
         # A variable can be made free if it is so now, or lies inside its bounds.
         for j in range(self.m):
             self.lengths[j] = self.lower[j] < self.x[j] < self.upper[j]
@@ -357,8 +357,9 @@ cdef class Simplex:
                 for slot in range(self.m):
                     if self.lengths[slot] > 0:
                         size = fmax(size, fabs(self.columns[slot, i]) / self.metric[slot])
-                        if self.basis.row[slot] < 0 and fabs(self.spare[slot]) > highest * self.metric[slot]:
-                            best, highest = slot, fabs(self.spare[slot]) / self.metric[slot]
+                        pivot = fabs(self.spare[slot]) / self.metric[slot]
+                        if self.basis.row[slot] < 0 and pivot > highest:
+                            best, highest = slot, pivot
             if highest > LEAST_PIVOT * size:
                 vacate(&self.basis, best)
                 activate(&self.basis, best, i, self.spare)

@@ -47,7 +47,8 @@ def solve_native(
     `on_trouble` is called with the best verdict so far, before the first round that only loosens
     the trust region or the penalty. It may raise if the problem has no solution.
     """
-    quick = by_inspection(model, tol) or solve_directly(model, tol, start and start.x, monitor)
+    guess = None if start is None else start.x
+    quick = by_inspection(model, tol) or solve_directly(model, tol, guess, monitor)
     if quick is not None and (quick.certificate.optimal or not model.room_to_move):
         monitor.record(quick, estimated=True)
         return quick
@@ -56,11 +57,11 @@ def solve_native(
         monitor.record(verdict := done.verdict)
         if verdict.certificate.optimal:
             return _with_least_prices(_tidied(verdict), done.answer, monitor)
-        best = verdict if verdict.better_than(best) else best
+        best = verdict if best is None or verdict.better_than(best) else best
         proof = verdict if verdict.tighter_than(proof) else proof
         if on_trouble and done.is_held_back and not monitor.expired:
-            on_trouble, report = None, on_trouble
-            report(best)
+            on_trouble(best)
+            on_trouble = None
     if best is None or proof is None or not best.feasible or monitor.expired:
         verdict = first_verdict(start.point(model), tol)
         best = verdict if best is None or verdict.better_than(best) else best

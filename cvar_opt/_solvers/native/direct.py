@@ -1,4 +1,4 @@
-"""The way in for small problems: the simplex on all rows, with no sample, band or change of units."""
+"""The way in for small problems: the simplex on all rows, with no sample, band or new units."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _ON_KINK = 1e-12  # in units of x: a vertex lies on its kinks but for rounding
 def solve_directly(
     model: Model, tol: float, guess: Floats | None, monitor: Monitor
 ) -> Verdict | None:
-    """Return the verdict on the simplex's vertex, or None if it does not suit or does not finish."""
+    """Return the verdict on the simplex's vertex, or None if it does not suit or finish."""
     if monitor.expired or not _suits(model) or (rows := _linear_limits(model)) is None:
         return None
     constraints, kinks = model.constraints, simplex.KinkProgram(model.n_variables)
