@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import cvar_opt as co
+from cvar_opt.terms import Absolute, Linear, Quadratic
 
 
 @pytest.mark.parametrize(
@@ -43,3 +44,61 @@ def test_a_frontier_needs_two_ends():
         co.efficient_frontier(losses, lower=None)
     with pytest.raises(ValueError, match=r"n_points.*1"):
         co.efficient_frontier(losses, n_points=1)
+
+
+def test_the_exact_frontier_of_two_assets():
+    frontier = co.efficient_frontier([[4, 0], [0, 2], [0, 3], [-12, 0]], 0.5, n_points=None)
+    # From x = 1/3 on, the tail is the first row and the third, so the frontier is one edge.
+    corners = [(point.x[0], point.mean, point.cvar) for point in frontier]
+    np.testing.assert_allclose(corners, [(1 / 3, 1 / 6, 5 / 3), (1, -2, 2)], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"solver": "highs"},
+        {"upper": 0.4, "max_cvar": {0.95: 0.04}},
+        {"mean": Linear(-np.arange(5) / 1e3) + Absolute(2e-4, center=0.2)},
+        {"mean": Linear(-np.arange(5) / 1e3), "subject_to": [Linear([1, 1, 0, 0, 0]) >= 0.1]},
+    ],
+)
+def test_the_exact_frontier_has_every_corner_and_no_other_point(options):
+    losses, options = (
+        co.datasets.make_scenarios(60, 5, random_state=0),
+        {"solver": "native"} | options,
+    )
+    exact = co.efficient_frontier(losses, 0.8, n_points=None, **options)
+    risks = np.array([point.cvar for point in exact])
+    assert len(exact) > 4
+    assert all(point.certificate.optimal for point in exact)
+    assert (np.diff(-np.diff(risks) / np.diff(exact.means)) > 1e-6).all()
+    even = co.efficient_frontier(losses, 0.8, n_points=25, **options)
+    between = np.interp(-even.means, -exact.means, risks)
+    np.testing.assert_allclose(between, [point.cvar for point in even], rtol=1e-6)
+    assert co.certify(exact[2].problem, exact[2].x, exact[2].multipliers).optimal
+
+
+def test_a_frontier_may_have_one_corner_and_a_curved_one_has_none():
+    assert len(co.efficient_frontier([[2, 2], [0, -1]], 0.5, n_points=None)) == 1
+    with pytest.raises(ValueError, match="curved"):
+        co.efficient_frontier([[2, 2], [0, -1]], 0.5, n_points=None, l2=1)
+
+
+def test_a_point_can_be_checked_against_the_problem_that_it_solves():
+    losses = co.datasets.make_scenarios(200, 4, random_state=0)
+    point = co.efficient_frontier(losses, n_points=3)[1]
+    problem = co.Problem(losses, lower=0, budget=1, max_mean=point.mean)
+    assert co.certify(problem, point.x, point.multipliers).optimal
+
+
+def test_a_named_forecast_names_a_bare_matrix():
+    frontier = co.efficient_frontier([[4, 0], [0, 2]], 0.5, mean=Linear({"a": 0, "b": -1}))
+    assert frontier[-1].weights == pytest.approx({"a": 0, "b": 1})
+
+
+def test_a_frontier_of_tracking_error_ends_on_the_benchmark():
+    losses, benchmark = co.datasets.make_scenarios(500, 6, random_state=0), np.full(6, 1 / 6)
+    error = Quadratic(np.cov(losses.T), center=benchmark)
+    frontier = co.efficient_frontier(losses, n_points=4, mean=error, solver="native")
+    np.testing.assert_allclose(frontier[-1].x, benchmark, atol=1e-5)

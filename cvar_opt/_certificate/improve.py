@@ -20,6 +20,7 @@ from cvar_opt._losses.parts import rescaled
 from cvar_opt._problem.point import Point
 
 _MOST_ROUNDS = 5  # one usually does, as the gradient is linear in nearly all that moves
+_PROGRESS = 0.7  # a round that leaves more of the residual has met multipliers with no room
 _FAR = 1e3  # times the size of x: a solver's last residual, over such a distance, is about tol
 _NEAR_MISS = 1e-4  # a relative gap that a solver's residuals alone can explain
 _EQUALITY_ROOM = 10.0  # an equality's price is free, so it moves this much sooner than the rest
@@ -32,7 +33,7 @@ def improve(
     """Return the best Lagrangian that a first one leads to, with its bound."""
     tried = [(first, first.minimum(point.x, point.scale.least_unit))]
     if _spoilers(point, *tried[0], tol).any():
-        for bold in (False, True):
+        for bold in (False, True)[: 1 if point.model.penalized.all() else 2]:  # for intercepts
             tried += _balancing(point, *tried[0], tol, bold, expired)
             if not _runaway(point, *tried[-1]).any():
                 break
@@ -70,7 +71,7 @@ def _balancing(
     loose = (upper - lower > _FAR * _size(point)) & (model.constraints.room(x) > 0)
     variables = loose & _is_flat(lagrangian)  # any move could set these off too
     for _ in range(_MOST_ROUNDS):
-        if not (spoilers := _spoilers(point, lagrangian, bound, tol)).any():
+        if expired() or not (spoilers := _spoilers(point, lagrangian, bound, tol)).any():
             return
         known, variables = variables[spoilers].all(), variables | spoilers
         before = np.abs(lagrangian.slopes(x)[variables]).sum()
@@ -78,7 +79,7 @@ def _balancing(
         lagrangian = Lagrangian(model, moved.repaired(model))
         bound = lagrangian.minimum(x, point.scale.least_unit)
         yield lagrangian, bound
-        if expired() or (known and not np.abs(lagrangian.slopes(x)[variables]).sum() < before):
+        if known and not np.abs(lagrangian.slopes(x)[variables]).sum() < _PROGRESS * before:
             return
 
 

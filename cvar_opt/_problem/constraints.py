@@ -90,29 +90,31 @@ class Constraints:
     def as_inequalities(self) -> tuple[Floats, Floats]:
         """Return the rows, followed by the equalities' other sides."""
         return (
-            np.vstack([self.matrix, -self.matrix[self.equal]]),
+            np.concatenate([self.matrix, -self.matrix[self.equal]]),
             np.concatenate([self.rhs, -self.rhs[self.equal]]),
         )
 
     @cached_property
     def implied_box(self) -> tuple[Floats, Floats]:
         """The bounds, completed by what single rows imply: on a simplex, no weight exceeds 1."""
+        open_below, open_above = self.lower == -np.inf, self.upper == np.inf
+        if not (len(self.rhs) and (open_below | open_above).any()):
+            return self.lower, self.upper
         matrix, rhs = self.as_inequalities()
         rising, falling = matrix > 0, matrix < 0
         least = matrix * np.where(rising, self.lower, np.where(falling, self.upper, 0))
         unlimited = np.isinf(least)
         least[unlimited] = 0
         # Leave each variable out of its row; the others give it room only if all have a limit.
-        room = rhs[:, None] - _sum_of_others(least)
-        room += 2 * _EPS * _sum_of_others(np.abs(least))
+        room = rhs - least.sum(axis=1) + 2 * _EPS * np.abs(least).sum(axis=1)
         known = unlimited.sum(axis=1, keepdims=True) == unlimited
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            edge = room / matrix
-        lower = np.max(edge, axis=0, where=falling & known, initial=-np.inf)
-        upper = np.min(edge, axis=0, where=rising & known, initial=np.inf)
+            edge = (room[:, None] + least) / matrix
+        lower = np.where(falling & known, edge, -np.inf).max(axis=0)
+        upper = np.where(rising & known, edge, np.inf).min(axis=0)
         return (
-            np.where(np.isinf(self.lower), np.minimum(lower, self.upper), self.lower),
-            np.where(np.isinf(self.upper), np.maximum(upper, self.lower), self.upper),
+            np.where(open_below, np.minimum(lower, self.upper), self.lower),
+            np.where(open_above, np.maximum(upper, self.lower), self.upper),
         )
 
     @cached_property
@@ -131,14 +133,6 @@ class Constraints:
                 break
             mobility[x != moved] = 0
         return x
-
-
-def _sum_of_others(table: Floats) -> Floats:
-    """Return each row's sum without each entry. Subtracting a huge entry would lose the rest."""
-    sums = np.zeros_like(table)
-    sums[:, 1:] = np.cumsum(table[:, :-1], axis=1)
-    sums[:, :-1] += np.cumsum(table[:, :0:-1], axis=1)[:, ::-1]
-    return sums
 
 
 def least_norm(matrix: Floats, target: Floats) -> Floats:

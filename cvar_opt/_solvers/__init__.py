@@ -15,7 +15,7 @@ from cvar_opt._solution import Multipliers, Solution, build_solution
 from cvar_opt._solution.multipliers import export, leaves_gaps, overlay, with_fitted_prices
 from cvar_opt._solvers.diagnosis import check_bounds, diagnose
 from cvar_opt._solvers.monitor import Monitor
-from cvar_opt._solvers.native import Trouble, solve_native
+from cvar_opt._solvers.native import solve_native
 from cvar_opt._solvers.native.start import Start
 
 # These need no look at CVXPY, which is slow to import.
@@ -141,9 +141,9 @@ def solve_by(
     start, name = _read_start(problem, warm_start), "native" if solver == "auto" else solver
     check_bounds(problem)
     monitor.history.clear()
-    best = propose(
-        problem, name, tol, monitor, start, lambda so_far: diagnose(problem, so_far, monitor)
-    )
+    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor))
+    best = propose(problem, name, tol, monitor, start)
+    monitor.on_suspicion(None)
     if not (best and best.certificate.optimal) and not monitor.expired:
         diagnose(problem, best, monitor)
         small = sum(term.size_in_cvxpy for term in problem._model.terms) <= _FALLBACK_ENTRIES
@@ -165,16 +165,11 @@ def solve_by(
 
 
 def propose(
-    problem: Problem,
-    solver: str,
-    tol: float,
-    monitor: Monitor,
-    start: Start | None,
-    on_trouble: Trouble | None = None,
+    problem: Problem, solver: str, tol: float, monitor: Monitor, start: Start | None
 ) -> Verdict | None:
     """Return the verdict on one solver's best point, or None if it gave none."""
     if solver in ("auto", "native"):
-        return solve_native(problem._model, tol, start, monitor, on_trouble)
+        return solve_native(problem._model, tol, start, monitor)
     from cvar_opt._solvers.external import solve_external  # CVXPY is slow to import
 
     return solve_external(problem._model, solver, tol, monitor)

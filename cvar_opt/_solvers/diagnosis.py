@@ -53,7 +53,7 @@ def check_bounds(problem: Problem) -> None:
 
 def diagnose(problem: Problem, best: Verdict | None, monitor: Monitor) -> None:
     """Raise if a problem that did not certify is provably infeasible or unbounded."""
-    monitor.say("not certified: looking for requirements that clash, or a way down with no end")
+    monitor.say("looking for requirements that clash, or a way down with no end")
     # Rows can clash by less than the tolerance of a point that has run far out, so always look.
     feasible = _check_linear_constraints(problem._model.constraints, monitor)
     if best is not None and best.feasible:

@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from collections.abc import Callable
 
 from cvar_opt._certificate import Verdict
 from cvar_opt._solution import Progress
@@ -15,6 +16,9 @@ class Monitor:
         self.time_limit = math.inf if time_limit is None else time_limit
         self.verbose, self.is_aside = verbose, False
         self.history: list[Progress] = []
+        # These two are shared with any monitor that is set aside.
+        self._cut_short = set[bool]()
+        self._on_suspicion = list[Callable[[Verdict | None], None]]()
         self._start = time.perf_counter()
 
     @property
@@ -29,8 +33,31 @@ class Monitor:
 
     @property
     def expired(self) -> bool:
-        """Whether the time limit has passed."""
-        return self.remaining <= 0
+        """Whether the time limit has passed, or is too near for another iteration."""
+        return bool(self._cut_short) or self.remaining <= 0
+
+    def on_suspicion(self, check: Callable[[Verdict | None], None] | None) -> None:
+        """Name the check to run, once, when the problem first looks as if it had no solution."""
+        self._on_suspicion[:] = [check] if check else []
+
+    def suspect(self, best: Verdict | None) -> None:
+        """Run that check, which may raise, with the best verdict on all rows so far."""
+        if self._on_suspicion and not self.expired:
+            self._on_suspicion.pop()(best)
+
+    def countdown(self) -> Callable[[], bool]:
+        """Return a test to make after each iteration: whether another like it would overrun."""
+        last = self.remaining
+
+        def is_up() -> bool:
+            nonlocal last
+            left = self.remaining
+            if left < last - left:
+                self._cut_short.add(True)
+            last = left
+            return bool(self._cut_short)
+
+        return is_up
 
     def aside(self, verbose: bool = False) -> "Monitor":
         """Return a monitor with the same clock and its own history, for another problem."""

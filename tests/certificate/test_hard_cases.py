@@ -206,3 +206,43 @@ def test_a_steep_penalty_or_a_constant_does_not_widen_the_test():
     problem = co.Problem.from_terms(steep, lower=0, budget=1)
     assert not co.certify(problem, [0.3334, 0.6666, 0]).optimal
     assert co.solve(problem, solver="native").x == pytest.approx([1 / 3, 2 / 3, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "constant", [Linear(1e5), 1e5 * Absolute(), Mean(np.full((2, 4), 1e5))], ids=repr
+)
+def test_a_constant_written_as_a_term_does_not_widen_the_test(constant):
+    problem = co.Problem.from_terms(CVaR(scenarios(500, 4)) + constant, lower=0, budget=1)
+    assert not co.certify(problem, np.full(4, 0.25)).optimal
+    assert co.solve(problem).cvar == pytest.approx(co.minimize_cvar(scenarios(500, 4)).cvar)
+
+
+@pytest.mark.parametrize("center", [1e6 + 0.1, 1e8 + 0.1])
+def test_a_parabola_far_from_the_origin(center):
+    problem = co.Problem.from_terms(
+        Quadratic([3.0], center=center) + Quadratic([1.0], center=center + 2)
+    )
+    assert co.certify(problem, [center + 1.15]).lower_bound == pytest.approx(3, abs=1e-6)
+    assert co.solve(problem, solver="native").objective == pytest.approx(3)
+
+
+def test_a_tangent_far_along_the_null_space_proves_nothing_false():
+    problem = co.Problem.from_terms(Quadratic([[1, 1], [1, 1]]) + Linear([-2, -2]))
+    far = co.Multipliers(terms=(np.array([1e16, -1e16]), None))
+    assert co.certify(problem, [0, 0], far).lower_bound <= -1 + 1e-12
+
+
+@pytest.mark.parametrize("objective", [Quadratic([1, 0, 0, 0]), 0 * Linear(np.ones(4))], ids=repr)
+def test_free_variables_that_the_objective_leaves_out(objective):
+    cap = CVaR(scenarios(500, 4)) <= 0.0282
+    assert co.minimize(objective, [cap], budget=1, solver="native").certificate.optimal
+
+
+def test_a_credit_book_under_a_floor_on_its_margin():
+    rng, (n, d) = np.random.default_rng(0), (10_000, 300)
+    p, size = rng.uniform(2e-4, 0.02, d), rng.lognormal(0, 1, d)
+    losses = (rng.random((n, d)) < p * rng.gamma(1, 1, (n, 1))) * size
+    margin = size * p * rng.uniform(1, 3, d)
+    floor = Linear(margin) >= 0.85 * margin.sum()
+    solution = co.minimize(CVaR(losses, 0.99), [floor], lower=0, upper=1, solver="native")
+    assert solution.cvar == pytest.approx(23.95541, abs=1e-5)

@@ -203,3 +203,62 @@ def test_a_frontier_of_a_forecast_under_limits(fees):
     assert {"max_mean", "turnover"} <= set(frontier[2].shadow_prices)
     with pytest.raises(ValueError, match="8 variables"):
         co.efficient_frontier(losses, mean=Linear([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "limit", [Absolute(0, below=1) <= 0, Absolute() <= 1, Absolute(center=0.25) <= 0], ids=repr
+)
+def test_a_limit_at_its_least_value_is_priced_by_what_loosening_gains(limit):
+    risk = CVaR(co.datasets.make_scenarios(400, 4, random_state=1) * [1, 1, 2, 3])
+    tight, loose = (
+        co.minimize(risk, [limit.term <= limit.bound + room], budget=1) for room in (0, 1e-4)
+    )
+    assert tight.shadow_prices[0] == pytest.approx(
+        (loose.objective - tight.objective) / 1e-4, rel=1e-2
+    )
+
+
+def test_the_price_of_a_floor_is_not_negative_however_it_is_written():
+    limits = {"floor": FIRST >= Linear([0, 1]) + 0.5}  # noqa: SIM300
+    assert co.minimize(RISK, limits, **SIMPLEX).shadow_prices["floor"] == pytest.approx(2)
+
+
+def test_a_solution_stands_for_its_point():
+    solution = co.minimize(RISK, **SIMPLEX)
+    assert RISK(solution) == pytest.approx(4 / 3)
+    assert co.certify(solution.problem, solution).optimal
+    with pytest.raises(ValueError, match="Pass terms to minimize"):
+        co.minimize_cvar(RISK)
+
+
+def test_many_caps_on_one_book_are_screened(programs):
+    losses = co.datasets.make_scenarios(500, 8, random_state=0)
+    caps = {
+        level: 0.95 * co.cvar(losses.mean(axis=1), level) for level in np.linspace(0.5, 0.99, 8)
+    }
+    native, highs = (
+        co.minimize_cvar(losses, mean_weight=1, max_cvar=caps, solver=name)
+        for name in ("native", "highs")
+    )
+    assert native.mean == pytest.approx(highs.mean, rel=1e-5)
+    assert max(each.n_caps for each in programs) < 6
+
+
+@pytest.mark.usefixtures("on_simplex")
+def test_a_wide_book_starts_with_most_loans_on_the_right_bound(programs):
+    rng = np.random.default_rng(0)
+    losses = (rng.random((3000, 600)) < 0.01 * rng.gamma(1, 1, (3000, 1))) * rng.lognormal(
+        0, 1, 600
+    )
+    cap = CVaR(losses, 0.95) <= 0.5 * co.cvar(losses.sum(axis=1))
+    margin = losses.mean(axis=0) * rng.uniform(1, 3, 600)
+    solution = co.minimize(Linear(-margin), [cap], lower=0, upper=1, solver="native")
+    assert max(len(each.lower) for each in programs) < np.count_nonzero(solution.x)
+
+
+def test_a_ray_is_looked_for_before_any_retry(programs):
+    losses = co.datasets.make_scenarios(50_000, 10, random_state=0)
+    losses[:, 1] = losses[:, 0] - 0.001
+    with pytest.raises(co.UnboundedError):
+        co.minimize_cvar(losses, lower=None, solver="native")
+    assert max(np.abs(each.upper).max() for each in programs) <= 1000

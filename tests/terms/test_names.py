@@ -63,6 +63,7 @@ def test_the_variables(objective, limits, names):
             CVaR(BOOK) + CVaR(BOOK.rename(columns={"oil": "Oil"})),
             r"\['Oil'\] in the losses of CVaR",
         ),
+        (CVaR(BOOK[NAMES[:3]]) + Quadratic(BOOK.cov()), r"\['tech'\] in the matrix of Quadratic"),
         (CVaR(BOOK) + Absolute(center=[1, 0]), "4 variables in the losses.*2 in the center of Abs"),
         (Quadratic(np.eye(3), center=[1, 0]), "3 variables in the matrix.*2 in the center"),
         (CVaR(BOOK.to_numpy()) + Linear(HELD) + Absolute(center=HELD[::-1]), "could follow either"),

@@ -3,7 +3,7 @@
 Screening only ever proposes. The one way to finish is that the judge passes the full problem.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -17,6 +17,7 @@ from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import sizing
+from cvar_opt._solvers.native.cuts import start_from_cuts
 from cvar_opt._solvers.native.direct import solve_directly
 from cvar_opt._solvers.native.goal import set_goal
 from cvar_opt._solvers.native.outcomes import RUNAWAY_PRICE, Round, next_plan
@@ -32,38 +33,26 @@ _USABLE_GAP, _FINAL_GAP = 100, 5
 _MOSTLY_UNDECIDED = 0.5  # of a sample's rows: the band will then be every row, whatever it says
 _LOOSENING = 1e-3  # of a cap's scale: far more than tol, and less than the way to the next vertex
 
-Trouble = Callable[[Verdict], None]
 
-
-def solve_native(
-    model: Model,
-    tol: float,
-    start: Start | None,
-    monitor: Monitor,
-    on_trouble: Trouble | None = None,
-) -> Verdict:
-    """Return the first verdict that is optimal, or else the best point with the best bound.
-
-    `on_trouble` is called with the best verdict so far, before the first round that only loosens
-    the trust region or the penalty. It may raise if the problem has no solution.
-    """
+def solve_native(model: Model, tol: float, start: Start | None, monitor: Monitor) -> Verdict:
+    """Return the first verdict that is optimal, or else the best point with the best bound."""
     guess = None if start is None else start.x
     quick = by_inspection(model, tol) or solve_directly(model, tol, guess, monitor)
     if quick is not None and (quick.certificate.optimal or not model.room_to_move):
         monitor.record(quick, estimated=True)
         return quick
-    start, best, proof = start or _sampled_start(model, monitor), None, None
+    start = start or start_from_cuts(model, monitor) or _sampled_start(model, monitor)
+    best = proof = None
     for done in islice(_rounds(model, start, Purpose.FINAL, tol, monitor), _MOST_ROUNDS):
         monitor.record(verdict := done.verdict)
         if verdict.certificate.optimal:
             return _with_least_prices(_tidied(verdict), done.answer, monitor)
         best = verdict if best is None or verdict.better_than(best) else best
         proof = verdict if verdict.tighter_than(proof) else proof
-        if on_trouble and done.is_held_back and not monitor.expired:
-            on_trouble(best)
-            on_trouble = None
+        if done.is_held_back:  # before any round that only loosens the region or the penalty
+            monitor.suspect(None if monitor.is_aside else best)
     if best is None or proof is None or not best.feasible or monitor.expired:
-        verdict = first_verdict(start.point(model), tol)
+        verdict = first_verdict(start.point(model), tol, lambda: monitor.expired)
         best = verdict if best is None or verdict.better_than(best) else best
         proof = verdict if proof is None or verdict.tighter_than(proof) else proof
     return verdict_on(best.point, proof.lagrangian, tol)
@@ -94,7 +83,7 @@ def _play(plan: Plan, tol: float, monitor: Monitor) -> Round:
         if result.status not in (Status.CONVERGED, Status.TIME_LIMIT):
             result, plan = None, replace(plan, simplex=False)
     if result is None:
-        result = interior_point(relaxation.program, goal, lambda: monitor.expired)
+        result = interior_point(relaxation.program, goal, monitor.countdown())
         monitor.say(f"{relaxation}, in {result.iterations} iterations ({result.status.value})")
     answer = relaxation.answer(result, goal.target)
     monitor.estimate(answer.trace)
@@ -146,6 +135,8 @@ def _sampled_start(model: Model, monitor: Monitor) -> Start:
         rounds = _rounds(sample, start, Purpose.SAMPLE, tol, aside)
         for done in islice(rounds, _MOST_SAMPLE_ROUNDS):
             verdict, gap = done.verdict, done.gap_in_reach / tol
+            if done.answer.at_radius and not any(done.too_narrow) and sizing.shows_a_ray(sample):
+                monitor.suspect(None)
             if verdict.certificate.lower_bound == -np.inf:
                 continue  # the sample may well be unbounded, and its point far astray
             if gap < _USABLE_GAP or verdict.point.objective < Point(sample, start.x).objective:

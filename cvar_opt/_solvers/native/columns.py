@@ -56,8 +56,8 @@ def entering_columns(model: Model, x: Floats, reduced_costs: Floats, columns: Ma
     paying = int(np.count_nonzero(gains > 0))
     if paying == 0:
         return np.zeros_like(columns)
-    # A variable that leaves a kink often goes all the way to a bound, and is no longer free.
-    moved = np.count_nonzero(columns) if len(model.kinks) else count_free(model, x)
+    # A variable that leaves a bound or a kink often goes all the way to another.
+    moved = np.count_nonzero(columns & (x != 0))
     return _best(gains, min(2 * paying + _LEAST_ENTERING, max(2 * int(moved), 3 * _LEAST_ENTERING)))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cvar_opt._certificate import Verdict, judge
 from cvar_opt._certificate.dual import Dual
-from cvar_opt._checks import Floats
+from cvar_opt._checks import Floats, Mask
 from cvar_opt._inner import simplex
 from cvar_opt._inner.program import Status
 from cvar_opt._problem.model import Model
@@ -12,6 +12,7 @@ from cvar_opt._problem.point import Point
 from cvar_opt._problem.scale import natural_unit
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native.columns import FEW, count_free
+from cvar_opt._solvers.native.sizing import shows_a_ray
 
 # Measured: beyond these, screening the rows or the columns repays its rounds.
 _MOST_ENTRIES = 600_000
@@ -28,11 +29,7 @@ def solve_directly(
         return None
     constraints, kinks = model.constraints, simplex.KinkProgram(model.n_variables)
     readers = [term.add_kinks(kinks, weights) for term, weights in model.by_term(model.mix[0])]
-    matrix, rhs, equal = rows
-    sizes = np.abs(matrix).max(axis=1)
-    prices_of = kinks.add_constraints(
-        matrix, -rhs, equal, _PENALTY * kinks.steepness() / np.where(sizes > 0, sizes, 1)
-    )
+    prices_of = add_limits(kinks, *rows)
     start = np.minimum(
         np.maximum(0 if guess is None else guess, constraints.lower), constraints.upper
     )
@@ -52,12 +49,23 @@ def solve_directly(
             f"{n_rows:,} rows: solved on {n_rows:,} of them and {n_free:,} variables, in "
             f"{vertex.steps} simplex steps ({vertex.status.value})"
         )
+    if vertex.status is Status.UNBOUNDED and shows_a_ray(model):
+        monitor.suspect(None)
     if vertex.status is not Status.CONVERGED:
         return None
     prices, n_caps = prices_of(vertex.shares), len(model.caps)
     dual = Dual(prices[:n_caps], prices[n_caps:], tuple(read(vertex) for read in readers))
     x = model.tidy(vertex.x, unit, _ON_KINK) if len(model.kinks) else vertex.x
     return judge(Point(model, x), dual, tol, lambda: monitor.expired)
+
+
+def add_limits(
+    kinks: simplex.KinkProgram, matrix: Floats, rhs: Floats, equal: Mask
+) -> simplex.Pick:
+    """Add linear constraints, last of all. The function gives their prices."""
+    sizes = np.abs(matrix).max(axis=1)
+    penalties = _PENALTY * kinks.steepness() / np.where(sizes > 0, sizes, 1)
+    return kinks.add_constraints(matrix, -rhs, equal, penalties)
 
 
 def _suits(model: Model) -> bool:
@@ -82,7 +90,7 @@ def _suits(model: Model) -> bool:
     )
 
 
-def _linear_limits(model: Model) -> tuple[Floats, Floats, np.ndarray] | None:
+def _linear_limits(model: Model) -> tuple[Floats, Floats, Mask] | None:
     """Return the caps and then the constraints as linear rows, or None if a cap is not linear."""
     constraints = model.constraints
     if not len(model.caps):

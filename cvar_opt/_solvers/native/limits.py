@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Mask
+from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 
 _FEW_ROWS = 32  # so few linear constraints cost an iteration next to nothing
-_FEW_CAPS = 2  # each costs a band of its own, but a cap that is missed costs a round
+_FEW_CAPS = 2  # on one set of rows. Each costs a band of its own, but one missed costs a round
+_PRICED = 1e-2  # of the highest among such caps: a lower price is only the barrier's
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,32 +21,47 @@ class WorkingLimits:
     rows: Mask
 
     @classmethod
-    def near(cls, point: Point, n_free: int, priced: bool) -> "WorkingLimits":
-        """Return those that are closest to binding. Unless the point was `priced`, all caps are."""
+    def near(cls, point: Point, n_free: int, cap_prices: Floats | None) -> "WorkingLimits":
+        """Return those that are closest to binding, and the caps that had a price."""
         model = point.model
-        caps = np.ones(len(model.caps), dtype=bool)
-        if priced and len(caps) > _FEW_CAPS:
-            caps = point.cap_slack < [point.scale.of(1 + cap) / 2 for cap in range(len(caps))]
-        rows = model.constraints.equal.copy()
-        if len(rows) <= 2 * _FEW_ROWS:
-            return cls(caps, np.ones_like(rows))
-        # At a vertex, no more constraints bind than there are free variables.
-        rows[np.argsort(-_breaches(point))[: _FEW_ROWS + n_free]] = True
+        caps, rows = np.ones(len(model.caps), dtype=bool), np.ones_like(model.constraints.equal)
+        for crowd in _crowds(model):
+            prices = np.zeros(len(crowd)) if cap_prices is None else cap_prices[crowd]
+            caps[crowd] = prices > _PRICED * prices.max()
+            caps[_tightest(point, crowd)] = True
+        if len(rows) > 2 * _FEW_ROWS:
+            # At a vertex no more bind than there are free variables, and as many again are close.
+            rows = model.constraints.equal.copy()
+            rows[np.argsort(-_breaches(point))[: _FEW_ROWS + 2 * n_free]] = True
         return cls(caps, rows)
 
     def with_broken(self, point: Point) -> "WorkingLimits":
-        """Add those that a point breaks, or return this very set if there are none."""
-        caps, rows = self.caps | (point.cap_excess > 0), self.rows
+        """Add the worst that a point breaks, or return this very set if it breaks none."""
+        caps, rows = self.caps.copy(), self.rows.copy()
+        for crowd in _crowds(point.model):
+            # Caps on the same rows rise and fall together, so the worst often mends the rest.
+            if len(broken := crowd[~caps[crowd] & (point.cap_excess[crowd] > 0)]):
+                caps[_tightest(point, broken)] = True
         if not rows.all():
             breaches = np.where(rows, -np.inf, _breaches(point))
-            if broken := np.count_nonzero(breaches > 0):
-                count = min(
-                    2 * broken + _FEW_ROWS // 4, max(_FEW_ROWS, np.count_nonzero(rows) // 2)
-                )
-                rows = rows.copy()
-                rows[np.argsort(-breaches)[:count]] = True
-        unchanged = rows is self.rows and (caps == self.caps).all()
+            if count := np.count_nonzero(breaches > 0):
+                most = max(_FEW_ROWS, np.count_nonzero(rows))
+                rows[np.argsort(-breaches)[: min(2 * count + _FEW_ROWS, most)]] = True
+        unchanged = (rows == self.rows).all() and (caps == self.caps).all()
         return self if unchanged else WorkingLimits(caps, rows)
+
+
+def _crowds(model: Model) -> list[Indices]:
+    """Return the caps of each set of rows that has more than a few."""
+    if len(model.caps) <= _FEW_CAPS:
+        return []
+    by_term = (weights for term, weights in model.by_term(model.mix[1:]) if term.has_rows)
+    crowds = (np.flatnonzero(weights.any(axis=1)) for weights in by_term)
+    return [crowd for crowd in crowds if len(crowd) > _FEW_CAPS]
+
+
+def _tightest(point: Point, caps: Indices) -> int:
+    return min(caps.tolist(), key=lambda cap: point.cap_slack[cap] / point.scale.of(1 + cap))
 
 
 def _breaches(point: Point) -> Floats:

@@ -24,6 +24,7 @@ _HIGHEST_PENALTY = 1e8  # beyond this a price only magnifies rounding
 RUNAWAY_PRICE = 100.0  # of a cap, in units in which prices are near 1
 _TENFOLD = 10.0  # a change of scale that does a remedy's work, being the square root of its growth
 _NARROWING = 6  # the band after a scout is this much smaller, and this many times its violators
+_NEARLY_FEASIBLE = 0.05  # mending a smaller violation moves x less than a band is wide
 _ROUNDING = 1e-9  # a violation that is no real breach
 
 
@@ -177,7 +178,7 @@ def _after_scouting(done: Round) -> Plan:
     """Go for the certificate, unless so much has changed that the point is still far off."""
     point = done.verdict.point
     many = np.count_nonzero(done.entering) > max(count_free(point.model, point.x), FEW)
-    if not many and done.limits is done.plan.limits:
+    if not many and (done.limits is done.plan.limits or point.violation < _NEARLY_FEASIBLE):
         return replace(_grow(done), purpose=Purpose.FINAL)
     pairs = zip(done.plan.windows, done.violators, strict=True)
     windows = tuple(Window(old.size, np.union1d(old.keep, rows)) for old, rows in pairs)

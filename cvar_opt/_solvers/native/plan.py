@@ -55,7 +55,7 @@ class Plan:
             first_reduced_costs(reference) if start.reduced_costs is None else start.reduced_costs
         )
         columns, n_free = working_set(model, reference.x, costs), count_free(model, reference.x)
-        limits = WorkingLimits.near(reference, n_free, priced=start.cap_prices is not None)
+        limits = WorkingLimits.near(reference, n_free, start.cap_prices)
         plan = cls(
             reference,
             (),

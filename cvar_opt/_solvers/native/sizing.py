@@ -115,6 +115,16 @@ def sample_tolerance(sample: Model) -> float:
     return min(_SAMPLE_ERROR * min(errors), _LOOSEST_TOLERANCE)
 
 
+def shows_a_ray(model: Model) -> bool:
+    """Tell whether there are so many rows that running away is no accident of a sample.
+
+    With no more rows in a tail than variables, some direction gains on all of them.
+    """
+    profiles = (term.profile(used) for term, used in model.by_term(model.used))
+    tails = [each.in_play * each.n_rows for each in profiles if each.n_rows]
+    return not tails or max(tails) > model.n_variables
+
+
 def undecided_share(verdict: Verdict) -> float:
     """Return the largest share of a term's rows that its multipliers leave between two sides."""
     model, dual = verdict.point.model, verdict.dual

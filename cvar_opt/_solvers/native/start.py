@@ -1,5 +1,6 @@
 """Where a solve begins."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,9 +74,9 @@ def cold_start(model: Model) -> Start:
     return Start(_on_few(model, origin, order, FEW + int(np.count_nonzero(~likely))), np.inf, costs)
 
 
-def first_verdict(point: Point, tol: float) -> Verdict:
+def first_verdict(point: Point, tol: float, expired: Callable[[], bool] = bool) -> Verdict:
     """Judge a point by the multipliers that can be read off it."""
-    return judge(point, with_fitted_prices(point, Dual.read_off(point)), tol)
+    return judge(point, with_fitted_prices(point, Dual.read_off(point)), tol, expired)
 
 
 def first_reduced_costs(point: Point) -> Floats:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices
+from cvar_opt._losses.parts import lower_median
 from cvar_opt._problem.point import Point
-from cvar_opt._problem.scale import Scale
+from cvar_opt._problem.scale import LEAST_POSITION, Scale
 from cvar_opt._solvers.native.columns import share_a_unit
 from cvar_opt._solvers.native.subspace import Space
 from cvar_opt._terms.base import Band
@@ -52,10 +53,11 @@ class Units:
         """Choose steps for some outputs, such that a step takes no band far past its width."""
         model, scale, bands = point.model, point.scale, space.bands
         slack = np.append(0, point.cap_slack)[outputs]
-        reach = np.maximum([_reach(scale, output) for output in outputs], slack)
         weights = np.array([part.sum(axis=1) for _, part in model.by_term(model.mix[outputs])]).T
         slopes = weights @ np.array([band.slopes for band in bands])
         curvatures = weights @ np.array([band.curvatures + 0 * space.x for band in bands])
+        own = [_reach(scale, *each) for each in zip(outputs.tolist(), slopes, strict=True)]
+        reach = np.maximum(own, slack)
         with np.errstate(divide="ignore", over="ignore"):
             by_slope = (reach[:, None] / slopes).min(axis=0)
             by_curvature = (reach[:, None] / curvatures).min(axis=0)
@@ -88,8 +90,13 @@ class Units:
         return cls(reach, share, steps_for(share), radius * region.stretch / region.rescaling)
 
 
-def _reach(scale: Scale, output: int) -> float:
-    return max(_SCALES_IN_REACH * scale.of(output), _FLOORS_IN_REACH * scale.floor(output))
+def _reach(scale: Scale, output: int, slopes: Floats) -> float:
+    reach, floor = _SCALES_IN_REACH * scale.of(output), _FLOORS_IN_REACH * scale.floor(output)
+    if reach > floor or not slopes.any():
+        return max(reach, floor)
+    # The floor goes by the calmest variable, but it is the typical one that has to move.
+    typical = float(lower_median(slopes[slopes > 0]))
+    return max(floor, _FLOORS_IN_REACH * LEAST_POSITION * scale.unit * typical)
 
 
 def _share_that_fits(band: Band, steps: Floats) -> float:

@@ -1,0 +1,86 @@
+"""A start for a linear objective under caps, from Kelley's cutting planes.
+
+With thousands of variables, most of which end on one bound or the other, a working set would need
+many rounds to find out which. A cut is a minorant of a cap at a point. The program of a few dozen
+cuts is tiny, and its vertex has nearly every variable on the right bound.
+"""
+
+import numpy as np
+
+from cvar_opt._certificate.dual import Dual
+from cvar_opt._checks import Floats
+from cvar_opt._inner import simplex
+from cvar_opt._inner.program import Status
+from cvar_opt._problem.model import Model
+from cvar_opt._problem.point import Point
+from cvar_opt._problem.scale import natural_unit
+from cvar_opt._solvers.monitor import Monitor
+from cvar_opt._solvers.native.columns import FEW
+from cvar_opt._solvers.native.direct import add_limits
+from cvar_opt._solvers.native.start import Start
+
+_MOST_ROUNDS = 20  # later cuts gain ever less, and each is a pass over the rows
+_CLOSE = 1e-3  # a violation at which the bands' own rounds are the quicker way on
+_COARSENESS = 2.0  # measured: how good such a point is, as in `Start`
+
+
+def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
+    """Return a point near the optimum, or None if the problem is not of this kind."""
+    constraints, cost = model.constraints, _linear_objective(model)
+    boxed = np.isfinite(constraints.upper - constraints.lower).all()
+    wide = model.n_variables > 4 * FEW and len(constraints.rhs) <= FEW
+    if cost is None or not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
+        return None
+    matrix, rhs, equal, owners = constraints.matrix, constraints.rhs, constraints.equal, list[int]()
+    x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
+    for _ in range(_MOST_ROUNDS):
+        kinks = simplex.KinkProgram(len(x))
+        kinks.add_cost(cost)
+        prices_of = add_limits(kinks, matrix, rhs, equal)
+        vertex = kinks.solve(
+            constraints.lower, constraints.upper, x, unit, True, lambda: monitor.expired
+        )
+        if vertex.status is not Status.CONVERGED:
+            return None
+        x, prices = vertex.x, prices_of(vertex.shares)
+        point, costs = Point(model, x), cost + prices @ matrix
+        cap_prices = np.bincount(
+            np.array(owners, dtype=np.intp), prices[len(constraints.rhs) :], len(model.caps)
+        )
+        if point.violation < _CLOSE or monitor.expired or not point.cap_excess.any():
+            break
+        broken = np.flatnonzero(point.cap_excess)
+        slopes = _slopes(point, broken)
+        matrix, rhs = (
+            np.vstack([matrix, slopes]),
+            np.append(rhs, slopes @ x + point.cap_slack[broken]),
+        )
+        equal, owners = (
+            np.append(equal, np.zeros(len(broken), dtype=bool)),
+            owners + broken.tolist(),
+        )
+    monitor.say(f"started from {len(owners)} cuts, at a violation of {point.violation:.1e}")
+    return Start(x, _COARSENESS, costs, cap_prices, states=point.states)
+
+
+def _linear_objective(model: Model) -> Floats | None:
+    cost = np.zeros(model.n_variables)
+    for value in np.flatnonzero(model.mix[0]):
+        term, place = model.owners[value]
+        if (form := model.terms[term].affine_form(place)) is None:
+            return None
+        cost += model.mix[0, value] * form.gradient
+    return cost
+
+
+def _slopes(point: Point, caps: np.ndarray) -> Floats:
+    """Return a subgradient of each of some caps at a point."""
+    model = point.model
+    weights = model.mix[1 + caps]
+    needed, slopes = np.any(weights, axis=0), np.zeros((len(caps), model.n_variables))
+    exact = Dual.read_off(point, needed)
+    for value in np.flatnonzero(needed):
+        term, place = model.owners[value]
+        minorant = model.terms[term].minorant(exact.terms[term], place)
+        slopes += np.outer(weights[:, value], minorant.slopes(point.x))
+    return slopes

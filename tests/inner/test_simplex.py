@@ -1,0 +1,124 @@
+"""The simplex alone, against HiGHS and the interior point."""
+
+import threading
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import cvar_opt as co
+from cvar_opt._inner import interior_point, simplex
+from cvar_opt._inner.program import Goal, Status
+from cvar_opt._inner.simplex import adapter
+from tests.inner.programs import as_program, stored
+
+pytestmark = pytest.mark.usefixtures("on_simplex")
+
+
+def least_cvar(losses, lower=0.0, upper=np.inf, start=None, expired=bool):
+    """Return the vertex of least CVaR at 0.8 under a budget, its tail weights, and its price."""
+    (n, d), kinks = losses.shape, simplex.KinkProgram(losses.shape[1])
+    tail = kinks.add_scenarios(losses.T, slice(d), 0.0, 5 / n, kinks.add_alpha(1.0))
+    price = kinks.add_constraints(np.ones((1, d)), -np.ones(1), np.ones(1, bool), np.full(1, 1e6))
+    x = np.zeros(d) if start is None else start
+    vertex = kinks.solve(np.full(d, lower), np.full(d, upper), x, 1.0, start is not None, expired)
+    return vertex, 5 / n * tail(vertex.shares), price(vertex.shares)[0]
+
+
+def by_highs(losses, lower, upper):
+    n, d = losses.shape
+    cost, above = np.r_[np.zeros(d), 1, np.full(n, 5 / n)], np.c_[losses, -np.ones(n), -np.eye(n)]
+    bounds = [(lower, upper)] * d + [(None, None)] + [(0, None)] * n
+    return linprog(cost, above, np.zeros(n), [np.arange(len(cost)) < d], [1], bounds)
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "repeats", "zeros"])
+@pytest.mark.parametrize(("lower", "upper"), [(0, np.inf), (0, 0.25), (-1, 1), (-np.inf, np.inf)])
+def test_it_reaches_the_optimum_with_its_multipliers(kind, lower, upper):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        losses = rng.normal(size=(rng.integers(5, 120), rng.integers(4, 12)))
+        if kind == "ties":
+            losses = np.round(losses) * (rng.random(losses.shape) < 0.3)
+        elif kind == "repeats":
+            losses = losses[rng.integers(5, size=len(losses))][:, rng.integers(4, size=6)]
+        losses *= kind != "zeros"
+        (vertex, weights, price), wanted = (
+            least_cvar(losses, lower, upper),
+            by_highs(losses, lower, upper),
+        )
+        if wanted.status == 3:
+            assert vertex.status is Status.UNBOUNDED
+            continue
+        assert vertex.status is Status.CONVERGED
+        assert vertex.x.sum() == pytest.approx(1, abs=1e-9)
+        assert co.cvar(losses @ vertex.x, 0.8) == pytest.approx(wanted.fun, abs=1e-8)
+        slopes = weights @ losses + price
+        assert weights.sum() == pytest.approx(1)
+        assert (slopes[vertex.x > lower] < 1e-8).all()
+        assert (slopes[vertex.x < upper] > -1e-8).all()
+
+
+def test_it_restarts_from_the_basis_of_a_point():
+    losses = co.datasets.make_scenarios(2000, 30, random_state=0)
+    cold = least_cvar(losses)[0]
+    assert least_cvar(losses, start=cold.x.copy())[0].steps <= 3
+    assert least_cvar(losses[10:], start=cold.x.copy())[0].steps < cold.steps / 2
+
+
+def test_it_takes_the_programs_of_the_interior_point():
+    program = as_program(spec := stored("one tail"))
+    inside = interior_point.interior_point(program, Goal(4.0, np.ones(1), 1e-10, 1.0), bool)
+    vertex = adapter.solve(program, bool)
+    assert adapter.suits(program)
+    assert inside.trace[-1][1] == pytest.approx(spec["optimum"])
+    np.testing.assert_allclose(vertex.x, inside.x, atol=1e-6)
+    np.testing.assert_allclose(vertex.prices, inside.prices, atol=1e-6)
+    np.testing.assert_allclose(vertex.blocks[0].shares, inside.blocks[0].shares, atol=1e-6)
+    assert not adapter.suits(as_program(stored("two books and a cap")))
+    assert not adapter.suits(as_program(stored("hinges with a mean")))
+
+
+def test_it_looks_at_the_clock_and_lets_an_interrupt_through(monkeypatch):
+    monkeypatch.setattr(simplex, "_WORK_BETWEEN_CHECKS", 1)
+    losses = co.datasets.make_scenarios(500, 20, random_state=0)
+    stopped = least_cvar(losses, expired=lambda: True)[0]
+    assert (stopped.status, stopped.steps) == (Status.TIME_LIMIT, 1)
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        least_cvar(losses, expired=interrupt)
+
+
+@pytest.mark.parametrize("limit", ["MOST_FREE", "_STEPS_FOR_FREE"])
+@pytest.mark.parametrize("n_rows", [400, 30_000])
+def test_it_hands_over_to_the_interior_point(n_rows, limit, monkeypatch):
+    losses = co.datasets.make_scenarios(n_rows, 40, kind="independent", random_state=0)
+    wanted = co.minimize_cvar(losses, solver="native").cvar
+    monkeypatch.setattr(simplex, limit, 20 if limit == "MOST_FREE" else 1)
+    monkeypatch.setattr(simplex, "_STEPS_FOR_VARIABLE", 0 if limit != "MOST_FREE" else 4)
+    solution = co.minimize_cvar(losses, solver="native")
+    assert solution.cvar == pytest.approx(wanted)
+    assert len(solution.history) > 5
+
+
+def test_it_releases_the_gil():
+    from cvar_opt._inner.simplex.kernel import Simplex
+
+    rng, (m, n) = np.random.default_rng(0), (80, 4000)
+    arrays = (
+        rng.normal(size=(m, n)),
+        rng.normal(size=n),
+        np.ones(n),
+        np.zeros(m),
+        -np.ones(m),
+        np.ones(m),
+    )
+    running = Simplex(*arrays, np.zeros(m), n, 0, m, 1.0, False)
+    worker, seen = threading.Thread(target=running.run, args=(10**6,)), set()
+    worker.start()
+    while worker.is_alive():
+        seen.add(running.steps)
+    assert seen - {0, running.steps}, "no other thread ran between its first step and its last"
