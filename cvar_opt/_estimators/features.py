@@ -12,12 +12,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
 from cvar_opt._checks import Floats, check_memory
+from cvar_opt._estimators.scaling import column_means, column_variances, scale_dense, scale_sparse
 
 # A landmark adds nothing once the others explain its kernel function to this squared distance.
 _RANK_TOLERANCE = 1e-10
-# A column that varies by less than this share of its size varies only by rounding.
-_ROUNDING = 1e-14
 _BATCH_CELLS = 2**22
+_BYTES_FOR_ENTRY = 24  # of a sparse matrix: its value and its index, by row and by column
 
 # Plain arrays, so that a pickled estimator depends on no class of this module:
 # "center" and "factor" scale X as (X - center) * factor, and "landmarks" are scaled rows.
@@ -32,31 +32,64 @@ class Features:
     of X or, if there is a `kernel`, on its landmarks.
     """
 
-    values: Floats
+    values: Any  # a NumPy array, or a CSR array if X is sparse
     restore: Callable[[Floats, Floats], tuple[Floats, Floats]]
     kernel: Kernel | None = None
 
 
 def linear_features(X: Any, weights: Floats | None, n_actions: int, standardize: bool) -> Features:
-    """Centre and scale the columns."""
+    """Centre and scale the columns. Sparse ones stay sparse."""
     n, d = X.shape
+    is_sparse, width = sparse.issparse(X), min(n, d)
+    stored = _BYTES_FOR_ENTRY * X.nnz if is_sparse else 8 * n * d
+    # The solver holds up to two more copies, which are dense once wide rows are reduced.
+    copies = 2 * (8 * n * n if d > n else stored)
     check_memory(
-        8 * n * d + _solver_bytes(n, min(n, d), n_actions),
+        stored + copies + _newton_bytes(width, n_actions),
         f"A linear rule on {n:,} rows, {d:,} features and {n_actions} actions",
         "Use fewer features, for example with sklearn.decomposition.TruncatedSVD, or fewer rows.",
     )
-    values, center, factor = _scale(X, weights, standardize)
-    basis = None
+    values, center, factor = (scale_sparse if is_sparse else scale_dense)(X, weights, standardize)
+    reduced = Features(values, lambda coef, intercept: (coef, intercept))
     if d > n:
         # The ridge keeps the coefficients in the span of the rows, so n features lose nothing.
-        basis, triangle = linalg.qr(values.T, mode="economic", check_finite=False)
-        values = np.ascontiguousarray(triangle.T)
+        reduced = _sparse_row_space(values, weights) if is_sparse else _dense_row_space(values)
 
     def restore(coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
-        coef = (coef if basis is None else coef @ basis.T) * factor
+        coef, intercept = reduced.restore(coef, intercept)
+        coef = coef * factor
         return coef, intercept - coef @ center
 
-    return Features(values, restore)
+    return Features(reduced.values, restore)
+
+
+def _dense_row_space(values: Floats) -> Features:
+    """Write the rows in an orthonormal basis of their span."""
+    basis, triangle = linalg.qr(values.T, mode="economic", check_finite=False)
+    return Features(np.ascontiguousarray(triangle.T), lambda coef, rest: (coef @ basis.T, rest))
+
+
+def _sparse_row_space(values: Any, weights: Floats | None) -> Features:
+    """Do the same from the rows' inner products, as the basis itself would be dense."""
+    gram = (values @ values.T).toarray()
+    lengths = np.sqrt(gram.diagonal())
+    if not lengths.any():
+        return Features(lengths[:, None], lambda coef, rest: (coef @ values[:1].toarray(), rest))
+    lengths[lengths == 0] = 1
+    gram /= lengths
+    gram /= lengths[:, None]
+    packed, pivots, rank, _ = linalg.lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
+    rows = pivots - 1
+    root = np.tril(packed[:, :rank]) * lengths[rows, None]
+    landmarks, reduced = values[rows[:rank]], root[np.argsort(rows)]
+    mean = column_means(reduced, weights)
+    reduced -= mean
+
+    def restore(coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        on_landmarks = linalg.solve_triangular(root[:rank], coef.T, lower=True, trans="T").T
+        return on_landmarks @ landmarks, intercept - coef @ mean
+
+    return Features(reduced, restore)
 
 
 def rbf_features(
@@ -79,11 +112,11 @@ def rbf_features(
     size = min(len(rows), n_components or n)
     kind = "An exact kernel" if n_components is None else f"A kernel of {size:,} components"
     check_memory(
-        8 * (n * d + 2 * size**2) + _solver_bytes(n, size, n_actions),
+        8 * (n * d + 2 * size**2 + 2 * n * size) + _newton_bytes(size, n_actions),
         f"{kind} on {n:,} rows of {d:,} features",
         "Approximate it with fewer components, such as n_components=500, or use kernel='linear'.",
     )
-    scaled, center, factor = _scale(X, weights, standardize)
+    scaled, center, factor = scale_dense(_dense(X), weights, standardize)
     if gamma is None:
         gamma = 1 / (column_variances(scaled, weights).sum() or 1.0)
     scaled *= math.sqrt(gamma)
@@ -102,7 +135,7 @@ def rbf_features(
     else:
         similarity = rbf_kernel(scaled, landmarks, gamma=1.0)
         values = linalg.solve_triangular(triangle, similarity.T, lower=True, overwrite_b=True).T
-    mean = _mean(values, weights)
+    mean = column_means(values, weights)
     values -= mean
 
     def restore(coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
@@ -124,50 +157,10 @@ def scores_of(X: Any, coef: Floats, intercept: Floats, kernel: Kernel | None) ->
     return scores
 
 
-def column_variances(centered: Floats, weights: Floats | None) -> Floats:
-    """Return the variance of each centred column, with no temporary of the table's size."""
-    if weights is None:
-        return np.einsum("ij,ij->j", centered, centered) / len(centered)
-    return np.einsum("i,ij,ij->j", weights / weights.sum(), centered, centered)
-
-
-def _scale(X: Any, weights: Floats | None, standardize: bool) -> tuple[Floats, Floats, Floats]:
-    """Return ``(X - center) * factor`` as a new array, with the center and the factor."""
-    X = _dense(X)
-    center = _mean(X, weights)
-    values = np.subtract(X, center, order="C")
-    factor = np.ones(X.shape[1])
-    if standardize:
-        spread = np.sqrt(column_variances(values, weights))
-        for column in np.flatnonzero((spread < 1e-140) | (spread > 1e140)):  # squares out of range
-            size = np.abs(values[:, column]).max() or 1.0
-            spread[column] = size * np.sqrt(
-                column_variances(values[:, [column]] / size, weights)[0]
-            )
-        counted = X if weights is None or weights.all() else X[weights > 0]
-        # Dividing a rare indicator by its small deviation would all but free it from the ridge.
-        # Any column of two values counts as one, or the rule would depend on that column's units.
-        for column in np.flatnonzero(_has_two_values(counted[:200])):
-            if _has_two_values(entries := counted[:, column].copy()):
-                spread[column] = np.ptp(entries)
-        varies = spread > _ROUNDING * np.abs(center)
-        factor = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        values *= factor
-    return values, center, factor
-
-
-def _has_two_values(X: Floats) -> Any:
-    return ((X == X.min(axis=0)) | (X == X.max(axis=0))).all(axis=0)  # noqa: SIM300
-
-
-def _mean(X: Floats, weights: Floats | None) -> Floats:
-    return (np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()) @ X
-
-
 def _dense(X: Any) -> Floats:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def _solver_bytes(n: int, d: int, n_actions: int) -> int:
-    """Estimate a solve's memory: two copies of the features, and two of the Newton matrix."""
-    return 8 * (2 * n * d + 2 * ((n_actions - 1) * (d + 1)) ** 2)
+def _newton_bytes(d: int, n_actions: int) -> int:
+    """Return the size of the two copies of the Newton matrix that a solve holds."""
+    return 16 * ((n_actions - 1) * (d + 1)) ** 2

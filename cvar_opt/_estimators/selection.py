@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._errors import ConvergenceWarning
 from cvar_opt._estimators.base import check_some_split
-from cvar_opt._estimators.features import column_variances
+from cvar_opt._estimators.scaling import column_variances
 from cvar_opt._estimators.training import CONSTANT, Program, Setting
 from cvar_opt._risk import value_at_risk
 from cvar_opt._solvers import solve

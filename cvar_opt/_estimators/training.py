@@ -32,7 +32,7 @@ CONSTANT = Setting("constant", math.inf)
 class Program:
     """Training rows, the risk to minimise on them, and the kind of decision wanted."""
 
-    features: Floats
+    features: Any  # a NumPy array or a CSR array
     costs: Floats
     weights: Floats | None
     beta: float

@@ -52,15 +52,23 @@ class Kinks:
         self.d_maximum = (first + second) * self.inverse
         self.d_weight = first * self.off - second * self.on
 
-    def expand(self, d_excess: Floats, d_weight: Floats) -> None:
-        """Write the pairs' steps, given those in e and in q."""
-        np.subtract(self.d_maximum, self.off * d_excess, out=self._d_slacks[0])
-        np.add(self.d_maximum, self.on * d_excess, out=self._d_slacks[1])
-        self._d_multipliers[0][...] = d_weight
-        np.negative(d_weight, out=self._d_multipliers[1])
+    def expand(self, d_excess: Floats, d_total: Floats | None = None) -> None:
+        """Write the pairs' steps, given that in e and, if it moves, that in w."""
+        (d_first, d_second), (d_on, d_off) = self._d_slacks, self._d_multipliers
+        np.multiply(self.curvature, d_excess, out=d_on)
+        d_on += self.d_weight
+        d_maximum = self.d_maximum
+        if d_total is None:
+            np.negative(d_on, out=d_off)
+        else:
+            d_maximum = d_maximum - self.inverse * d_total
+            np.multiply(self.off, d_total, out=d_off)
+            d_off -= d_on
+            d_on += self.on * d_total
+        np.subtract(d_maximum, np.multiply(self.off, d_excess, out=d_first), out=d_first)
+        np.add(d_maximum, np.multiply(self.on, d_excess, out=d_second), out=d_second)
 
-    def reweigh(self, change: Floats) -> None:
-        """Add to those steps the effect of a change in w."""
-        self.pairs.d_slacks -= self.inverse * change
-        self._d_multipliers[0][...] += self.on * change
-        self._d_multipliers[1][...] += self.off * change
+    def expand_to(self, d_weight: Floats) -> None:
+        """Write the pairs' steps, given that in q while w stays put."""
+        self.expand((d_weight - self.d_weight) / self.curvature)
+        self._d_multipliers[0][...], self._d_multipliers[1][...] = d_weight, -d_weight

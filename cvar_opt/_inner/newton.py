@@ -135,7 +135,7 @@ class NewtonSystem:
         box.d_slacks[0] = d_variables
         np.negative(d_variables, out=box.d_slacks[1])
         np.subtract(box.rhs, box.scaling * box.d_slacks, out=box.d_multipliers)
-        elastic.expand((d_prices - elastic.d_weight) / elastic.curvature, d_prices)
+        elastic.expand_to(d_prices)
         for block in self.blocks:
             block.expand(step)
 

@@ -213,7 +213,7 @@ class _TailEquations(Equations):
     def add_matrix(self, matrix: Floats) -> None:
         block, tails, n_alphas = self.block, self.tails, self.n_alphas
         tails.linearize()
-        border = self.by_alphas @ tails.curvature
+        border = -tails.curvature[block.moving]
         corner = np.zeros((n_alphas + self.n_caps,) * 2)
         corner[:n_alphas, :n_alphas] = (
             self.by_alphas * (tails.curvature @ self.ones)
@@ -244,9 +244,10 @@ class _TailEquations(Equations):
         block, tails = self.block, self.tails
         d_losses = self.loss.move(step[self.xs], step[self.edge])
         d_excess = d_losses + (step[self.alphas] @ self.by_alphas)[:, None]
-        tails.expand(d_excess, tails.d_weight + tails.curvature * d_excess)
         if self.n_caps:
-            tails.reweigh((step[self.caps] @ self.caps_on_tails)[:, None] * block.limits)
+            tails.expand(d_excess, (step[self.caps] @ self.caps_on_tails)[:, None] * block.limits)
+        else:
+            tails.expand(d_excess)
         if self.has_pairs:
             d_weights = _over_tails(tails.pairs.d_multipliers[0])
             if self.n_caps:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import helmert
 
-from cvar_opt._checks import Floats, Indices, as_numbers, check_floats, check_memory
+from cvar_opt._checks import Floats, Indices, check_floats, check_memory
 from cvar_opt._labels import read_point, row_index
 from cvar_opt._losses.base import Loss
 from cvar_opt._losses.piecewise import PiecewiseRows
-from cvar_opt._rows import HOST, check_rows
+from cvar_opt._rows import HOST, backend_of, check_rows
 
 
 class HingeLoss(Loss):
@@ -21,18 +21,19 @@ class HingeLoss(Loss):
     """
 
     def __init__(self, features: Any, costs: Any) -> None:
-        features = as_numbers(features, "features").astype(np.float64, copy=False)
+        backend = backend_of(features) if hasattr(features, "tocsr") else HOST
+        features = backend.adopt(features, "features").astype(np.float64, copy=False)
         table = check_floats(costs, "costs", (2,))
         self._index = row_index(costs)
         n_rows, n_actions = table.shape
         if n_actions < 2:
             raise ValueError("costs has one column. Pass a column for each of two or more actions.")
-        if features.ndim != 2 or len(features) != n_rows:
+        if features.ndim != 2 or features.shape[0] != n_rows:
             raise ValueError(
                 f"features has shape {features.shape}, but costs has {n_rows} rows. "
                 "Pass a 2-D array with a row for each."
             )
-        check_rows(HOST, features, "features")
+        check_rows(backend, features, "features")
         check_memory(
             40 * n_rows * n_actions**2,
             f"A loss of {n_rows:,} rows and {n_actions} actions",
@@ -43,15 +44,20 @@ class HingeLoss(Loss):
         least = by_action.min(axis=0)
         regrets = by_action - least
         # A cheapest action has no regret and so no piece: keep the K - 1 others.
-        others = np.arange(n_actions - 1)[:, None]
-        offsets, slopes = self._pieces(regrets, others + (others >= regrets.argmin(axis=0)))
+        is_past = regrets[:-1] == 0
+        for action in range(1, n_actions - 1):
+            is_past[action] |= is_past[action - 1]
+        offsets, slopes = self._pieces(regrets, np.arange(n_actions - 1)[:, None] + is_past)
         # A row of the basis gives one action the whole score.
-        slopes = np.ascontiguousarray(slopes)
         self._rows = PiecewiseRows(features, least, offsets, slopes, constant_scores=self._basis)
 
     @abstractmethod
     def _pieces(self, regrets: Floats, others: Indices) -> tuple[Floats, Floats]:
         """Return the offsets and slopes, from regrets (K, n) and the actions (K - 1, n)."""
+
+    def _scores_of(self, actions: Indices) -> Floats:
+        """Return the basis at some actions of each row, from shape (any, n) to (any, K - 1, n)."""
+        return np.array([self._basis.T.take(each, axis=1) for each in actions])
 
     def coefficients(self, x: Any) -> tuple[Floats, Floats]:
         """Return `coef` of shape (K, d) and `intercept` of shape (K,) for the variables x."""

@@ -15,9 +15,9 @@ class MarginLoss(HingeLoss):
 
     Parameters
     ----------
-    features : array-like of shape (n, d)
+    features : array-like or sparse matrix of shape (n, d)
         Used as they are, so centre any that lie far from 0, such as timestamps.
-        An intercept, which no scalar ridge touches, is added.
+        An intercept, which no scalar ridge touches, is added. A sparse matrix stays sparse.
     costs : array-like of shape (n, K)
         What each action costs for each example.
 
@@ -32,5 +32,7 @@ class MarginLoss(HingeLoss):
         regret = np.take_along_axis(regrets, others, axis=0)
         cheapest = regrets == 0
         target = self._basis.T @ (cheapest / cheapest.sum(axis=0))
-        slopes = regret[:, None] * (self._basis[others].transpose(0, 2, 1) - target)
+        slopes = self._scores_of(others)
+        slopes -= target
+        slopes *= regret[:, None]
         return regret[None], slopes[None]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices, Mask, read_multipliers
+from cvar_opt._checks import Floats, Indices, Mask, as_numbers, read_multipliers
 from cvar_opt._inner.equations import as_index
 from cvar_opt._inner.tails import LossBlock
 from cvar_opt._losses.base import Rows
+from cvar_opt._losses.hinge_block import HingeBlock
 from cvar_opt._losses.parts import (
     Form,
     Minorant,
@@ -23,8 +24,8 @@ from cvar_opt._losses.parts import (
 )
 from cvar_opt._losses.piecewise_block import PiecewiseBlock
 from cvar_opt._losses.rotation import Rotation
-from cvar_opt._matrices import Dense
-from cvar_opt._rows import HOST
+from cvar_opt._matrices import Dense, with_ones
+from cvar_opt._rows import HOST, Array, backend_of
 
 MANY_FEATURES = 200  # from here on, an iteration's cost is that of its Gram matrix
 _SPREAD_OF_SLOPE = 0.1  # of a typical slope: the least spread, for a score that moves by a tenth
@@ -39,7 +40,7 @@ class PiecewiseRows(Rows):
     A row's M scores `s` are linear in its features: x holds, for each score, d coefficients and
     then an intercept. `offsets` has shape (groups, pieces, n) and `slopes` (groups, pieces, M, n).
     Rows come last, so that arithmetic runs along them. `constant_scores`, of shape (any, M), are
-    worth trying for all rows at once.
+    worth trying for all rows at once. `features` are a NumPy array or a SciPy CSR array.
     """
 
     backend = HOST
@@ -47,7 +48,7 @@ class PiecewiseRows(Rows):
 
     def __init__(
         self,
-        features: Floats,
+        features: Array,
         base: Floats,
         offsets: Floats,
         slopes: Floats,
@@ -55,18 +56,23 @@ class PiecewiseRows(Rows):
     ) -> None:
         self.features, self.base, self.offsets, self.slopes = features, base, offsets, slopes
         self.constant_scores = constant_scores
-        self.n_rows, self.n_scores = len(features), slopes.shape[2]
+        self.n_rows, self.n_scores = features.shape[0], slopes.shape[2]
         self.n_variables = self.n_scores * (features.shape[1] + 1)
 
     def evaluate(self, x: Floats) -> tuple[Floats, Floats]:
         table = x.reshape(self.n_scores, -1)
-        scores = table[:, :-1] @ self.features.T + table[:, -1:]
-        pieces = self.offsets + np.einsum("gpmn,mn->gpn", self.slopes, scores)
+        if table[:, :-1].any():
+            scores = np.ascontiguousarray(table[:, :-1] @ self.features.T)
+            scores += table[:, -1:]
+        else:
+            scores = table[:, -1:]  # a constant rule needs no pass over the features
+        pieces = np.einsum("gpmn,mn->gpn", self.slopes, scores)
+        pieces += self.offsets
         return self._losses(pieces), pieces
 
     def take(self, rows: Indices) -> "PiecewiseRows":
         parts = (part.take(rows, axis=-1) for part in (self.base, self.offsets, self.slopes))
-        return PiecewiseRows(HOST.take(self.features, rows), *parts)
+        return PiecewiseRows(self._features_at(rows), *parts)
 
     def recession(self) -> "PiecewiseRows":
         return PiecewiseRows(self.features, 0 * self.base, 0 * self.offsets, self.slopes)
@@ -77,7 +83,7 @@ class PiecewiseRows(Rows):
         # The scores get variables of their own, so that the features appear only once.
         scores, maxima = cp.Variable((self.n_rows, self.n_scores)), []
         table = cp.reshape(x, (self.features.shape[1] + 1, self.n_scores), order="F")
-        definition = scores == _with_ones(self.features).T @ table
+        definition = scores == self.features @ table[:-1] + np.ones((self.n_rows, 1)) @ table[-1:]
         above = []
         for offsets, slopes in zip(self.offsets / unit, self.slopes / unit, strict=True):
             maxima.append(cp.Variable(self.n_rows, nonneg=True))
@@ -90,29 +96,34 @@ class PiecewiseRows(Rows):
 
         return Form([self.base / unit + sum(maxima)], [definition, *above], read)
 
+    def n_entries(self, n_free: int) -> int:
+        dense = super().n_entries(n_free)
+        return min(getattr(self.features, "nnz", dense) + self.n_rows, dense)
+
     @property
     def penalized(self) -> Mask:
         width = self.features.shape[1] + 1
         return np.arange(self.n_variables) % width != width - 1
 
     def minorant(self, weights: Floats, piece_weights: Floats) -> Minorant:
-        rows, flows = self._flows(weights, piece_weights)
-        by_scores = np.einsum("gpn,gpmn->mn", flows, self.slopes[..., rows])
-        gradient = np.column_stack([by_scores @ self.features[rows], by_scores.sum(axis=1)])
-        constant = np.sum(weights[rows] * self.base[rows]) + np.sum(flows * self.offsets[..., rows])
+        rows, flows = _flows(weights, piece_weights)
+        by_scores = np.einsum("gpn,gpmn->mn", flows, _at(self.slopes, rows))
+        gradient = np.column_stack([by_scores @ self._features_at(rows), by_scores.sum(axis=1)])
+        constant = np.sum(weights[rows] * self.base[rows]) + np.sum(flows * _at(self.offsets, rows))
         return Minorant(float(constant), gradient.ravel())
 
     def magnitude(self, weights: Floats, piece_weights: Floats, variables: Mask) -> Minorant:
-        rows, flows = self._flows(weights, piece_weights)
-        by_scores = np.einsum("gpn,gpmn->mn", flows, np.abs(self.slopes[..., rows]))
+        rows, flows = _flows(weights, piece_weights)
+        weights, gentlest = weights[rows], self._gentlest[rows]
+        by_scores = np.einsum("gpn,gpmn->mn", flows, np.abs(_at(self.slopes, rows)))
         # A piece weight is known only to a rounding of 1, however small it is.
-        by_scores += weights[rows] * np.nan_to_num(self._gentlest[rows], posinf=0.0)
+        by_scores += weights * np.where(gentlest < np.inf, gentlest, 0.0)
         gradient = np.zeros((self.n_scores, self.features.shape[1] + 1))
         wanted = np.flatnonzero(variables.reshape(gradient.shape)[:, :-1].any(axis=0))
-        gradient[:, wanted] = by_scores @ np.abs(self.features[:, wanted][rows])
+        gradient[:, wanted] = by_scores @ abs(self._features_at(rows, wanted))
         gradient[:, -1] = by_scores.sum(axis=1)
-        offsets = np.sum(flows * np.abs(self.offsets[..., rows]))
-        return Minorant(float(weights @ np.abs(self.base) + offsets), gradient.ravel())
+        offsets = np.sum(flows * np.abs(_at(self.offsets, rows)))
+        return Minorant(float(weights @ np.abs(self.base[rows]) + offsets), gradient.ravel())
 
     def least_spread(self, p: Floats | float) -> float:
         rows = slice(None) if isinstance(p, float) else p > 0
@@ -126,7 +137,8 @@ class PiecewiseRows(Rows):
         return self._leaders(pieces).astype(np.float64)
 
     def repair(self, piece_weights: Floats) -> Floats:
-        weights = np.fmin(np.fmax(piece_weights, 0), 1)
+        weights = np.clip(piece_weights, 0.0, 1.0)
+        weights[np.isnan(weights)] = 0
         if weights.shape[1] > 1:
             weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
         return weights
@@ -134,19 +146,21 @@ class PiecewiseRows(Rows):
     def moves(self, weights: Floats, piece_weights: Floats, free: Indices, bold: bool) -> Moves:
         # Usually weight moves between a group's pieces, and none leaves its limits. A bold move
         # scales each piece alone, and then all together to bring them back.
-        spare = np.maximum(1 - piece_weights.sum(axis=1, keepdims=True), 0)
-        movable = piece_weights > 0 if bold else (piece_weights > 0) & (piece_weights < 1)
-        rows = np.flatnonzero((weights > 0) & movable.any(axis=(0, 1)))
-        shares, tilts = piece_weights[..., rows], self.slopes[..., rows]
+        rows = np.flatnonzero(weights > 0)
+        shares = _at(piece_weights, rows)
+        movable = (shares > 0 if bold else (shares > 0) & (shares < 1)).any(axis=(0, 1))
+        rows, shares = rows[movable], shares.compress(movable, axis=-1)
+        tilts = _at(self.slopes, rows)
         curvature = 0.0
         if not bold:
+            spare = np.maximum(1 - shares.sum(axis=1, keepdims=True), 0)
             means = np.einsum("gpn,gpmn->gmn", shares, tilts)[:, None]
-            curvature = np.einsum("gpn,gpan,gpbn->abn", spare[..., rows], means, means)
+            curvature = np.einsum("gpn,gpan,gpbn->abn", spare, means, means)
             tilts = tilts - means
         curvature += np.einsum("gpan,gpbn->abn", shares[:, :, None] * tilts, tilts)
         score, feature = np.divmod(free, self.features.shape[1] + 1)
         features = np.setdiff1d(feature, [self.features.shape[1]])
-        design = Dense(_with_ones(self.features[:, features][rows]))
+        design = with_ones(self._features_at(rows, features))
         places = score * design.n_columns + np.searchsorted(features, feature)
 
         def apply(amounts: Floats) -> Floats:
@@ -162,9 +176,11 @@ class PiecewiseRows(Rows):
         return Moves(design.block_gram(weights[rows] * curvature)[np.ix_(places, places)], apply)
 
     def gradients(self, rows: Indices, piece_weights: Floats, free: Indices) -> Floats:
-        by_scores = np.einsum("gpn,gpmn->mn", piece_weights[..., rows], self.slopes[..., rows])
+        by_scores = np.einsum("gpn,gpmn->mn", _at(piece_weights, rows), _at(self.slopes, rows))
         score, feature = np.divmod(free, self.features.shape[1] + 1)
-        return (by_scores[score] * _with_ones(self.features[rows])[feature]).T
+        features = np.setdiff1d(feature, [self.features.shape[1]])
+        design = Dense.with_ones(as_numbers(self._features_at(rows, features), "features"))
+        return (by_scores[score] * design.columns[np.searchsorted(features, feature)]).T
 
     def export(self, piece_weights: Floats) -> Floats:
         return piece_weights.reshape(-1, self.n_rows).T
@@ -216,8 +232,8 @@ class PiecewiseRows(Rows):
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
     ) -> tuple[LossBlock, Floats]:
-        block = PiecewiseBlock(
-            Dense(_with_ones(self.features)),
+        block = (HingeBlock if self.offsets.shape[1] == 1 else PiecewiseBlock)(
+            with_ones(self.features),
             self.evaluate(x)[1] / unit,
             self.slopes / unit,
             as_index(np.flatnonzero(columns)),
@@ -229,7 +245,8 @@ class PiecewiseRows(Rows):
         if self.n_rows + len(vectors) * self.n_scores > _WORTH_ROTATING * self.features.shape[1]:
             return None
         tables = [vector.reshape(self.n_scores, -1)[:, :-1] for vector in vectors]
-        basis, triangle = np.linalg.qr(np.vstack([self.features, *tables]).T)
+        spanned = np.vstack([as_numbers(self.features, "features"), *tables])
+        basis, triangle = np.linalg.qr(spanned.T)
         rotated = PiecewiseRows(triangle.T[: self.n_rows], self.base, self.offsets, self.slopes)
         return Rotation(basis, self.n_scores), rotated
 
@@ -237,24 +254,33 @@ class PiecewiseRows(Rows):
         for scores in self.constant_scores:
             x = np.zeros((self.n_scores, self.features.shape[1] + 1))
             x[:, -1] = scores
-            pieces = self.offsets + np.einsum("gpmn,m->gpn", self.slopes, scores)
-            yield x.ravel(), self._losses(pieces), self.base
+            yield x.ravel(), self.evaluate(x)[0], self.base
 
     def _losses(self, pieces: Floats) -> Floats:
-        return self.base + pieces.max(axis=1, initial=0.0).sum(axis=0)
+        losses = self.base.copy()
+        for group in pieces:
+            losses += group.max(axis=0, initial=0.0)
+        return losses
 
     def _leaders(self, pieces: Floats) -> Mask:
         """Mark each group's largest piece, if it is positive."""
         best = pieces > 0
         if pieces.shape[1] > 1:
-            best &= np.arange(pieces.shape[1])[:, None] == pieces.argmax(axis=1)[:, None]
+            best &= pieces == pieces.max(axis=1, keepdims=True)
+            taken = best[:, 0].copy()
+            for piece in range(1, pieces.shape[1]):  # of tied pieces, the first
+                best[:, piece] &= ~taken
+                taken |= best[:, piece]
         return best
 
-    def _flows(self, weights: Floats, piece_weights: Floats) -> tuple[Indices | slice, Floats]:
-        """Return the rows that have weight, if they are few, and each of their pieces' weights."""
-        used = np.flatnonzero(weights)
-        rows = used if len(used) < self.n_rows / 4 else slice(None)
-        return rows, weights[rows] * piece_weights[..., rows]
+    def _features_at(self, rows: Indices | slice, columns: Indices | None = None) -> Array:
+        """Return the features of some rows, or only some of their columns, in sorted order."""
+        features = self.features
+        if columns is not None and len(columns) < features.shape[1]:
+            if isinstance(rows, slice) or not isinstance(features, np.ndarray):
+                return features[:, columns][rows]
+            return features[rows[:, None], columns]
+        return features if isinstance(rows, slice) else backend_of(features).take(features, rows)
 
     @cached_property
     def _steepness(self) -> Floats:
@@ -273,10 +299,20 @@ class PiecewiseRows(Rows):
     @cached_property
     def _leverage(self) -> Floats:
         """How far each row's scores move with the coefficients, against a typical row's."""
-        squares = np.einsum("nd,nd->d", self.features, self.features) / self.n_rows
-        weights = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
-        lengths = 1 + np.einsum("nd,nd,d->n", self.features, self.features, weights)
+        lengths = 1 + _standard_squares(self.features)
         return np.sqrt(lengths / lengths.mean())
+
+
+def _at(array: Floats, rows: Indices | slice) -> Floats:
+    """Return ``array[..., rows]``, with the rows still running along memory."""
+    return array if isinstance(rows, slice) else array.take(rows, axis=-1)
+
+
+def _flows(weights: Floats, piece_weights: Floats) -> tuple[Indices | slice, Floats]:
+    """Return the rows that have weight, if they are few, and each of their pieces' weights."""
+    used = weights != 0
+    rows = np.flatnonzero(used) if np.count_nonzero(used) < len(used) / 4 else slice(None)
+    return rows, weights[rows] * _at(piece_weights, rows)
 
 
 def _typical(slopes: Floats) -> float:
@@ -285,8 +321,11 @@ def _typical(slopes: Floats) -> float:
     return float(lower_median(finite)) if len(finite) else 1.0
 
 
-def _with_ones(features: Floats) -> Floats:
-    """Return the features by column, with a column of ones for the intercept."""
-    columns = np.ones((features.shape[1] + 1, len(features)))
-    columns[:-1] = features.T
-    return columns
+def _standard_squares(features: Array) -> Floats:
+    """Return each row's squared length, with each column scaled to a mean square of 1."""
+    is_dense = isinstance(features, np.ndarray)
+    totals = np.einsum("nd,nd->d", features, features) if is_dense else (features**2).sum(axis=0)
+    weights = np.divide(features.shape[0], totals, out=np.zeros_like(totals), where=totals > 0)
+    if is_dense:
+        return np.einsum("nd,nd,d->n", features, features, weights)
+    return features**2 @ weights

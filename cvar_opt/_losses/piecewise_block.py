@@ -49,16 +49,58 @@ class PiecewiseBlock(LossBlock):
         return _PiecewiseEquations(self, pairs)
 
 
-class _PiecewiseEquations(LossEquations):
-    inverses: Floats  # (groups, 1, n)
-    shares: Floats  # (groups, 1 + pieces, n)
+class ScoreEquations(LossEquations):
+    """What is left once each row's maxima are eliminated: a smooth function of its scores.
+
+    With the step in the row's weight as in `LossEquations`, that in its loss is::
+
+        d loss = rise + slope . d scores - inverse * d weight
+    """
+
+    block: PiecewiseBlock
     inverse: Floats  # (n,): how far a unit of weight presses a row's loss down
     slope: Floats  # (M, n)
     response: Floats
-    border: Floats
     damping: Floats
+    pressed: Floats  # (edge, n): how far a step in the edge presses a row's loss down
+    border: Floats
+    at_rest: Floats  # (n,): the step in the row's loss if nothing else moves
+
+    def blocks(
+        self, curvature: Floats, response: Floats, border: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Finish `eliminate`, given each row's curvature in its scores at a fixed weight."""
+        block, self.response, self.border = self.block, response, border
+        # More weight presses the maxima down, which takes some of that weight off again.
+        self.damping = 1 / (1 + self.inverse * response)
+        damped = self.damping * self.slope
+        curvature += response * damped[:, None] * self.slope
+        gram = block.design.block_gram(curvature)[crossing(block.moving, block.moving)]
+        gram *= block.steps
+        gram *= block.steps[:, None]
+        self.pressed = border * (self.damping * self.inverse)
+        return gram, block.gather(border[:, None] * damped), -(self.pressed @ border.T)
+
+    def residuals(
+        self, by_scores: Floats, rise: Floats, d_weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """Finish `reduce`, given what the right-hand sides do at a fixed weight."""
+        self.at_rest = self.damping * (rise - self.inverse * d_weights)
+        by_scores += self.slope * (self.damping * (d_weights + self.response * rise))
+        return self.block.gather(by_scores), self.border @ self.at_rest
+
+    def d_losses(self, free: Floats, edge: Floats) -> Floats:
+        """Finish `move`, given ``slope . d scores``, which is overwritten."""
+        free *= self.damping
+        free += self.at_rest
+        free -= np.dot(edge, self.pressed)
+        return free
+
+
+class _PiecewiseEquations(ScoreEquations):
+    inverses: Floats  # (groups, 1, n)
+    shares: Floats  # (groups, 1 + pieces, n)
     rises: Floats  # (groups, 1, n): each maximum's step if nothing else moves
-    at_rest: Floats  # (n,): the same for the row's loss
     d_scores: Floats
 
     def __init__(self, block: PiecewiseBlock, pairs: Pairs) -> None:
@@ -88,7 +130,6 @@ class _PiecewiseEquations(LossEquations):
 
     def eliminate(self, response: Floats, border: Floats) -> tuple[Floats, Floats, Floats]:
         block, scaling, tilts = self.block, self.pairs.scaling, self.tilts
-        self.response, self.border = response, border
         self.inverses = 1 / scaling.sum(axis=1, keepdims=True)
         self.shares, self.inverse = scaling * self.inverses, self.inverses.sum(axis=(0, 1))
         mean_slopes = np.einsum("gpn,gpmn->gmn", self.shares[:, 1:], block.slopes)
@@ -97,31 +138,16 @@ class _PiecewiseEquations(LossEquations):
         np.subtract(block.slopes, mean_slopes[:, None], out=tilts[:, 1:])
         # As a sum of squares, the curvature loses nothing to cancellation.
         curvature = np.einsum("gpan,gpbn->abn", scaling[:, :, None] * tilts, tilts)
-        # More weight presses the maxima down, which takes some of that weight off again.
-        self.damping = 1 / (1 + self.inverse * response)
-        damped = self.damping * self.slope
-        curvature += response * damped[:, None] * self.slope
-        gram = block.design.block_gram(curvature)[crossing(block.moving, block.moving)]
-        gram *= block.steps
-        gram *= block.steps[:, None]
-        return (
-            gram,
-            block.gather(border[:, None] * damped),
-            -(border * (self.damping * self.inverse)) @ border.T,
-        )
+        return self.blocks(curvature, response, border)
 
     def reduce(self, d_weights: Floats) -> tuple[Floats, Floats]:
         self.rises = self.pairs.rhs.sum(axis=1, keepdims=True) * self.inverses
-        rise = self.rises.sum(axis=(0, 1))
-        self.at_rest = self.damping * (rise - self.inverse * d_weights)
         by_scores = np.einsum("gpn,gpmn->mn", self.pairs.rhs, self.tilts)
-        by_scores += self.slope * (self.damping * (d_weights + self.response * rise))
-        return self.block.gather(by_scores), self.border @ self.at_rest
+        return self.residuals(by_scores, self.rises.sum(axis=(0, 1)), d_weights)
 
     def move(self, dx: Floats, edge: Floats) -> Floats:
         self.d_scores = self.block.scores(dx)
-        free = np.einsum("mn,mn->n", self.slope, self.d_scores)
-        return self.at_rest + self.damping * (free - self.inverse * (edge @ self.border))
+        return self.d_losses(np.einsum("mn,mn->n", self.slope, self.d_scores), edge)
 
     def expand(self, d_weights: Floats) -> None:
         pairs, tilted = self.pairs, np.einsum("gpmn,mn->gpn", self.tilts, self.d_scores)

@@ -24,6 +24,12 @@ class Sparse(Matrix):
         entries.data = entries.data * scales[entries.indices]
         return cls(entries, centers * scales)
 
+    @classmethod
+    def with_ones(cls, array: Any) -> "Sparse":
+        """Return the array and a last column of ones."""
+        ones = sparse.csr_array(np.ones((array.shape[0], 1)))
+        return cls(sparse.hstack([array, ones], format="csr"), np.zeros(array.shape[1] + 1))
+
     def product(self, x: Floats) -> Floats:
         return (self.entries @ x.T - x @ self.centers).T
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from cvar_opt._matrices import Identity, standardized
+from cvar_opt._matrices import Dense, Grouped, Identity, Matrix, standardized, with_ones
 from cvar_opt._matrices.sparse import Sparse
 
 
@@ -26,3 +26,36 @@ def test_each_matrix_acts_as_its_plain_array(kind):
     blocks = vectors[:, None] * vectors
     wanted = np.einsum("abn,ni,nj->aibj", blocks, plain, plain).reshape(8, 8)
     assert_allclose(matrix.block_gram(blocks), wanted, atol=1e-8)
+
+
+def categorical(rng):
+    """Return one-hot columns, with a continuous one and one whose rare changes rounding hides."""
+    array = np.hstack([np.eye(5)[rng.integers(5, size=9001)] for _ in range(3)])
+    array[:, 2], array[:, 7], array[:, 9] = rng.normal(size=9001), 1.0, 0.0
+    array[rng.integers(9001, size=3), 9] = 1e-30
+    return array
+
+
+@pytest.mark.parametrize("kind", [Dense, Grouped, Sparse])
+def test_a_design_acts_as_its_array_beside_a_column_of_ones(kind):
+    rng = np.random.default_rng(0)
+    array = categorical(rng) if kind is Grouped else rng.normal(size=(9001, 15))
+    if kind is Sparse:
+        array *= rng.random(array.shape) < 0.05
+    matrix = with_ones(sparse.csr_array(array) if kind is Sparse else array)
+    assert isinstance(matrix, kind)
+    plain = np.column_stack([array, np.ones(len(array))])
+    assert_array_equal(matrix.by_column(), plain.T)
+    x, vectors = rng.normal(size=(3, 16)), rng.normal(size=(3, len(plain)))
+    for one, vector in ((x, vectors), (x[0], vectors[0]), (x[:0], vectors[:0])):
+        assert_allclose(matrix.product(one), one @ plain.T, atol=1e-12)
+        assert_allclose(matrix.transposed_product(vector), vector @ plain, atol=1e-9)
+    blocks = vectors[:, None] * vectors
+    wanted = np.einsum("abn,ni,nj->aibj", blocks, plain, plain).reshape(48, 48)
+    assert_allclose(matrix.block_gram(blocks), wanted, atol=1e-8)
+    assert_allclose(Matrix.block_gram(matrix, blocks), wanted, atol=1e-8)
+
+
+def test_rows_that_seldom_repeat_are_not_grouped():
+    indicators = 1.0 * (np.random.default_rng(0).random((9000, 30)) < 0.5)
+    assert isinstance(with_ones(indicators), Dense)
