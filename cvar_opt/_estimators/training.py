@@ -97,5 +97,6 @@ def cost_unit(costs: Floats, weights: Floats | None) -> float:
 
     It scales with the costs, and ignores a common offset and an action too dear to use.
     """
-    regrets = np.average(costs - costs.min(axis=1, keepdims=True), axis=0, weights=weights)
+    by_action = np.ascontiguousarray(costs.T)  # a minimum along short rows is slow
+    regrets = np.average(by_action - by_action.min(axis=0), axis=1, weights=weights)
     return float(regrets[regrets > 0].min()) if regrets.any() else 1.0

@@ -31,6 +31,7 @@ MANY_FEATURES = 200  # from here on, an iteration's cost is that of its Gram mat
 _SPREAD_OF_SLOPE = 0.1  # of a typical slope: the least spread, for a score that moves by a tenth
 _ALPHA_DRIFT = 0.2  # alpha moves too, at about this share of a typical loss's pace
 _WORTH_ROTATING = 0.9  # of the features: a basis any larger does not repay its QR factorisation
+_CACHED_ENTRIES = 2**15  # a few arrays of this size fit in the second-level cache
 _LIGHT_ROW = 1e-6  # of the heaviest: such a row's piece weights can be clipped at no real cost
 
 
@@ -108,7 +109,7 @@ class PiecewiseRows(Rows):
     def minorant(self, weights: Floats, piece_weights: Floats) -> Minorant:
         rows, flows = _flows(weights, piece_weights)
         by_scores = np.einsum("gpn,gpmn->mn", flows, _at(self.slopes, rows))
-        gradient = np.column_stack([by_scores @ self._features_at(rows), by_scores.sum(axis=1)])
+        gradient = np.column_stack([self._weighted_sum(by_scores, rows), by_scores.sum(axis=1)])
         constant = np.sum(weights[rows] * self.base[rows]) + np.sum(flows * _at(self.offsets, rows))
         return Minorant(float(constant), gradient.ravel())
 
@@ -202,21 +203,31 @@ class PiecewiseRows(Rows):
         return Sizes(zeros, spreads, zeros, spreads, natural_move=self._slope)
 
     def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
-        steepness = self._steepness / self._slope + 1e-12  # so that a flat piece divides by no zero
+        distance = np.empty(self.n_rows)
+        for rows in _stretches(self.n_rows, pieces[..., 0].size):
+            distance[rows] = self._distances(rows, losses[rows], pieces[..., rows], alphas, mean)
+        distance /= self._leverage
+        return [distance]
+
+    def _distances(
+        self, rows: slice, losses: Floats, pieces: Floats, alphas: Floats, mean: bool
+    ) -> Floats:
+        own = self._steepness[..., rows]
+        steepness = own / self._slope + 1e-12  # so that a flat piece divides by no zero
         top = pieces.max(axis=1, keepdims=True, initial=0.0)
         on = (pieces == top) & (pieces > 0)
         slope = (steepness * on).max(axis=1, keepdims=True)
         # A piece can overtake the leader, or the leader can fall to zero.
         to_kink = np.where(on, pieces / steepness, (top - pieces) / np.maximum(steepness, slope))
-        to_kink = np.where(self._steepness > 0, to_kink, np.inf).min(axis=(0, 1))
-        distance = to_kink if mean else np.full(self.n_rows, np.inf)
+        to_kink = np.where(own > 0, to_kink, np.inf).min(axis=(0, 1))
+        distance = to_kink if mean else np.full(len(losses), np.inf)
         for alpha in alphas:
             excess = losses - alpha
             falling = np.minimum(excess / (slope.sum(axis=(0, 1)) + _ALPHA_DRIFT), to_kink)
             by_piece = ((top - pieces - excess) / (steepness + _ALPHA_DRIFT)).min(axis=(0, 1))
             rising = np.minimum(by_piece, -excess / _ALPHA_DRIFT)
             distance = np.minimum(distance, np.where(excess > 0, falling, rising))
-        return [distance / self._leverage]
+        return distance
 
     def crossed(self, pieces: Floats, piece_weights: Floats) -> Mask:
         return np.any(self._leaders(pieces) != piece_weights, axis=(0, 1))
@@ -246,9 +257,9 @@ class PiecewiseRows(Rows):
             return None
         tables = [vector.reshape(self.n_scores, -1)[:, :-1] for vector in vectors]
         spanned = np.vstack([as_numbers(self.features, "features"), *tables])
-        basis, triangle = np.linalg.qr(spanned.T)
-        rotated = PiecewiseRows(triangle.T[: self.n_rows], self.base, self.offsets, self.slopes)
-        return Rotation(basis, self.n_scores), rotated
+        rotation, coordinates = Rotation.spanning(spanned, self.n_scores)
+        rotated = PiecewiseRows(coordinates[: self.n_rows], self.base, self.offsets, self.slopes)
+        return rotation, rotated
 
     def constant_rules(self) -> Iterator[tuple[Floats, Floats, Floats]]:
         for scores in self.constant_scores:
@@ -272,6 +283,15 @@ class PiecewiseRows(Rows):
                 best[:, piece] &= ~taken
                 taken |= best[:, piece]
         return best
+
+    def _weighted_sum(self, weights: Floats, rows: Indices | slice) -> Floats:
+        """Return ``weights @ features[rows]``, with no copy of dense rows beyond the cache."""
+        if isinstance(rows, slice) or not isinstance(self.features, np.ndarray):
+            return weights @ self._features_at(rows)
+        total = np.zeros((len(weights), self.features.shape[1]))
+        for part in _stretches(len(rows), self.features.shape[1]):
+            total += weights[:, part] @ self._features_at(rows[part])
+        return total
 
     def _features_at(self, rows: Indices | slice, columns: Indices | None = None) -> Array:
         """Return the features of some rows, or only some of their columns, in sorted order."""
@@ -301,6 +321,12 @@ class PiecewiseRows(Rows):
         """How far each row's scores move with the coefficients, against a typical row's."""
         lengths = 1 + _standard_squares(self.features)
         return np.sqrt(lengths / lengths.mean())
+
+
+def _stretches(n_rows: int, width: int) -> list[slice]:
+    """Cut rows of this many entries into parts whose temporaries stay in the cache."""
+    step = _CACHED_ENTRIES // max(width, 1) + 1
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
 def _at(array: Floats, rows: Indices | slice) -> Floats:
