@@ -84,4 +84,4 @@ def _agreeing(array: Floats, patterns: Floats, groups: Indices) -> Mask:
     for start in range(0, len(array), _STRETCH):
         rows = slice(start, start + _STRETCH)
         same[: len(array) - start] &= array[rows] == patterns.take(groups[rows], axis=0)
-    return same.all(axis=0)
+    return np.logical_and.reduce(same, axis=0)
