@@ -133,8 +133,7 @@ def _certificate(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float)
     # A breach within tolerance can still buy more objective than the gap allows. Its gain must
     # not hide an excess; and on anything but a cap, it counts as an error of its own.
     gap = point.objective - bound.value + float(dual.caps @ point.cap_excess)
-    gained = np.abs(dual.linear) @ model.constraints.excess(x)
-    gained += np.abs(lagrangian.slopes(x)) @ model.constraints.overhang(x)
+    gained = np.abs(dual.linear) @ point.row_excess + np.abs(lagrangian.slopes(x)) @ point.overhang
     error = max(gap + float(gained), -gap) / point.scale.of(0)
     relative_gap = math.inf if math.isnan(error) else error
     lower_bound = min(bound.value, point.objective) if point.violation <= tol else bound.value
@@ -145,6 +144,6 @@ def _certificate(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float)
         relative_gap=relative_gap,
         violation=point.violation,
         optimal=relative_gap <= tol and point.violation <= tol,
-        rests_on_residuals=bool((bound.assumed & model.penalized).any()),
+        rests_on_residuals=bool(bound.assumed.any() and model.penalized[bound.assumed].any()),
         tol=tol,
     )

@@ -1,5 +1,6 @@
 """Multipliers, and their repair to exact feasibility."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,9 @@ class Dual:
 
     def repaired(self, model: Model) -> "Dual":
         """Return multipliers near these that have the right signs, limits and sums."""
-        caps, linear = (np.where(np.isfinite(each), each, 0.0) for each in (self.caps, self.linear))
+        caps, linear = self.caps, self.linear
+        if not math.isfinite(sum(caps.tolist()) + sum(linear.tolist())):
+            caps, linear = (np.where(np.isfinite(each), each, 0.0) for each in (caps, linear))
         terms = (term.repair(own) for term, own in zip(model.terms, self.terms, strict=True))
         linear = np.where(model.constraints.equal, linear, np.maximum(linear, 0))
         return Dual(np.maximum(caps, 0), linear, tuple(terms))

@@ -19,8 +19,10 @@ from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._losses.parts import rescaled
 from cvar_opt._problem.point import Point
 
-_MOST_ROUNDS = 5  # one usually does, as the gradient is linear in nearly all that moves
+_MOST_ROUNDS = 10  # one usually does, but multipliers that should be zero get there by degrees
+_FLAT = 1e-9  # of the scale: a curvature that a solver's last residual, of 1e-8, outweighs
 _PROGRESS = 0.7  # a round that leaves more of the residual has met multipliers with no room
+_ENOUGH = 0.5  # of tol: a gap that leaves room for what breaches add to it
 _FAR = 1e3  # times the size of x: a solver's last residual, over such a distance, is about tol
 _NEAR_MISS = 1e-4  # a relative gap that a solver's residuals alone can explain
 _EQUALITY_ROOM = 10.0  # an equality's price is free, so it moves this much sooner than the rest
@@ -32,7 +34,8 @@ def improve(
 ) -> tuple[Lagrangian, Bound]:
     """Return the best Lagrangian that a first one leads to, with its bound."""
     tried = [(first, first.minimum(point.x, point.scale.least_unit))]
-    if _spoilers(point, *tried[0], tol).any():
+    enough = point.objective - tried[0][1].value <= _ENOUGH * tol * point.scale.of(0)
+    if not enough and _spoilers(point, *tried[0], tol).any():
         for bold in (False, True)[: 1 if point.model.penalized.all() else 2]:  # for intercepts
             tried += _balancing(point, *tried[0], tol, bold, expired)
             if not _runaway(point, *tried[-1]).any():
@@ -69,7 +72,7 @@ def _balancing(
     model, x = point.model, point.x
     lower, upper = model.constraints.implied_box
     loose = (upper - lower > _FAR * _size(point)) & (model.constraints.room(x) > 0)
-    variables = loose & _is_flat(lagrangian)  # any move could set these off too
+    variables = loose & _is_flat(point, lagrangian)  # any move could set these off too
     for _ in range(_MOST_ROUNDS):
         if expired() or not (spoilers := _spoilers(point, lagrangian, bound, tol)).any():
             return
@@ -87,19 +90,14 @@ def _size(point: Point) -> Floats:
     return point.scale.least_unit + np.abs(point.x)
 
 
-def _is_flat(lagrangian: Lagrangian) -> Mask:
-    """Mark the variables on which the objective has no curvature. A cap's may be all but free."""
-    weights = lagrangian.model.mix[0]
-    minorants = lagrangian.minorants.items()
-    curvatures = (
-        weights[at] * each.curvature for at, each in minorants if each.curvature is not None
-    )
-    return sum(curvatures, np.zeros(lagrangian.model.n_variables)) == 0
+def _is_flat(point: Point, lagrangian: Lagrangian) -> Mask:
+    """Mark the variables with no curvature to speak of, as under a slack cap's price."""
+    return lagrangian.curvature * _size(point) ** 2 <= _FLAT * point.scale.of(0)
 
 
 def _runaway(point: Point, lagrangian: Lagrangian, bound: Bound) -> Mask:
     far = bound.distances > _FAR * _size(point)
-    return far & _is_flat(lagrangian) & (lagrangian.gradient != 0) if far.any() else far
+    return far & _is_flat(point, lagrangian) & (lagrangian.gradient != 0) if far.any() else far
 
 
 def _spoilers(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Mask:

@@ -11,6 +11,7 @@ from cvar_opt._inner.newton import NewtonSystem
 from cvar_opt._inner.program import Goal, Program, Result, Status
 
 _MOST_ITERATIONS = 300  # ten times what a solve takes, to leave room for restarts
+_QUARTER = 0.25  # of a square that a Newton step towards its zero leaves
 _SHORT_STEP = 0.1  # of a full Newton step
 _RESTART_GROWTH = 30  # of the first gap, after a jam
 _MOST_GROWTH = 1e6  # four such restarts
@@ -80,6 +81,8 @@ def _predict_and_correct(system: NewtonSystem, gap: float) -> tuple[float, float
     reached = gap + primal * by_slacks - dual * (gap + by_slacks)
     reached += primal * dual * float(second_order.sum())
     centering = min(max(reached / gap, 0.0), 1.0) ** 3
+    # A step only quarters the breach of a quadratic cap, and the gap must not run ahead of that.
+    centering = max(centering, min(system.cost_of_curvature() / gap, _QUARTER))
     if min(primal, dual) < _SHORT_STEP:  # a step that short says little about the curvature
         second_order *= min(primal, dual) / _SHORT_STEP
     pairs.rhs += (centering * gap * pairs.weights - second_order) / pairs.slacks

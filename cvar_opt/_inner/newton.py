@@ -145,6 +145,15 @@ class NewtonSystem:
             for block in self.blocks:
                 block.add_second_order(fraction * self.step, self.residual)
 
+    def cost_of_curvature(self) -> float:
+        """Return the price of what curved constraints would add to their values over the step."""
+        if not self.program.n_caps:
+            return 0.0
+        added = np.zeros(len(self.residual))
+        for block in self.blocks:
+            block.add_second_order(self.step, added)
+        return float(added[self.n_variables :] @ self.prices)
+
     def move(self, primal: float, dual: float) -> None:
         """Take the step, with these lengths."""
         pairs, n = self.pairs, self.n_variables

@@ -73,8 +73,9 @@ def read_limits(subject_to: Any) -> tuple[NamedLimit, ...]:
 
 def check_keys(limits: tuple[NamedLimit, ...], constraints: Constraints) -> None:
     """Refuse a limit whose shadow price would take the place of another's."""
-    taken = set(constraints.sources.tolist())
-    taken |= {name for name in ("lower", "upper") if np.isfinite(getattr(constraints, name)).any()}
+    if not limits:
+        return
+    taken = {*constraints.sources.tolist(), *constraints.bounded}
     taken |= {each.path[0] for each in limits if len(each.path) > 1}
     for named in (each for each in limits if len(each.path) == 1):
         if named.key in taken:
@@ -87,8 +88,10 @@ def check_keys(limits: tuple[NamedLimit, ...], constraints: Constraints) -> None
 
 def read_ridge(l2: Any, sample: Sample) -> Expression:
     """Return the ridge as a term, or as nothing."""
-    if np.ndim(l2) == 0 and not is_named(l2):
-        ridge = np.where(sample.loss._rows.penalized, check_number(l2, "l2", minimum=0), 0.0)
+    if isinstance(l2, float) or (np.ndim(l2) == 0 and not is_named(l2)):
+        if check_number(l2, "l2", minimum=0) == 0:
+            return Expression(())
+        ridge = np.where(sample.loss._rows.penalized, float(l2), 0.0)
     else:
         ridge = per_variable(l2, "l2", sample.loss._variables, 0.0)
         check_number(ridge.min(), "l2", minimum=0)
@@ -135,7 +138,7 @@ def read_constraints(
     if budget is not None:
         total = np.array([check_number(budget, "budget")])
         constraints = constraints.with_rows(np.ones((1, len(variables))), total, True, "budget")
-    for kind in ("eq", "ub"):
+    for kind in (kind for kind, pair in rows.items() if pair[0] is not None or pair[1] is not None):
         matrix, rhs = _read_rows(*rows[kind], kind, variables)
         labels = _row_labels(*rows[kind], len(rhs))
         constraints = constraints.with_rows(matrix, rhs, kind == "eq", f"b_{kind}", labels)
@@ -143,6 +146,8 @@ def read_constraints(
 
 
 def _read_bounds(values: Any, name: str, variables: Variables, missing: float) -> Floats:
+    if values is None or (isinstance(values, float | int) and abs(values) < _NO_BOUND):
+        return np.full(len(variables), missing if values is None else float(values))
     bounds = per_variable(values, name, variables.keys, missing)
     return np.where(bounds * np.sign(missing) >= _NO_BOUND, missing, bounds)
 

@@ -1,6 +1,6 @@
 """Bounds and linear constraints on the variables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -42,8 +42,9 @@ class Constraints:
         """Return the constraints with some more rows."""
         if len(rhs) == 0:
             return self
-        return replace(
-            self,
+        return Constraints(
+            self.lower,
+            self.upper,
             matrix=np.concatenate([self.matrix, matrix]),
             rhs=np.concatenate([self.rhs, rhs]),
             equal=np.concatenate([self.equal, [equal] * len(rhs)]),
@@ -67,12 +68,25 @@ class Constraints:
         return float(self.rhs[0]) if len(self.rhs) and self.sources[0] == "budget" else None
 
     @cached_property
+    def bounded(self) -> dict[str, Mask]:
+        """Which variables have a bound, under "lower" and "upper" if any do."""
+        finite = {"lower": self.lower > -np.inf, "upper": self.upper < np.inf}
+        return {name: mask for name, mask in finite.items() if mask.any()}
+
+    @cached_property
     def forced_size(self) -> float:
         """How large the constraints make x at the least."""
-        origin = np.zeros(len(self.lower))
-        entries = np.abs(self.matrix).max(axis=1)
-        by_rows = self.excess(origin) / np.where(entries > 0, entries, np.inf)
-        return float(by_rows.max(initial=self.overhang(origin).max()))
+        # At the origin a row is broken by its right-hand side, and a bound by its own size.
+        needs, entries = (
+            np.where(self.equal, np.abs(self.rhs), -self.rhs),
+            np.abs(self.matrix).max(axis=1),
+        )
+        by_rows = [
+            need / entry
+            for need, entry in zip(needs.tolist(), entries.tolist(), strict=True)
+            if entry
+        ]
+        return float(max(0.0, self.lower.max(), -self.upper.min(), *by_rows))
 
     def excess(self, x: Floats) -> Floats:
         """Return by how much x breaks each row."""

@@ -31,7 +31,7 @@ class Model:
         """The length of x."""
         return len(self.constraints.lower)
 
-    @property
+    @cached_property
     def room_to_move(self) -> bool:
         """Whether the bounds leave more than one point."""
         return bool((self.constraints.lower != self.constraints.upper).any())

@@ -1,5 +1,6 @@
 """Everything that one pass over the rows tells about a point x."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -32,19 +33,28 @@ class Point:
         return Scale(self.model, self.x, self.states)
 
     @cached_property
+    def row_excess(self) -> Floats:
+        """By how much x breaks each linear constraint."""
+        return self.model.constraints.excess(self.x)
+
+    @cached_property
+    def overhang(self) -> Floats:
+        """By how much x breaks each variable's bounds."""
+        return self.model.constraints.overhang(self.x)
+
+    @cached_property
     def violation(self) -> float:
         """The worst breach of any constraint, relative to that constraint's own size."""
-        constraints, unit = self.model.constraints, self.scale.unit
-        used = np.minimum(np.abs(self.x), _MOST_LEVERAGE * unit)
-        size = min(used.max(), unit) or unit
-        entries = np.abs(constraints.matrix)
-        smallest = np.min(entries, axis=1, where=entries > 0, initial=np.inf)
-        row_sizes = np.abs(constraints.rhs) + entries @ used
-        row_sizes = np.maximum(row_sizes / 2, size * np.where(smallest < np.inf, smallest, 1))
-        broken = np.flatnonzero(self.cap_excess).tolist()
-        breaches = (
-            constraints.overhang(self.x) / np.maximum(used, size),
-            constraints.excess(self.x) / row_sizes,
-            [self.cap_excess[cap] / self.scale.of(1 + cap) for cap in broken],
-        )
-        return float(np.concatenate(breaches).max())
+        excesses = enumerate(self.cap_excess.tolist(), start=1)
+        breaches = [excess / self.scale.of(output) for output, excess in excesses if excess]
+        (rows,), (variables,) = self.row_excess.nonzero(), self.overhang.nonzero()
+        if len(rows) or len(variables):
+            constraints, unit = self.model.constraints, self.scale.unit
+            used = np.minimum(np.abs(self.x), _MOST_LEVERAGE * unit)
+            size, entries = min(used.max(), unit) or unit, np.abs(constraints.matrix[rows])
+            smallest = np.where(entries > 0, entries, np.inf).min(axis=1)
+            row_sizes = (np.abs(constraints.rhs[rows]) + entries @ used) / 2
+            row_sizes = np.maximum(row_sizes, size * np.where(smallest < np.inf, smallest, 1))
+            breaches += (self.row_excess[rows] / row_sizes).tolist()
+            breaches += (self.overhang[variables] / np.maximum(used[variables], size)).tolist()
+        return math.inf if math.isnan(sum(breaches)) else float(max(breaches, default=0.0))

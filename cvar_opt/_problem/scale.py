@@ -42,6 +42,7 @@ class Scale:
         pinned = self._forced > _NOISE or model.constraints.budget is not None
         self._pivot = int(np.argmax(np.abs(x))) if pinned and x.any() else None
         self._sensitivities: dict[int, Sensitivity] = {}
+        self._floors: dict[int, float] = {}
         self._scales: dict[int, float] = {}
 
     def of(self, output: int) -> float:
@@ -60,8 +61,8 @@ class Scale:
 
     def floor(self, output: int) -> float:
         """Return the least that an output can have at stake, where x has no risk."""
-        floors = [weight * self._floor(value) for value, weight in self._parts(output)]
-        return _least_positive(np.array(floors), otherwise=0.0)
+        floors = (weight * self._floor(value) for value, weight in self._parts(output))
+        return min(filter(None, floors), default=0.0)
 
     @cached_property
     def unit(self) -> float:
@@ -108,10 +109,13 @@ class Scale:
         return max(own.spread, RELATIVE_CHANGE * moved, self._floor(value))
 
     def _floor(self, value: int) -> float:
-        own, unit = self._sensitivity(value), self.least_unit
-        if self._forced <= _NOISE:  # the unit is only a guess from below, and x may show a larger
-            unit = max(unit, min(float(np.abs(self._x).max()), 1.0))
-        return LEAST_POSITION * _least_positive(unit * own.slopes + unit**2 * own.curvatures, 0.0)
+        if value not in self._floors:
+            own, unit = self._sensitivity(value), self.least_unit
+            if self._forced <= _NOISE:  # the unit is a guess from below, and x may show a larger
+                unit = max(unit, min(float(np.abs(self._x).max()), 1.0))
+            slopes = own.slopes + unit * own.curvatures if own.is_penalty else own.slopes
+            self._floors[value] = LEAST_POSITION * unit * _least_positive(slopes, 0.0)
+        return self._floors[value]
 
     def _sizes_of_x(self, output: int) -> Floats:
         """Return the sizes of x at which an output reaches its cap, its offset or its curvature."""
@@ -137,5 +141,5 @@ def natural_unit(constraints: Constraints, *others: Floats) -> float:
 
 
 def _least_positive(values: Floats, otherwise: float) -> float:
-    positive = values[(values > 0) & (values < np.inf)]
-    return float(positive.min()) if positive.size else otherwise
+    least = float(np.minimum.reduce(values, where=values > 0, initial=np.inf))
+    return least if least < np.inf else otherwise

@@ -128,12 +128,10 @@ def build_solution(
 
 def _shadow_prices(problem: Problem, verdict: Verdict) -> dict[Any, Any]:
     constraints, dual, prices = problem._constraints, verdict.dual, dict[Any, Any]()
-    for name, bounds, part in (
-        ("lower", constraints.lower, np.maximum),
-        ("upper", constraints.upper, np.minimum),
-    ):
-        if np.isfinite(bounds).any():
-            prices[name] = np.where(np.isfinite(bounds), part(verdict.reduced_costs, 0), 0.0)
+    reduced_costs = verdict.reduced_costs
+    for name, bounded in constraints.bounded.items():
+        side = reduced_costs > 0 if name == "lower" else reduced_costs < 0
+        prices[name] = np.where(bounded & side, reduced_costs, 0.0)
     by_row = 0.0 - dual.linear[: len(constraints.rhs)]
     for source in dict.fromkeys(constraints.sources.tolist()):
         values = by_row[constraints.sources == source]
@@ -142,6 +140,8 @@ def _shadow_prices(problem: Problem, verdict: Verdict) -> dict[Any, Any]:
         table = prices.setdefault(named.path[0], {}) if len(named.path) > 1 else prices
         price = (dual.caps if slot.is_cap else dual.linear)[slot.index]
         table[named.path[-1]] = 0.0 - slot.sign * float(price)
+    if not any(label is not None for label in constraints.labels):
+        return prices
     # A label that could mean two things gets no key of its own.
     counts = Counter([*prices, *constraints.labels])
     labelled = zip(constraints.labels, by_row.tolist(), strict=True)

@@ -41,10 +41,12 @@ def check_bounds(problem: Problem) -> None:
             f"lower is above upper for {_variable(problem, place)}: {lower[place]:g} > "
             f"{upper[place]:g}. Relax one of them."
         )
-    for name, bounds, side in (("upper", upper, -1), ("lower", lower, 1)):
-        if budget is not None and side * (bounds.sum() - budget) > _ROUNDING * (
-            np.abs(bounds).sum() + abs(budget)
-        ):
+    if budget is None:
+        return
+    for name in reversed(constraints.bounded):
+        bounds, side = (lower, 1) if name == "lower" else (upper, -1)
+        excess = side * (bounds.sum() - budget)
+        if excess > 0 and excess > _ROUNDING * (np.abs(bounds).sum() + abs(budget)):
             raise InfeasibleError(
                 f"The {name} bounds sum to {bounds.sum():.12g}, {'over' if side > 0 else 'under'} "
                 f"the budget of {budget:.12g}. Relax {name}, or change budget."

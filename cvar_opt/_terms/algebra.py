@@ -64,16 +64,16 @@ class Expression:
                 f"The product of {self!r} and {factor!r} is not convex. Scale terms by numbers, or "
                 "use Quadratic."
             )
-        if np.ndim(factor):
+        if not isinstance(factor, float) and np.ndim(factor):
             raise ValueError(
                 f"{self!r} can be scaled only by a number. To weigh each variable, pass the "
                 "weights to the term, as in Absolute(fees)."
             )
-        if type(factor) is not float or not math.isfinite(factor):
+        if not isinstance(factor, float) or not math.isfinite(factor):
             factor = check_number(factor, f"The factor of {self!r}")
         if factor < 0:
             return -self * -factor
-        parts = [(factor * weight, atom) for weight, atom in self._parts]
+        parts = [(float(factor) * weight, atom) for weight, atom in self._parts]
         return Expression(parts, factor * self._constant)
 
     def __rmul__(self, factor: Any) -> "Expression":
