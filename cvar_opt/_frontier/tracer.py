@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -71,7 +72,8 @@ class Tracer:
         )
         for left, cap in zip(range(count - 1, 0, -1), caps[1:].tolist(), strict=True):
             self.monitor.say(f"point {count - left + 1} of {count}: max_mean={cap:.6g}")
-            start = Start(end.x, 1.0) if left == 1 else _guess(solution, point, before, left)
+            guess = partial(_guess, solution, point, before, left)
+            start = Start(end.x, 1.0) if left == 1 else Start(point.x, _LAST_POINT, improved=guess)
             before, (solution, point) = point, self._solve(self._capped(cap), start)
             yield solution, self._mean_at(point)
 

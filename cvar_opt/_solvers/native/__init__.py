@@ -41,6 +41,7 @@ def solve_native(model: Model, tol: float, start: Start | None, monitor: Monitor
     if quick is not None and (quick.certificate.optimal or not model.room_to_move):
         monitor.record(quick, estimated=True)
         return quick
+    start = start.improved() if start and start.improved else start
     start = start or start_from_cuts(model, monitor) or _sampled_start(model, monitor)
     best = proof = None
     for done in islice(_rounds(model, start, Purpose.FINAL, tol, monitor), _MOST_ROUNDS):

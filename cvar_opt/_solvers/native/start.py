@@ -35,6 +35,8 @@ class Start:
     undecided: float = 0.0  # the share of the rows that sat between two sides
     states: tuple[State, ...] | None = None  # the terms at x, if they are known without a pass
     doubtful: bool = False  # whether it came from the caller, and may be of any quality
+    #: A better guess for a band, if one can be had for some work. The simplex has no use for it.
+    improved: "Callable[[], Start] | None" = None
 
     def point(self, model: Model) -> Point:
         """Evaluate the guess, first moved on to the equalities unless its states are known."""
