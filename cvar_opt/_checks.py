@@ -64,7 +64,7 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(np.float64), np.nan)
     try:
-        array = np.asarray(value)
+        array = _from_extension_types(value) if _has_extension_types(value) else np.asarray(value)
         if array.dtype.kind in "OUS":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -75,6 +75,20 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
     return array
+
+
+def _has_extension_types(value: Any) -> bool:
+    """Tell whether pandas holds these numbers in nullable or Arrow columns."""
+    if not hasattr(value, "iloc"):
+        return False
+    kinds = list(value.dtypes) if value.ndim == 2 else [value.dtype]
+    numeric = all(getattr(kind, "kind", "O") in "fiub" for kind in kinds)
+    return numeric and not all(isinstance(kind, np.dtype) for kind in kinds)
+
+
+def _from_extension_types(value: Any) -> Floats:
+    """Convert a column at a time, with NaN where missing. NumPy would make an object of each."""
+    return value.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def check_shape(shape: tuple[int, ...], name: str, ndim: tuple[int, ...]) -> None:

@@ -1,6 +1,7 @@
 """Exact risk measures of a finite distribution of losses."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from cvar_opt._checks import Floats, check_fraction, check_shape
 from cvar_opt._labels import check_same_order, row_index
 from cvar_opt._rows import Array, Backend, backend_of, blank_ignored_rows, check_rows, probabilities
-from cvar_opt._rows.quantile import quantile
+from cvar_opt._rows.backend import summed
+from cvar_opt._rows.quantile import MARGINS, quantile, try_quantile
+from cvar_opt._rows.tail import Tail, excess, try_figures
 
 
 def cvar(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
@@ -35,7 +38,7 @@ def cvar(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
     >>> cvar([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 0.75)
     9.2
     """
-    return _by_column(_cvar, losses, beta, sample_weight)
+    return _by_column(_cvars, losses, beta, sample_weight)
 
 
 def value_at_risk(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
@@ -59,7 +62,7 @@ def value_at_risk(losses: Any, beta: float = 0.95, *, sample_weight: Any = None)
     >>> value_at_risk([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 0.75)
     8.0
     """
-    return _by_column(quantile, losses, beta, sample_weight)
+    return _by_column(_quantiles, losses, beta, sample_weight)
 
 
 def mean_cvar(losses: Any, beta: float, mean_weight: float, sample_weight: Any = None) -> float:
@@ -73,44 +76,54 @@ def tail_weights(losses: Floats, beta: float, sample_weight: Any = None) -> Floa
     """Return the distribution under which the mean of the losses is their CVaR."""
     backend = backend_of(losses)
     p = probabilities(backend, sample_weight, len(losses))
-    return worst_case(backend, losses, p, beta, quantile(backend, losses, p, beta))
-
-
-def tail_limits(backend: Backend, p: Array | float, beta: float) -> Array | float:
-    """Return the most tail weight that each row can take, ``p / (1 - beta)``.
-
-    Tail weights sum to 1, so any limit above 1 means the same. Holding it at 2 covers beta = 1.
-    """
-    if isinstance(p, float):
-        return min(p / (1 - beta), 2.0) if beta < 1 else 2.0
-    return backend.xp.clip(p / (1 - beta), 0.0, 2.0) if beta < 1 else 2 * backend.floats(p > 0)
+    return Tail(backend, losses, p, beta).weights.full
 
 
 def rockafellar_uryasev(
     backend: Backend, losses: Array, p: Array | float, beta: float, alpha: float
 ) -> float:
     """Return ``F = alpha + E[max(losses - alpha, 0)] / (1 - beta)``, least at alpha = VaR."""
-    excess = backend.weighted_sum(p, backend.xp.clip(losses - alpha, 0.0, None))
+    beyond = excess(backend, losses, p, alpha)
     if beta == 1:
-        return alpha if excess == 0 else np.inf
-    return alpha + excess / (1 - beta)
+        return alpha if beyond == 0 else np.inf
+    return alpha + beyond / (1 - beta)
 
 
-def worst_case(backend: Backend, losses: Array, p: Array | float, beta: float, var: float) -> Array:
-    """Fill each row above the VaR to its limit; the rows that tie at it share what is left."""
-    limits = tail_limits(backend, p, beta)
-    above, tied = losses > var, losses == var
-    left, room = max(1 - backend.mass(limits, above), 0.0), backend.mass(limits, tied)
-    return limits * (backend.floats(above) + min(left, room) / room * backend.floats(tied))
-
-
-def _cvar(backend: Backend, losses: Array, p: Array | float, beta: float) -> float:
+def _cvars(
+    backend: Backend, columns: Iterable[Array], p: Array | float, beta: float
+) -> list[float]:
     if beta == 0:
-        return backend.weighted_sum(p, losses)
-    return rockafellar_uryasev(backend, losses, p, beta, quantile(backend, losses, p, beta))
+        return list(backend.wait(*(backend.sweep(_mean, summed, (each, p)) for each in columns)))
+    if backend.on_host:
+        return [Tail(backend, each, p, beta).cvar for each in columns]
+    # All columns are asked for together, so that a lazy array's blocks are computed once.
+    columns = list(columns)
+    found = backend.wait(*(try_figures(backend, each, p, beta) for each in columns))
+    return [
+        Tail(backend, each, p, beta, own).cvar for each, own in zip(columns, found, strict=True)
+    ]
 
 
-def _by_column(measure: Callable[..., float], losses: Any, beta: float, sample_weight: Any) -> Any:
+def _mean(local: Backend, _: int, losses: Array, p: Array | float) -> float:
+    return local.weighted_sum(p, losses)
+
+
+def _quantiles(
+    backend: Backend, columns: Iterable[Array], p: Array | float, beta: float
+) -> list[float]:
+    if backend.on_host:
+        return [quantile(backend, each, p, beta) for each in columns]
+    columns = list(columns)
+    found = backend.wait(*(try_quantile(backend, each, p, beta, MARGINS[0]) for each in columns))
+    return [
+        quantile(backend, each, p, beta) if math.isnan(own) else own
+        for each, own in zip(columns, found, strict=True)
+    ]
+
+
+def _by_column(
+    measure: Callable[..., list[float]], losses: Any, beta: float, sample_weight: Any
+) -> Any:
     beta = check_fraction(beta, "beta")
     check_same_order(row_index(losses), sample_weight, "sample_weight")
     backend = backend_of(losses)
@@ -120,6 +133,5 @@ def _by_column(measure: Callable[..., float], losses: Any, beta: float, sample_w
     table = blank_ignored_rows(backend, table, p)
     check_rows(backend, backend.floats(table) if table.ndim == 1 else table, "losses")
     if table.ndim == 1:
-        return measure(backend, backend.vector(table, "losses"), p, beta)
-    columns = backend.columns(table)
-    return np.array([measure(backend, column, p, beta) for column in columns])
+        return measure(backend, [backend.vector(table, "losses")], p, beta)[0]
+    return np.array(measure(backend, backend.columns(table), p, beta))

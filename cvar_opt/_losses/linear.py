@@ -22,6 +22,7 @@ from cvar_opt._rows import (
     check_rows,
     probabilities,
 )
+from cvar_opt._rows.weights import RowWeights
 
 _COSTS = RowCosts(direct_rows=2000, margin=5.5)  # measured on factor and independent scenarios
 _ROWS_FOR_MEDIANS = 32
@@ -103,19 +104,36 @@ class LinearRows(Rows):
         self.places, self._in_order, self._checked = np.arange(self.n_variables), True, False
 
     def evaluate(self, x: Floats) -> tuple[Array, None]:
-        # Some BLAS skip a column whose factor is zero, so on the first pass no factor may be.
-        factors = x[self.places] if self._checked else np.where(x == 0, _TINY, x)[self.places]
-        losses = check_rows(self.backend, self.matrix, "losses", factors)
-        self._checked = True
+        if self._checked and not self.backend.on_host:
+            losses = self.backend.product(self.matrix, x[self.places])  # a search would be a wait
+        else:
+            # Some BLAS skip a column whose factor is zero, so on the first pass no factor may be.
+            factors = x if self._checked else np.where(x == 0, _TINY, x)
+            losses = check_rows(self.backend, self.matrix, "losses", factors[self.places])
+            self._checked = True
         return (losses if self.offset is None else losses + self.offset), None
 
     def take(self, rows: Indices) -> "LinearRows":
         matrix = self.backend.take(self.matrix, rows)
-        with np.errstate(invalid="ignore", over="ignore"):
-            if not (self._checked or np.isfinite(matrix.sum())):
-                self.check()
-        offset = None if self.offset is None else self.backend.take(self.offset, rows)
-        return self._with(backend=backend_of(matrix), matrix=matrix, offset=offset, checked=True)
+        return self.holding(
+            matrix, None if self.offset is None else self.backend.take(self.offset, rows)
+        )
+
+    def holding(self, matrix: Array, offset: Floats | None) -> "LinearRows":
+        """Return the same loss on some of its rows, or their means, which are on the host."""
+        if not self._checked:
+            with np.errstate(invalid="ignore", over="ignore"):
+                if not np.isfinite(matrix.sum()):
+                    self.check()
+        return self._with(backend_of(matrix), matrix, offset, checked=True)
+
+    def with_mean(self, p: Floats, mean: Minorant) -> "LinearRows":
+        """Return rows on the host, shifted to have this mean. Sparse ones would fill, and stay."""
+        if not isinstance(self.matrix, np.ndarray):
+            return self
+        shift = mean.gradient[self.places] - p @ self.matrix
+        offset = None if self.offset is None else self.offset + (mean.constant - p @ self.offset)
+        return self.holding(self.matrix + shift, offset)
 
     def recession(self) -> "LinearRows":
         return self._with(self.backend, self.matrix, None, self._checked)
@@ -142,28 +160,40 @@ class LinearRows(Rows):
         if not self._checked:
             self.evaluate(np.ones(self.n_variables))
 
-    def minorant(self, weights: Array, piece_weights: None) -> Minorant:
+    def minorant(self, weights: Array | RowWeights, piece_weights: None) -> Minorant:
+        if not isinstance(weights, RowWeights):
+            weights = RowWeights(self.backend, self.n_rows, weights)
+        if self._checked:
+            return self.weighted(weights)
         with np.errstate(invalid="ignore", over="ignore"):
-            gradient = self.backend.transposed_product(self.matrix, weights)
-        if not np.isfinite(gradient).all():
+            minorant = self.weighted(weights)
+        if not np.isfinite(minorant.gradient).all():
             self.check()
-        constant = 0.0 if self.offset is None else self.backend.weighted_sum(weights, self.offset)
-        return Minorant(constant, self._scattered(gradient))
+        return minorant
+
+    def weighted(self, weights: RowWeights) -> Minorant:
+        """Return ``weights @ losses``, reading only the rows that the weights hold."""
+        backend, values = self.backend, weights.values
+        gradient = self.scattered(backend.transposed_product(self.matrix, values, weights.rows))
+        if self.offset is None:
+            return Minorant(0.0, gradient)
+        return Minorant(backend.weighted_sum(values, weights.pick(self.offset)), gradient)
 
     def magnitude(self, weights: Array, piece_weights: None, variables: Mask) -> Minorant:
         slopes, constant = self.sensitivity(weights, slice(None), None)
         return Minorant(constant, slopes)
 
     def sensitivity(self, weights: Array, rows: Focus, pivot: int | None) -> tuple[Floats, float]:
-        own = np.flatnonzero(self.places == pivot)
-        column = int(own[0]) if len(own) else None
+        column = pivot
+        if not self._in_order:
+            column = next(iter(np.flatnonzero(self.places == pivot).tolist()), None)
         slopes = self.backend.absolute_product(self.matrix, weights, rows, column)
         if self.offset is None:
-            return self._scattered(slopes), 0.0
-        return self._scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
+            return self.scattered(slopes), 0.0
+        return self.scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
 
     def gradients(self, rows: Indices, piece_weights: None, free: Indices) -> Floats:
-        return self._scattered(as_numbers(self.backend.take(self.matrix, rows), "losses"))[:, free]
+        return self.scattered(as_numbers(self.backend.take(self.matrix, rows), "losses"))[:, free]
 
     @property
     def costs(self) -> RowCosts:
@@ -176,7 +206,7 @@ class LinearRows(Rows):
         shifts = p @ moves
         moves -= shifts
         spreads = p @ np.abs(moves, out=moves)
-        centers, spreads, medians, robust = self._scattered(
+        centers, spreads, medians, robust = self.scattered(
             np.array([medians + shifts, spreads, medians, robust])
         )
         return Sizes(centers, spreads, medians, robust)
@@ -194,8 +224,8 @@ class LinearRows(Rows):
         spreads = lower_median(np.abs(table - centers))
         # Most rows may be gains that dwarf the tail, and then say nothing of it.
         most = _BEYOND_TAIL * (table.max() - table.min()) or np.inf
-        return self._scattered(centers), np.maximum(
-            np.minimum(slopes, most), self._scattered(spreads)
+        return self.scattered(centers), np.maximum(
+            np.minimum(slopes, most), self.scattered(spreads)
         )
 
     def by_column(self) -> tuple[Floats, Index, Floats | float]:
@@ -224,7 +254,7 @@ class LinearRows(Rows):
         rows.n_rows = matrix.shape[0]
         return rows
 
-    def _scattered(self, values: Floats) -> Floats:
+    def scattered(self, values: Floats) -> Floats:
         """Turn values by column, along the last axis, into values by variable."""
         if self._in_order:
             return values

@@ -1,6 +1,7 @@
 """Passes over all rows, for each kind of array. A new kind is one new backend."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -21,6 +22,7 @@ __all__ = [
     "check_rows",
     "probabilities",
     "spaced_rows",
+    "stacked",
     "take_weights",
 ]
 
@@ -87,7 +89,7 @@ def probabilities(backend: Backend, sample_weight: Any, n_rows: int) -> Array | 
         check_rows(backend, weights, "sample_weight")
         least, most = float(backend.xp.min(weights)), float(backend.xp.max(weights))
     check_weight_range(shape, n_rows, least, most)
-    return 1 / n_rows if least == most else weights / backend.total(weights)
+    return 1 / n_rows if least == most else backend.kept(weights / backend.total(weights))
 
 
 def take_weights(backend: Backend, weights: Array | float, rows: Indices) -> Floats:
@@ -95,6 +97,15 @@ def take_weights(backend: Backend, weights: Array | float, rows: Indices) -> Flo
     if isinstance(weights, float):
         return np.full(len(rows), weights)
     return backend.take(weights, rows)
+
+
+def stacked(blocks: Sequence[Any]) -> Any:
+    """Return blocks of rows on the host, dense or sparse, as one array."""
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)
+    from scipy import sparse
+
+    return sparse.vstack(blocks, format="csr")
 
 
 def spaced_rows(n_rows: int, count: int) -> Indices:

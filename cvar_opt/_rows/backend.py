@@ -1,8 +1,10 @@
 """The few operations through which every pass over all rows goes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from cvar_opt._checks import Floats, Indices
 
@@ -11,6 +13,8 @@ Array = Any
 #: Some of the rows, or `EVERY_ROW`.
 Focus = Indices | slice
 EVERY_ROW = slice(None)
+#: A short result that may not be computed yet. Pass it to another sweep, or `wait` for it.
+Pending = Any
 
 
 class Backend(ABC):
@@ -36,8 +40,8 @@ class Backend(ABC):
         """Return ``matrix @ x``, summed in float64."""
 
     @abstractmethod
-    def transposed_product(self, matrix: Array, vector: Array) -> Floats:
-        """Return ``vector @ matrix`` on the host, summed in float64."""
+    def transposed_product(self, matrix: Array, vector: Array, rows: Focus = EVERY_ROW) -> Floats:
+        """Return ``vector @ matrix[rows]`` on the host, summed in float64."""
 
     @abstractmethod
     def absolute_product(
@@ -60,6 +64,36 @@ class Backend(ABC):
     @abstractmethod
     def full(self, n_rows: int, value: float) -> Array:
         """Return a long vector that holds one value."""
+
+    def sweep(
+        self,
+        kernel: Callable[..., Any],
+        combine: Callable[..., Any],
+        arrays: tuple[Any, ...],
+        *shared: Any,
+    ) -> Pending:
+        """Run a kernel on each block of rows where it lies, and combine its short results.
+
+        The calls are ``kernel(the block's backend, its first row, *blocks, *shared)`` and
+        ``combine(results, *shared)``. After the first array, a float or None stands for itself.
+        """
+        return combine([kernel(self, 0, *arrays, *shared)], *shared)
+
+    def wait(self, *pending: Pending) -> tuple[Any, ...]:
+        """Return the results of some sweeps, which are computed together."""
+        return pending
+
+    def kept(self, vector: Array) -> Array:
+        """Return a long vector that is not computed again each time it is used."""
+        return vector
+
+    def marked(self, n_rows: int, rows: Indices) -> Array:
+        """Return a mask that holds at the given rows, which are sorted."""
+        return self.assign(self.full(n_rows, 0.0), rows, np.ones(len(rows))) > 0
+
+    def positive_part(self, vector: Array) -> Array:
+        """Return ``max(vector, 0)``. The vector may be overwritten."""
+        return self.xp.clip(vector, 0.0, None)
 
     def focus(self, mask: Array) -> Focus:
         """Return an index that covers the rows of `mask`: those alone, where that is cheap."""
@@ -87,6 +121,10 @@ class Backend(ABC):
         """Return the sum of a long vector."""
         return float(self.xp.sum(vector))
 
+    def least(self, vector: Array, mask: Array) -> float:
+        """Return the least entry at which `mask` holds, or infinity."""
+        return float(self.xp.min(self.xp.where(mask, vector, np.inf)))
+
     def weighted_sum(self, weights: Array | float, vector: Array) -> float:
         """Return ``sum(weights * vector)``, where one number stands for equal weights."""
         if isinstance(weights, float):
@@ -96,3 +134,14 @@ class Backend(ABC):
     def mass(self, weights: Array | float, mask: Array) -> float:
         """Return the weight of the rows at which `mask` holds."""
         return self.weighted_sum(weights, self.floats(mask))
+
+
+def within(rows: Indices, start: int, length: int) -> Indices:
+    """Return those of some sorted rows that lie in a block, counted from its first row."""
+    first, last = rows.searchsorted((start, start + length))
+    return rows[first:last] - start
+
+
+def summed(parts: list[Any], *_: Any) -> Any:
+    """Combine the results of a sweep by adding them."""
+    return sum(parts[1:], parts[0])

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, Pending
 from cvar_opt._rows.host import HOST
 
 
@@ -38,7 +38,7 @@ class DaskBackend(Backend):
         return da
 
     def adopt(self, values: Any, name: str) -> Array:
-        array = values if isinstance(values, da.Array) else da.from_array(as_numbers(values, name))
+        array = values if isinstance(values, da.Array) else self._sent(as_numbers(values, name))
         if array.dtype.kind not in "fiub":
             raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
         if isinstance(array._meta, np.ma.MaskedArray):
@@ -47,10 +47,37 @@ class DaskBackend(Backend):
             return array  # the caller's check of the shape words the error
         return array.rechunk((self.chunks, *array.shape[1:]))
 
-    def product(self, matrix: Array, x: Floats) -> Array:
-        return matrix.map_blocks(HOST.product, x=x, drop_axis=1, meta=np.empty(0)).persist()
+    def sweep(
+        self,
+        kernel: Callable[..., Any],
+        combine: Callable[..., Any],
+        arrays: tuple[Any, ...],
+        *shared: Any,
+    ) -> Pending:
+        # What is shared becomes one task each, and not a copy in the task of every block.
+        shared = tuple(dask.delayed(each, traverse=False) for each in shared)
+        columns = [
+            _blocks(each) if isinstance(each, da.Array) else [each] * len(self.chunks)
+            for each in arrays
+        ]
+        parts = [
+            dask.delayed(kernel)(HOST, start, *blocks, *shared)
+            for start, *blocks in zip(self._edges()[:-1].tolist(), *columns, strict=True)
+        ]
+        return dask.delayed(combine)(parts, *shared)
 
-    def transposed_product(self, matrix: Array, vector: Array) -> Floats:
+    def wait(self, *pending: Pending) -> tuple[Any, ...]:
+        return dask.compute(*pending)
+
+    def kept(self, vector: Array) -> Array:
+        return vector.persist()
+
+    def product(self, matrix: Array, x: Floats) -> Array:
+        # Dropping the columns' axis in map_blocks would concatenate, and so copy, each block.
+        parts = da.blockwise(_product, "i", matrix, "ij", x=x, dtype=float, meta=np.empty(0))
+        return parts.persist()
+
+    def transposed_product(self, matrix: Array, vector: Array, rows: Focus = EVERY_ROW) -> Floats:
         return _sum_over_blocks(HOST.transposed_product, matrix, vector)
 
     def absolute_product(
@@ -85,6 +112,12 @@ class DaskBackend(Backend):
     def floats(self, array: Array) -> Array:
         return array.astype(np.float64)
 
+    def _sent(self, array: Any) -> Array:
+        """Send a NumPy array to the workers once, in the rows' chunks if it has as many rows."""
+        fits = array.shape[:1] == (sum(self.chunks),) and self.chunks
+        chunks = (self.chunks, *array.shape[1:]) if fits else -1
+        return da.from_array(array, chunks=chunks, name=False).persist()
+
     def _edges(self) -> Indices:
         return np.cumsum((0, *self.chunks))
 
@@ -93,6 +126,10 @@ class DaskBackend(Backend):
         edges = self._edges()
         cuts = np.searchsorted(rows, edges)
         return zip(edges[:-1].tolist(), map(slice, cuts[:-1], cuts[1:]), strict=True)
+
+
+def _product(blocks: list[Array], x: Floats) -> Floats:
+    return HOST.product(blocks[0], x)
 
 
 def _sum_over_blocks(

@@ -43,8 +43,8 @@ class DeviceBackend(Backend):
         on_device = self._send(x)
         return self.xp.concat([block @ on_device for _, block in self._blocks(matrix)])
 
-    def transposed_product(self, matrix: Array, vector: Array) -> Floats:
-        parts = [vector[rows] @ block for rows, block in self._blocks(matrix)]
+    def transposed_product(self, matrix: Array, vector: Array, rows: Focus = EVERY_ROW) -> Floats:
+        parts = [vector[part] @ block for part, block in self._blocks(matrix)]
         return self._fetch(self.xp.sum(self.xp.stack(parts), axis=0))
 
     def absolute_product(

@@ -33,8 +33,8 @@ class SparseBackend(HostBackend):
     def product(self, matrix: Array, x: Floats) -> Floats:
         return matrix @ x
 
-    def transposed_product(self, matrix: Array, vector: Floats) -> Floats:
-        return vector @ matrix
+    def transposed_product(self, matrix: Array, vector: Floats, rows: Focus = EVERY_ROW) -> Floats:
+        return vector @ (matrix if isinstance(rows, slice) else matrix[rows])
 
     def absolute_product(
         self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: int | None = None

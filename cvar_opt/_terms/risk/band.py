@@ -15,8 +15,10 @@ from cvar_opt._inner.tails import TailBlock, TailResult
 from cvar_opt._losses import Rows
 from cvar_opt._losses.parts import Minorant
 from cvar_opt._losses.rotation import Rotation
-from cvar_opt._rows import Array, spaced_rows, take_weights
+from cvar_opt._rows import HOST, Array, Backend, spaced_rows, take_weights
+from cvar_opt._rows.weights import RowWeights
 from cvar_opt._terms.base import NO_ROWS, WORTH_SCREENING, Band, Part, Reading, Window
+from cvar_opt._terms.risk.screen import PROBES_IN_BAND, Screened, screen
 
 if TYPE_CHECKING:
     from cvar_opt._terms.risk.state import RiskState
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
 
 _EPS = float(np.finfo(np.float64).eps)
 _LEAST_LIMIT = 1e-40  # in the program, so that no square of a row's weight underflows
-_PROBES_IN_BAND = 400  # they set the band's width, and so its size, to within a twentieth
 _CARRIES_WEIGHT = 3e-3  # of the heaviest row's, in a solve that stopped at a gap of a thousandth
 
 
@@ -32,7 +33,7 @@ _CARRIES_WEIGHT = 3e-3  # of the heaviest row's, in a solve that stopped at a ga
 class Weights:
     """A risk term's multipliers. Tail weights of None stand for the probabilities themselves."""
 
-    tails: tuple[Array | None, ...]
+    tails: tuple[RowWeights | None, ...]
     pieces: Any
 
 
@@ -48,7 +49,9 @@ class RiskBand(Band):
     centers: Floats
     own_slopes: Floats
     frozen: tuple[Minorant, ...]
-    weights: Weights  # of the frozen rows
+    p: Floats  # of the rows in doubt
+    remainders: Floats  # for each tail, the weight that its frozen rows leave
+    pieces: Any  # the piece weights that are exact at the reference
     index: Indices = field()
     width: float = field()
 
@@ -58,13 +61,17 @@ class RiskBand(Band):
         term = reference.term
         tails = np.flatnonzero(active & ~term.is_mean)
         means = active & term.is_mean & (not term.rows.is_affine)
-        index, width = _select(reference, window, tails, means)
         pieces = term.rows.exact_weights(reference.pieces)
-        frozen, weights = zip(
-            *(_freeze(reference, value, index, pieces, active) for value in range(term.n_values)),
-            strict=True,
-        )
-        rows = term.rows.take(index)
+        if term.rows.is_affine and len(tails):
+            found = screen(reference, window, tails, _least_p(term, tails))
+        else:
+            found = _screen_pieces(reference, window, tails, means, pieces)
+        frozen = [Minorant(0.0, np.zeros(term.n_variables))] * term.n_values
+        for value, own in zip(tails, found.frozen, strict=True):
+            frozen[value] = own
+        for value in np.flatnonzero(active & term.is_mean):
+            frozen[value] = _frozen_mean(term, found.index, pieces)
+        rows = found.rows
         alpha, slopes = (
             reference.alphas[tails].min(initial=np.inf),
             term.sizes.robust_slopes(reference.x),
@@ -72,10 +79,9 @@ class RiskBand(Band):
         centers, slopes = rows.local_sizes(reference.x, alpha, slopes)
         if any(term.levels[value].alpha is not None for value in tails):
             centers, slopes = 0 * centers, slopes + np.abs(centers)  # no alpha can take them up
-        weights_of_frozen = Weights(weights, pieces)
         return cls(
-            reference, tails, means, reference.x, rows, centers, slopes, frozen, weights_of_frozen,
-            index, width,
+            reference, tails, means, reference.x, rows, centers, slopes, tuple(frozen), found.p,
+            1 - found.masses, pieces, found.index, found.width,
         )  # fmt: skip
 
     @property
@@ -91,8 +97,7 @@ class RiskBand(Band):
         values = np.array([each.constant for each in self.frozen]) + gradients @ self.x
         if len(self.index) == 0:
             return Part(values, gradients)
-        alphas = self.reference.alphas[tails]
-        remainders = np.array([1 - term.backend.total(self.weights.tails[each]) for each in tails])
+        alphas, remainders = self.reference.alphas[tails], self.remainders
         values[tails] += remainders * alphas
         gradients[tails] += remainders[:, None] * self.centers
 
@@ -100,9 +105,9 @@ class RiskBand(Band):
             (self.slopes * steps)[columns].max(initial=0) or (self.slopes * steps).max() or 1
         )
         loss, fixed = self.rows.block(self.x, columns, steps, self.centers, unit)
-        p = np.maximum(take_weights(term.backend, term.p, self.index), _LEAST_LIMIT)
+        p = np.maximum(self.p, _LEAST_LIMIT)
         values[self.means] += p @ fixed
-        limits = [take_weights(term.backend, term.limits[each], self.index) for each in tails]
+        limits = [term.levels[each].limits(HOST, self.p) for each in tails]
         block = TailBlock(
             loss=loss,
             p=p,
@@ -116,14 +121,15 @@ class RiskBand(Band):
 
     def read(self, part: Part, result: TailResult | None, move: Floats) -> Reading:
         term, alphas = self.reference.term, self.reference.alphas.copy()
+        tails: list[RowWeights | None] = [None] * term.n_values
+        for place, value in enumerate(self.tails):
+            shares = 0.0 if result is None else result.shares[place]
+            weights = term.levels[value].limits(HOST, self.p) * shares
+            tails[value] = self.reference.above(value).assigned(self.index, weights)
         if result is None:
-            return Reading(self.weights, alphas)
+            return Reading(Weights(tuple(tails), self.pieces), alphas)
         alphas[self.tails] += part.unit * result.alphas + self.centers @ move
-        tails = list(self.weights.tails)
-        for value, shares in zip(self.tails, result.shares, strict=True):
-            limits = take_weights(term.backend, term.limits[value], self.index)
-            tails[value] = term.backend.assign(tails[value], self.index, limits * shares)
-        pieces = term.rows.merged(self.weights.pieces, self.index, result.pieces)
+        pieces = term.rows.merged(self.pieces, self.index, result.pieces)
         return Reading(Weights(tuple(tails), pieces), alphas)
 
     def ranked_by(self, part: Part, result: TailResult | None, move: Floats) -> bool:
@@ -135,11 +141,10 @@ class RiskBand(Band):
 
     def violators(self, state: Any, reading: Reading, binding: Mask) -> tuple[Indices, bool]:
         term, before = self.reference.term, self.reference
-        backend, n_rows = term.backend, term.rows.n_rows
         if self.width == np.inf:
             return NO_ROWS, True
         assert reading.alphas is not None
-        crossed = term.rows.crossed(state.pieces, self.weights.pieces)
+        crossed = term.rows.crossed(state.pieces, self.pieces)
         changed = crossed if (binding & self.means).any() else None
         for value in self.tails[binding[self.tails]]:
             inside = state.losses > float(reading.alphas[value])
@@ -152,18 +157,16 @@ class RiskBand(Band):
             changed = changed & live
         # They are few if they would add at most half to the band, which has rows that change too.
         most = len(self.index) // 2 + 1
-        if (count := backend.mass(1.0, changed)) <= 3 * most:
-            rows = backend.select(changed)
-        else:
-            probe = spaced_rows(n_rows, int(n_rows * most / count))
-            rows = probe[backend.take(changed, probe) > 0]
+        ((count, rows),) = term.backend.wait(
+            term.backend.sweep(_some_changed, _thinned, (changed,), most)
+        )
         violators = np.setdiff1d(rows, self.index, assume_unique=True)
         return violators, count <= 3 * most and len(violators) <= most
 
     def support(self, reading: Reading) -> Indices:
         if not len(self.tails):
             return self.index
-        tail = reading.multipliers.tails[self.tails[0]][self.index]
+        tail = reading.multipliers.tails[self.tails[0]].full[self.index]
         return self.index[tail > _CARRIES_WEIGHT * tail.max()]
 
     def row_space(self) -> tuple[Rotation, Band] | None:
@@ -185,12 +188,43 @@ class RiskBand(Band):
         )
 
 
+def _some_changed(local: Backend, start: int, changed: Array, most: int) -> tuple[int, Indices]:
+    rows = local.select(changed)
+    return len(rows), start + (
+        rows if len(rows) <= 3 * most else rows[spaced_rows(len(rows), most)]
+    )
+
+
+def _thinned(parts: list[tuple[int, Indices]], most: int) -> tuple[int, Indices]:
+    """Return how many rows changed, and those rows, or about `most` of them if they are many."""
+    count = sum(own for own, _ in parts)
+    if count <= 3 * most:
+        return count, np.concatenate([rows for _, rows in parts])
+    drawn = (rows[spaced_rows(len(rows), own * most // count + 1)] for own, rows in parts)
+    return count, np.concatenate(list(drawn))
+
+
+def _least_p(term: "RiskTerm", tails: Indices) -> float:
+    """Return a probability so small that all such rows weigh under a rounding in any tail."""
+    highest = max((term.levels[value].beta for value in tails), default=0.0)
+    return (1 - highest) * _EPS / term.rows.n_rows
+
+
 def _live(term: "RiskTerm", tails: Indices) -> Array | None:
-    """Mark the rows that matter, or return None for all. The rest weigh under a rounding in all."""
-    if isinstance(term.p, float):
-        return None
-    highest = max(tails, key=lambda value: term.levels[value].beta, default=None)
-    return (term.p if highest is None else term.limits[highest]) > _EPS / term.rows.n_rows
+    """Mark the rows that matter, or return None for all."""
+    return None if isinstance(term.p, float) else term.p > _least_p(term, tails)
+
+
+def _screen_pieces(
+    state: "RiskState", window: Window, tails: Indices, means: Mask, pieces: Any
+) -> Screened:
+    """Return the band of a loss that has pieces, which is always on the host."""
+    term = state.term
+    index, width = _select(state, window, tails, means)
+    weights = [state.above(value).assigned(index, np.zeros(len(index))) for value in tails]
+    frozen = [term.rows.minorant(each.full, pieces) for each in weights]
+    p, masses = take_weights(term.backend, term.p, index), [each.values.sum() for each in weights]
+    return Screened(index, term.rows.take(index), p, frozen, np.array(masses), width)
 
 
 def _select(
@@ -205,7 +239,7 @@ def _select(
     if max(window.size, len(window.keep)) > WORTH_SCREENING * n_live:
         return np.arange(n_rows) if live is None else backend.select(live), np.inf
     # A sample sets the width: the band's size need not be exact.
-    probe = spaced_rows(n_rows, _PROBES_IN_BAND * n_rows // window.size)
+    probe = spaced_rows(n_rows, PROBES_IN_BAND * n_rows // window.size)
     rank = min(window.size * len(probe) // n_rows, len(probe) - 1)
     counted = True if live is None else backend.take(live, probe) > 0
     chosen, widths = None, []
@@ -220,18 +254,9 @@ def _select(
     return index if live is None else index[backend.take(live, index) > 0], min(widths)
 
 
-def _freeze(
-    state: "RiskState", value: int, band: Indices, pieces: Any, active: Mask
-) -> tuple[Minorant, Array | None]:
-    """Return one value's sum over the frozen rows, and its tail weights on them."""
-    term, backend = state.term, state.term.backend
-    if not active[value]:
-        return Minorant(0.0, np.zeros(term.n_variables)), None
-    if term.is_mean[value] and term.rows.is_affine:
-        return term.scenarios.mean, None
-    if term.is_mean[value]:
-        weights = term.scenarios.weights()
-    else:
-        weights = term.limits[value] * backend.floats(state.losses > float(state.alphas[value]))
-    weights = backend.assign(weights, band, np.zeros(len(band)))
-    return term.rows.minorant(weights, pieces), None if term.is_mean[value] else weights
+def _frozen_mean(term: "RiskTerm", band: Indices, pieces: Any) -> Minorant:
+    """Return the part of the mean that is not in the band. An affine mean has no part in it."""
+    if term.rows.is_affine:
+        return term.scenarios.mean
+    weights = term.backend.assign(term.scenarios.weights(), band, np.zeros(len(band)))
+    return term.rows.minorant(weights, pieces)

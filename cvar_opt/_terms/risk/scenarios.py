@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._losses import Rows
+from cvar_opt._losses.linear import LinearRows
 from cvar_opt._losses.parts import Minorant, Sizes
-from cvar_opt._rows import Array, spaced_rows, take_weights
+from cvar_opt._rows import Array, Backend, take_weights
+from cvar_opt._rows.sample import draw
+from cvar_opt._rows.tail import tail_limits
+from cvar_opt._rows.weights import RowWeights
 
 _ROWS_FOR_SIZES = 128  # enough for a spread to within a tenth
-_CANDIDATES = 16  # rows looked at for each one drawn, when their probabilities differ
-_GRID = 1024  # places for each draw, on the line of the running total
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,23 @@ class Level:
     def is_mean(self) -> bool:
         """Whether every row counts with its own probability."""
         return self.beta == 0 and self.alpha is None
+
+    def limits(self, backend: Backend, p: Array | float) -> Array | float:
+        """Return the most tail weight that rows of these probabilities can take."""
+        if self.alpha is None:
+            return tail_limits(backend, p, self.beta)
+        if self.beta == 1:
+            raise ValueError("With alpha fixed, F is infinite at beta=1. Use a beta below 1.")
+        return p / (1 - self.beta)
+
+    def at_limits(self, backend: Backend, p: Array | float, mask: Array) -> RowWeights:
+        """Return tail weights at their limits on the rows of a mask, and zero elsewhere."""
+        rows = backend.focus(mask)
+        if isinstance(rows, slice):
+            values = self.limits(backend, p) * backend.floats(mask)
+        else:
+            values = self.limits(backend, take_weights(backend, p, rows))
+        return RowWeights(backend, mask.shape[0], values, rows)
 
 
 class Scenarios:
@@ -64,23 +84,16 @@ class Scenarios:
         rows, p = self._draw(_ROWS_FOR_SIZES)
         return self.rows.take(rows).sizes(np.maximum(p, np.finfo(np.float64).eps))  # no underflow
 
-    def sample(self, count: int) -> "Scenarios":
-        """Return a seeded sample of about `count` rows, on the host."""
-        rows, p = self._draw(count)
-        return Scenarios(self.rows.take(rows), p if np.ptp(p) else float(p[0]), self)
+    def sample(self, count: int, centered: bool = False) -> "Scenarios":
+        """Return a seeded sample of about `count` rows, on the host.
+
+        If `centered`, an affine loss's rows are shifted to have the exact mean: a control variate.
+        """
+        index, p = self._draw(count)
+        rows = self.rows.take(index)
+        if centered and rows.is_affine:
+            rows = cast(LinearRows, rows).with_mean(p, self.mean)
+        return Scenarios(rows, p if np.ptp(p) else 1 / len(p), self)
 
     def _draw(self, count: int) -> tuple[Indices, Floats]:
-        """Draw rows in proportion to their probabilities; return them with their new ones."""
-        candidates = count * (1 if isinstance(self.p, float) else _CANDIDATES)
-        rows = spaced_rows(self.rows.n_rows, candidates)
-        p = take_weights(self.backend, self.p, rows)
-        if not p.any():
-            rows = self.backend.select(self.p > 0)
-            p = take_weights(self.backend, self.p, rows)
-        rows, p = rows[p > 0], p[p > 0]
-        if len(rows) > count:
-            total = np.cumsum(p / p.max())
-            places = spaced_rows(count * _GRID, count) * (total[-1] / (count * _GRID))
-            chosen, repeats = np.unique(np.searchsorted(total, places), return_counts=True)
-            rows, p = rows[chosen], repeats.astype(np.float64)
-        return rows, p / p.sum()
+        return draw(self.backend, self.rows.n_rows, self.p, count)

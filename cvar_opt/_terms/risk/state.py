@@ -7,11 +7,13 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._risk import rockafellar_uryasev
-from cvar_opt._rows import Array
+from cvar_opt._rows import Array, Backend
+from cvar_opt._rows.backend import summed
+from cvar_opt._rows.tail import Tail, excess
+from cvar_opt._rows.weights import RowWeights
 from cvar_opt._terms.base import Band, Report, Sensitivity, State, Window
 from cvar_opt._terms.linear import slopes_against
 from cvar_opt._terms.risk.band import RiskBand, Weights
-from cvar_opt._terms.risk.tail import Tail, deviation
 
 if TYPE_CHECKING:
     from cvar_opt._terms.risk.term import RiskTerm
@@ -53,23 +55,29 @@ class RiskState(State):
             self._tails[beta] = Tail(term.backend, self.losses, term.p, beta)
         return self._tails[beta]
 
-    def tail_weights(self, value: int) -> Array:
+    def tail_weights(self, value: int) -> RowWeights:
         """Return the tail weights that are exact at x."""
-        if (alpha := self.term.levels[value].alpha) is None:
-            return self.tail(value).all_weights()
-        return self.term.limits[value] * self.term.backend.floats(self.losses > alpha)
+        return (
+            self.tail(value).weights if self.term.levels[value].alpha is None else self.above(value)
+        )
+
+    def above(self, value: int) -> RowWeights:
+        """Return weights that are at their limits above a value's alpha, and zero elsewhere."""
+        term = self.term
+        mask = self.losses > float(self.alphas[value])
+        return term.levels[value].at_limits(term.backend, term.p, mask)
 
     def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
         term, scenarios = self.term, self.term.scenarios
         if term.is_mean[value]:
-            spread = deviation(term.backend, self.losses, term.p, self.mean)
+            spread = 2 * excess(term.backend, self.losses, term.p, self.mean)
             slopes, offset = np.zeros(len(self.x)), 0.0
             if term.rows.is_affine:
                 slopes = slopes_against(scenarios.mean.gradient, pivot)
                 offset = abs(scenarios.mean.constant)
         else:
             tail = self.tail(value)
-            spread = max(tail.spread(), self.values[value] - tail.cvar)  # F is above CVaR
+            spread = max(tail.spread, self.values[value] - tail.cvar)  # F is above CVaR
             slopes, offset = term.rows.sensitivity(*tail.near_var(), pivot)
         return Sensitivity(max(spread, scenarios.least_spread), slopes, offset)
 
@@ -84,16 +92,15 @@ class RiskState(State):
         return RiskBand.around(self, window, active)
 
     def report(self, multipliers: Weights, value: int, slack: float | None) -> Report:
-        tail, weights = self.tail(value), multipliers.tails[value]
+        term, tail, weights = self.term, self.tail(value), multipliers.tails[value]
+        if weights is None or slack is None or term.levels[value].alpha is not None:
+            return Report(tail.cvar, tail.var, self.mean, tail.weights.full)
+        arrays = self.losses, term.p, weights.full
+        (sums,) = term.backend.wait(term.backend.sweep(_means, summed, arrays))
+        mean, reached = sums.tolist()
         # A solver's weights tell how tied rows share the tail, unless this CVaR had no say.
-        if (
-            weights is None
-            or slack is None
-            or self.term.levels[value].alpha is not None
-            or tail.cvar - self.term.backend.weighted_sum(weights, self.losses) > slack
-        ):
-            weights = tail.all_weights()
-        return Report(tail.cvar, tail.var, self.mean, weights)
+        weights = tail.weights if tail.cvar - reached > slack else weights
+        return Report(tail.cvar, tail.var, mean, weights.full)
 
     def worst_rows(self, count: int) -> Indices:
         losses = np.where(np.asarray(self.term.p) > 0, self.losses, -np.inf)
@@ -107,7 +114,7 @@ class RiskState(State):
         undecided = np.zeros(len(on_kink), dtype=bool)
         for value in np.flatnonzero(prices > _PRICED * prices.max()):
             limits, tail = self.term.limits[value], multipliers.tails[value]
-            weights = limits if tail is None else tail
+            weights = limits if tail is None else tail.full
             inside = on_kink | (weights < (1 - _UNDECIDED) * limits)
             undecided |= (weights > _UNDECIDED * limits) & inside
         return float(undecided.mean())
@@ -120,3 +127,7 @@ class RiskState(State):
     def _linear_mean(self) -> float:
         mean = self.term.scenarios.mean
         return float(mean.constant + mean.gradient @ self.x)
+
+
+def _means(local: Backend, _: int, losses: Array, p: Array | float, weights: Array) -> Floats:
+    return np.array([local.weighted_sum(p, losses), local.weighted_sum(weights, losses)])

@@ -14,13 +14,13 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask, check_memory, check_multipliers
 from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
-from cvar_opt._risk import tail_limits
-from cvar_opt._rows import Array, take_weights
+from cvar_opt._rows import Array, check_rows, take_weights
+from cvar_opt._rows.tail import Tail
+from cvar_opt._rows.weights import RowWeights
 from cvar_opt._terms.base import Given, Profile, Term
 from cvar_opt._terms.risk.band import Weights
 from cvar_opt._terms.risk.scenarios import Level, Scenarios
 from cvar_opt._terms.risk.state import RiskState
-from cvar_opt._terms.risk.tail import Tail
 
 _FULL = 1 - 1e-15  # a sum of tail weights that is 1 but for a few roundings
 _BYTES_IN_CVXPY = 300  # for each entry: what CVXPY and a sparse solver take between them
@@ -41,17 +41,13 @@ class RiskTerm(Term):
     @cached_property
     def limits(self) -> tuple[Array | float, ...]:
         """For each level, the most tail weight that each row can take."""
-        if any(level.alpha is not None and level.beta == 1 for level in self.levels):
-            raise ValueError("With alpha fixed, F is infinite at beta=1. Use a beta below 1.")
-        return tuple(
-            tail_limits(self.backend, self.p, each.beta)
-            if each.alpha is None
-            else self.p / (1 - each.beta)
-            for each in self.levels
-        )
+        return tuple(level.limits(self.backend, self.p) for level in self.levels)
 
     def evaluate(self, x: Floats) -> RiskState:
-        return RiskState(self, x, *self.rows.evaluate(x))
+        state = RiskState(self, x, *self.rows.evaluate(x))
+        if not (self.backend.on_host or np.isfinite(state.values).all()):
+            check_rows(self.backend, state.losses, "losses")  # such a pass does not search itself
+        return state
 
     def recession(self) -> tuple[Term, Floats]:
         levels = (each if each.alpha is None else Level(each.beta, 0.0) for each in self.levels)
@@ -86,9 +82,11 @@ class RiskTerm(Term):
 
         def read(prices: Floats) -> Weights:
             duals = {index: dual_value(constraint) for index, constraint in tails.items()}
-            found: list[Array | None] = [None] * self.n_values
+            found: list[RowWeights | None] = [None] * self.n_values
             for index, dual in duals.items():
-                found[index] = self.backend.vector(dual / (prices[index] or 1.0), "tail weights")
+                found[index] = self._held(
+                    self.backend.vector(dual / (prices[index] or 1.0), "tail weights")
+                )
             return Weights(tuple(found), loss.read(sum(duals.values(), prices @ self.is_mean * p)))
 
         return Form(values, constraints, read, alphas, losses)
@@ -111,19 +109,21 @@ class RiskTerm(Term):
         tail, alpha = multipliers.tails[value], self.levels[value].alpha
         if tail is None and self.rows.is_affine:
             return self.scenarios.mean
-        weights = self.scenarios.weights() if tail is None else tail
-        minorant = self.rows.minorant(weights, multipliers.pieces)
+        if tail is None:
+            tail = self._held(self.scenarios.weights())
+        minorant = self.rows.minorant(
+            tail if self.rows.is_affine else tail.full, multipliers.pieces
+        )
         if alpha is None:
             return minorant
-        return replace(
-            minorant, constant=minorant.constant + alpha * (1 - self.backend.total(weights))
-        )
+        left = 1 - self.backend.total(tail.values)
+        return replace(minorant, constant=minorant.constant + alpha * left)
 
     def magnitude(self, multipliers: Weights, value: int, variables: Mask) -> Minorant:
         tail = multipliers.tails[value]
         if tail is None and self.rows.is_affine:
             return self.scenarios.mean_magnitude
-        weights = self.scenarios.weights() if tail is None else tail
+        weights = self.scenarios.weights() if tail is None else tail.full
         return self.rows.magnitude(weights, multipliers.pieces, variables)
 
     def moves(self, multipliers: Weights, prices: Floats, free: Indices, bold: bool) -> Moves:
@@ -132,7 +132,7 @@ class RiskTerm(Term):
             return Moves(by_tails.gram, lambda amounts: Weights(by_tails.apply(amounts), None))
         weights = np.zeros(self.rows.n_rows)
         for price, tail in zip(prices, multipliers.tails, strict=True):
-            weights += price * (self.p if tail is None else tail)
+            weights += price * (self.p if tail is None else tail.full)
         by_pieces = self.rows.moves(weights, multipliers.pieces, free, bold)
         return Moves(
             by_tails.gram + by_pieces.gram,
@@ -146,14 +146,14 @@ class RiskTerm(Term):
         tail = multipliers.tails[value]
         if tail is None and not self.is_mean[value]:
             tail = state.tail_weights(value)
-        return tail, self.rows.export(multipliers.pieces)
+        return tail and tail.full, self.rows.export(multipliers.pieces)
 
     def adopt(self, multipliers: Weights, value: int, given: Given) -> Weights:
         tails, pieces = list(multipliers.tails), multipliers.pieces
         if given.own is not None:
             tail = self.backend.vector(given.own, given.own_name)
             check_multipliers(tuple(tail.shape), given.own_name, (self.rows.n_rows,))
-            tails[value] = None if self.is_mean[value] else tail
+            tails[value] = None if self.is_mean[value] else self._held(tail)
         if given.pieces is not None:
             pieces = self.rows.adopt(given.pieces, given.pieces_name)
         return Weights(tuple(tails), pieces)
@@ -179,7 +179,9 @@ class RiskTerm(Term):
 
         def read(vertex: Vertex) -> Weights:
             tails = (
-                self.limits[value] * readers[value](vertex.shares) if value in readers else None
+                self._held(self.limits[value] * readers[value](vertex.shares))
+                if value in readers
+                else None
                 for value in range(self.n_values)
             )
             return Weights(tuple(tails), None)
@@ -212,7 +214,9 @@ class RiskTerm(Term):
         )
 
     def sample(self, count: int) -> Term:
-        return RiskTerm(self.scenarios.sample(count), self.levels)
+        # Under a half, a CVaR is more the mean than it is the rows that it leaves out.
+        centered = any(0 < level.beta < 0.5 for level in self.levels)
+        return RiskTerm(self.scenarios.sample(count, centered), self.levels)
 
     def shortcuts(self, used: Mask, tol: float) -> Iterator[tuple[Floats, Weights]]:
         """Yield a constant rule that is as good as knowing every outcome.
@@ -226,26 +230,33 @@ class RiskTerm(Term):
         for x, losses, floor in self.rows.constant_rules():
             tail = tail or Tail(self.backend, floor, self.p, self.levels[value].beta)
             if (losses <= np.maximum(tail.var, floor) + tol * self.scenarios.least_spread).all():
-                tails = tuple(tail.all_weights() if each else None for each in used)
+                tails = tuple(tail.weights if each else None for each in used)
                 yield x, Weights(tails, self.rows.exact_weights(None))
 
-    def _repair_tail(self, tail: Array, value: int) -> Array:
+    def _held(self, vector: Array) -> RowWeights:
+        return RowWeights(self.backend, self.rows.n_rows, vector)
+
+    def _repair_tail(self, tail: RowWeights, value: int) -> RowWeights:
         """Bring tail weights within their limits, and to a sum of 1 unless alpha is fixed."""
-        backend, xp, limits = self.backend, self.backend.xp, self.limits[value]
-        tail = xp.clip(tail, 0.0, limits)
-        total = backend.total(tail)
-        if np.isnan(total):
-            return self._repair_tail(xp.where(xp.isnan(tail), xp.zeros_like(tail), tail), value)
-        if self.levels[value].alpha is not None or _FULL <= total <= 1 / _FULL:
-            return tail
+        level = self.levels[value]
+        limits = level.limits(self.backend, tail.pick(self.p))
+        if not self.backend.on_host:
+            repaired = _repaired_lazily(self.backend.xp, tail.values, limits, level.alpha is None)
+            return tail.replaced(self.backend.kept(repaired))
+        weights = np.minimum(np.fmax(tail.values, 0.0), limits)  # fmax takes NaN to zero
+        total = self.backend.total(weights)
+        if level.alpha is not None or _FULL <= total <= 1 / _FULL:
+            return tail.replaced(weights)
         if total > 1:
-            return tail / total
+            return tail.replaced(weights / total)
         # Top up the rows that are in the tail already, if they have the room: the rest stay zero.
-        room = (limits - tail) * backend.floats(tail > 0)
-        if (available := backend.total(room)) < 1 - total:
-            room = limits - tail
-            available = backend.total(room)
-        return tail + room * ((1 - total) / max(available, 1 - total))
+        room = (limits - weights) * (weights > 0)
+        if (available := self.backend.total(room)) < 1 - total:
+            if not isinstance(tail.rows, slice):
+                return self._repair_tail(tail.widened(), value)
+            room = limits - weights
+            available = self.backend.total(room)
+        return tail.replaced(weights + room * ((1 - total) / max(available, 1 - total)))
 
     def _move_tails(self, multipliers: Weights, prices: Floats, free: Indices) -> Moves:
         """Move the tail weights that lie strictly inside their limits, each by about its room."""
@@ -253,23 +264,40 @@ class RiskTerm(Term):
         for value, tail in enumerate(multipliers.tails):
             if tail is None or prices[value] == 0:
                 continue
-            inside = backend.select((tail > 0) & (tail < self.limits[value]))
-            weights = backend.take(tail, inside)
+            inside = backend.select(
+                (tail.values > 0) & (tail.values < tail.pick(self.limits[value]))
+            )
+            weights = backend.take(tail.values, inside)
+            inside = inside if isinstance(tail.rows, slice) else tail.rows[inside]
             room = np.minimum(weights, take_weights(backend, self.limits[value], inside) - weights)
             directions = prices[value] * self.rows.gradients(inside, multipliers.pieces, free)
             if self.levels[value].alpha is None and len(inside):
                 directions -= room @ directions / room.sum()  # so that the weights keep their sum
             gram += (directions.T * room) @ directions
-            movable[value] = inside, weights, (room / weights)[:, None] * directions
+            movable[value] = tail, inside, weights, (room / weights)[:, None] * directions
 
-        def apply(amounts: Floats) -> tuple[Array | None, ...]:
+        def apply(amounts: Floats) -> tuple[RowWeights | None, ...]:
             tails = list(multipliers.tails)
-            for value, (inside, weights, rates) in movable.items():
+            for value, (tail, inside, weights, rates) in movable.items():
                 moved = rescaled(weights, 1 + rates @ amounts)
-                tails[value] = backend.assign(tails[value], inside, moved)
+                tails[value] = tail.assigned(inside, moved)
             return tuple(tails)
 
         return Moves(gram, apply)
+
+
+def _repaired_lazily(xp: Any, tail: Array, limits: Array | float, sums_to_one: bool) -> Array:
+    """Repair tail weights as on the host, but with no branch on a sum, which would be a wait."""
+    zeros = xp.zeros_like(tail)
+    tail = xp.minimum(xp.where(tail > 0, tail, zeros), zeros + limits)
+    if not sums_to_one:
+        return tail
+    total = xp.sum(tail)
+    missing = xp.where(total < _FULL, 1 - total, xp.zeros_like(total))
+    room = xp.where(tail > 0, limits - tail, zeros)
+    room = xp.where(xp.sum(room) < missing, limits - tail, room)
+    available = xp.clip(xp.maximum(xp.sum(room), missing), 1 - _FULL, None)
+    return tail / xp.clip(total, 1.0, None) + room * (missing / available)
 
 
 def cvxpy_limits(p: Floats, beta: float) -> Floats:
