@@ -269,6 +269,11 @@ class Term(ABC):
         """Return a value as a linear function, if it is one."""
         return None
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether its values are sums of plain kinks, wherever its rows may lie."""
+        return self.count_kinks(np.zeros(self.n_values, dtype=bool)) is not None
+
     def count_kinks(self, used: Mask) -> int | None:
         """Return how many plain kinks these values are a sum of, or None if they are not one."""
         return None

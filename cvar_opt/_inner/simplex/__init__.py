@@ -16,6 +16,8 @@ AVAILABLE = find_spec(f"{__name__}.kernel") is not None
 #: With more free variables than this, the steps are so many that the interior point is the faster.
 MOST_FREE = 100
 _STEPS_FOR_FREE, _STEPS_FOR_VARIABLE = 20, 4  # several times what a solve takes
+# Measured: a cold start first takes one scenario in so many, if that leaves enough of them.
+_THINNING, _LEAST_THINNED = 7, 500
 _ROWS_FOR_STEEPNESS = 64  # it is wanted only to within a factor of a hundred
 _WORK_BETWEEN_CHECKS = 10_000_000  # entries read between looks at the clock: some milliseconds
 
@@ -118,41 +120,22 @@ class KinkProgram:
 
         A `warm` x gives the basis to restart from: that of the kinks on which it lies.
         """
-        from cvar_opt._inner.simplex.kernel import Simplex, Stop
-
-        n_x, n_alphas = len(x), len(self._alpha_costs)
-        columns, (offsets, weights, shares) = self._stacked(n_x + n_alphas)
-        cost, low, high, point = variables = np.empty((4, n_x + n_alphas))
-        variables[:, :n_x] = self._cost, lower, upper, x
-        for alpha, own_cost in enumerate(self._alpha_costs):
-            variables[:, n_x + alpha] = own_cost, -np.inf, np.inf, 0
-        most_free = min(MOST_FREE, n_x) + n_alphas
-        simplex = Simplex(
-            columns,
-            offsets,
-            weights,
-            cost,
-            low,
-            high,
-            point,
-            self._n_scenarios,
-            n_alphas,
-            most_free,
-            unit,
-            warm,
-        )
-
-        most_steps = _STEPS_FOR_FREE * most_free + _STEPS_FOR_VARIABLE * n_x
-        batch = min(_WORK_BETWEEN_CHECKS // (sum(columns.shape) * most_free) + 1, most_steps)
-        stop = simplex.run(batch)
-        while stop == Stop.PAUSED and simplex.steps < most_steps and not expired():
-            stop = simplex.run(batch)
-        simplex.finish(shares)
-        paused = Status.ITERATION_LIMIT if simplex.steps >= most_steps else Status.TIME_LIMIT
-        status = (paused, Status.CONVERGED, Status.UNBOUNDED, Status.TOO_DENSE, Status.BROKE_DOWN)[
-            stop
-        ]
-        return Vertex(status, point[:n_x], point[n_x:], shares, simplex.steps)
+        n_x, n_scenarios = len(x), self._n_scenarios
+        columns, by_row = self._stacked(n_x + len(self._alpha_costs))
+        by_variable = np.empty((4, len(columns)))
+        by_variable[:, :n_x] = self._cost, lower, upper, x
+        for alpha, cost in enumerate(self._alpha_costs):
+            by_variable[:, n_x + alpha] = cost, -np.inf, np.inf, 0
+        if not warm and n_scenarios > _THINNING * _LEAST_THINNED:
+            # The first steps of a cold start only find the neighbourhood, which few rows can show.
+            kept = np.r_[0:n_scenarios:_THINNING, n_scenarios : columns.shape[1]]
+            few, rough = by_row.take(kept, axis=1), by_variable.copy()
+            count = len(kept) - self._n_others
+            few[1, :count] *= by_row[1, :n_scenarios].sum() / (few[1, :count].sum() or 1)
+            first = _run(columns.take(kept, axis=1), few, rough, count, n_x, unit, False, expired)
+            if first.status is Status.CONVERGED:
+                by_variable, warm = rough, True
+        return _run(columns, by_row, by_variable, n_scenarios, n_x, unit, warm, expired)
 
     def _stacked(self, n_variables: int) -> tuple[Floats, Floats]:
         """Return all the rows by column, and their offsets and weights with room for the shares."""
@@ -165,3 +148,34 @@ class KinkProgram:
             if rows.alpha is not None:
                 columns[len(self._cost) + rows.alpha, start:stop] = -1
         return columns, by_row
+
+
+def _run(
+    columns: Floats,
+    by_row: Floats,
+    by_variable: Floats,
+    n_scenarios: int,
+    n_x: int,
+    unit: float,
+    warm: bool,
+    expired: Callable[[], bool],
+) -> Vertex:
+    """Run the kernel in batches, between which Python sees the clock and Ctrl-C."""
+    from cvar_opt._inner.simplex.kernel import Simplex, Stop
+
+    (offsets, weights, shares), (cost, lower, upper, point) = by_row, by_variable
+    n_alphas = len(point) - n_x
+    most_free = min(MOST_FREE, n_x) + n_alphas
+    most_steps = _STEPS_FOR_FREE * most_free + _STEPS_FOR_VARIABLE * n_x
+    batch = min(_WORK_BETWEEN_CHECKS // (sum(columns.shape) * most_free) + 1, most_steps)
+    simplex = Simplex(
+        columns, offsets, weights, cost, lower, upper, point,
+        n_scenarios, n_alphas, most_free, unit, warm,
+    )  # fmt: skip
+    stop = simplex.run(batch)
+    while stop == Stop.PAUSED and simplex.steps < most_steps and not expired():
+        stop = simplex.run(batch)
+    simplex.finish(shares)
+    paused = Status.ITERATION_LIMIT if simplex.steps >= most_steps else Status.TIME_LIMIT
+    statuses = paused, Status.CONVERGED, Status.UNBOUNDED, Status.TOO_DENSE, Status.BROKE_DOWN
+    return Vertex(statuses[stop], point[:n_x], point[n_x:], shares, simplex.steps)

@@ -68,6 +68,16 @@ def add_limits(
     return kinks.add_constraints(matrix, -rhs, equal, penalties)
 
 
+def is_piecewise_linear(model: Model) -> bool:
+    """Tell whether there is a simplex, and it can take the terms and the caps."""
+    if not simplex.AVAILABLE:
+        return False
+    capped = (model.owners[value] for value in np.flatnonzero(model.mix[1:].any(axis=0)))
+    return all(term.is_piecewise_linear for term in model.terms) and all(
+        model.terms[term].affine_form(place) is not None for term, place in capped
+    )
+
+
 def _suits(model: Model) -> bool:
     if not simplex.AVAILABLE:
         return False

@@ -11,6 +11,7 @@ from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._solvers.native import sizing
 from cvar_opt._solvers.native.columns import count_free, working_set
+from cvar_opt._solvers.native.direct import is_piecewise_linear
 from cvar_opt._solvers.native.limits import WorkingLimits
 from cvar_opt._solvers.native.start import Start, first_reduced_costs
 from cvar_opt._solvers.native.units import Region
@@ -19,6 +20,8 @@ from cvar_opt._terms.base import Window
 _MOST_EXCHANGES = 8  # they halve the violators each, and the rounds after them only add rows
 _EXCHANGE_STRETCH = 30.0  # a rule that fits its few rows at will moves far beyond the band's width
 _FREE_FOR_SIMPLEX = 64  # measured: with more, the interior point is the faster on a band
+_PRICED_BY_SIMPLEX = 128  # so few resting variables cost it less than a round to find them would
+_SIMPLEX_MARGIN = 1.3  # measured: rows cost it so little that a wider band, to save a pass, pays
 _UNDECIDED_MARGIN = 1.5  # on the rows that a sample left undecided
 
 
@@ -55,6 +58,9 @@ class Plan:
             first_reduced_costs(reference) if start.reduced_costs is None else start.reduced_costs
         )
         columns, n_free = working_set(model, reference.x, costs), count_free(model, reference.x)
+        by_simplex = n_free <= _FREE_FOR_SIMPLEX and is_piecewise_linear(model)
+        if by_simplex and model.n_variables <= _PRICED_BY_SIMPLEX and not len(model.kinks):
+            columns = model.constraints.lower < model.constraints.upper
         limits = WorkingLimits.near(reference, n_free, start.cap_prices)
         plan = cls(
             reference,
@@ -63,7 +69,7 @@ class Plan:
             limits,
             start.cap_prices,
             purpose,
-            simplex=n_free <= _FREE_FOR_SIMPLEX,
+            simplex=by_simplex,
         )
         if any(counts := [each.exchange(model.n_variables) for each in sizers]):
             windows = tuple(
@@ -81,7 +87,9 @@ class Plan:
 
         sizes, shrinks = [], False
         for sizer in sizers:
-            size = sizer.band(n_free, start.coarseness)
+            size = int(
+                sizer.band(n_free, start.coarseness) * (_SIMPLEX_MARGIN if by_simplex else 1)
+            )
             crowded = int(_UNDECIDED_MARGIN * start.undecided * sizer.profile.n_rows)
             shrinks |= sizer.is_tall and size > max(2 * sizer.least_band(n_free), crowded)
             sizes.append(max(size, crowded))
