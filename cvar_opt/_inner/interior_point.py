@@ -73,19 +73,24 @@ def _predict_and_correct(system: NewtonSystem, gap: float) -> tuple[float, float
     pairs = system.pairs
     np.negative(pairs.multipliers, out=pairs.rhs)
     system.solve()
-    primal, dual = _step_lengths(pairs, 1.0)
 
-    # Along the affine step, s dz + z ds = -s z.
-    second_order = pairs.d_slacks * pairs.d_multipliers
+    # Along the affine step, s dz + z ds = -s z. So one ratio gives both lengths.
+    ratios = pairs.d_slacks / pairs.slacks
+    primal = 1 / max(-float(np.minimum.reduce(ratios)), 1.0)
+    dual = 1 / max(1 + float(np.maximum.reduce(ratios)), 1.0)
     by_slacks = float(pairs.d_slacks @ pairs.multipliers)
     reached = gap + primal * by_slacks - dual * (gap + by_slacks)
-    reached += primal * dual * float(second_order.sum())
+    reached += primal * dual * float(pairs.d_slacks @ pairs.d_multipliers)
     centering = min(max(reached / gap, 0.0), 1.0) ** 3
     # A step only quarters the breach of a quadratic cap, and the gap must not run ahead of that.
     centering = max(centering, min(system.cost_of_curvature() / gap, _QUARTER))
+    second_order = np.multiply(ratios, pairs.d_multipliers, out=ratios)  # ds dz / s
     if min(primal, dual) < _SHORT_STEP:  # a step that short says little about the curvature
         second_order *= min(primal, dual) / _SHORT_STEP
-    pairs.rhs += (centering * gap * pairs.weights - second_order) / pairs.slacks
+    pairs.rhs -= second_order
+    to_center = np.divide(pairs.weights, pairs.slacks, out=ratios)
+    to_center *= centering * gap
+    pairs.rhs += to_center
     system.add_second_order(min(primal, dual))
     system.solve()
     least, most = _TO_BOUNDARY

@@ -155,12 +155,12 @@ class NewtonSystem:
         return float(added[self.n_variables :] @ self.prices)
 
     def move(self, primal: float, dual: float) -> None:
-        """Take the step, with these lengths."""
+        """Take the step, with these lengths. The pairs' steps are overwritten."""
         pairs, n = self.pairs, self.n_variables
         self.variables += primal * self.step[:n]
         self.prices += dual * self.step[n:]
-        pairs.slacks += primal * pairs.d_slacks
-        pairs.multipliers += dual * pairs.d_multipliers
+        pairs.slacks += np.multiply(primal, pairs.d_slacks, out=pairs.d_slacks)
+        pairs.multipliers += np.multiply(dual, pairs.d_multipliers, out=pairs.d_multipliers)
 
     def save(self) -> tuple[Floats, Floats, Floats]:
         """Return a copy of the point."""

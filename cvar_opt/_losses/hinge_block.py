@@ -8,9 +8,13 @@ import numpy as np
 from cvar_opt._checks import Floats
 from cvar_opt._inner.equations import Index, Pairs
 from cvar_opt._inner.kinks import Kinks
-from cvar_opt._inner.tails import LossEquations
+from cvar_opt._inner.tails import LossBlock, LossEquations
 from cvar_opt._losses.piecewise_block import PiecewiseBlock, ScoreEquations
 from cvar_opt._matrices import Matrix
+
+# Rows for each variable from which one hinge a row can start as tightly as a linear loss does.
+# Measured on two-action rules: with fewer, the optimum is often far from the start.
+_TALL = 100
 
 
 class HingeBlock(PiecewiseBlock):
@@ -21,6 +25,8 @@ class HingeBlock(PiecewiseBlock):
     ) -> None:
         super().__init__(design, offsets, slopes, moving, steps)
         self.pairs_for_row = 2, len(offsets)
+        if len(offsets) == 1 and design.n_rows >= _TALL * design.n_columns:
+            self.gap_factor = LossBlock.gap_factor
 
     def equations(self, pairs: Pairs) -> LossEquations:
         return _HingeEquations(self, pairs)

@@ -25,6 +25,9 @@ class Grouped(Matrix):
         self.patterns, self.groups, self.own = patterns, groups, own
         self.n_rows, self.n_columns = len(groups), len(shared)
         self._shared, self._own = np.flatnonzero(shared), np.flatnonzero(~shared)
+        # NumPy sorts the narrowest integers by radix.
+        self._order = np.argsort(groups.astype(np.min_scalar_type(patterns.n_rows)), kind="stable")
+        self._starts = np.searchsorted(groups[self._order], np.arange(patterns.n_rows))
 
     @classmethod
     def with_ones(cls, array: Floats) -> "Grouped | None":
@@ -58,7 +61,8 @@ class Grouped(Matrix):
 
     def transposed_product(self, vector: Floats) -> Floats:
         result = np.empty((*vector.shape[:-1], self.n_columns))
-        result[..., self._own] = self.own.transposed_product(vector)
+        # For so few columns, dot products are faster than a matrix product.
+        result[..., self._own] = np.vecdot(vector[..., None, :], self.own.columns)
         result[..., self._shared] = self.patterns.transposed_product(self._totals(vector))
         return result
 
@@ -74,8 +78,7 @@ class Grouped(Matrix):
 
     def _totals(self, vectors: Floats) -> Floats:
         """Sum vectors over the rows of each group."""
-        totals = [np.bincount(self.groups, each) for each in vectors.reshape(-1, self.n_rows)]
-        return np.reshape(totals, (*vectors.shape[:-1], self.patterns.n_rows))
+        return np.add.reduceat(vectors.take(self._order, axis=-1), self._starts, axis=-1)
 
 
 def _agreeing(array: Floats, patterns: Floats, groups: Indices) -> Mask:
