@@ -91,6 +91,7 @@ def _plan(options: argparse.Namespace) -> list[tuple[Case, list[str]]]:
             wanted = case.name in QUICK or not options.quick
         else:
             wanted = any(fnmatchcase(case.name, one) or case.group == one for one in options.only)
+        wanted &= options.against is None or case.group not in against.NEW_GROUPS
         solvers = [one for one in ("ours", *case.extras, *case.peers) if one in chosen]
         if wanted and solvers and case.shape is None and options.data is None:
             print(f"Skipping {case.name}: give --data the folder that holds {FILE_NAME}.")

@@ -14,7 +14,8 @@ from benchmarks.speed.cases import Case
 from benchmarks.speed.ratios import duration
 from benchmarks.speed.runner import Settings, make_task
 
-SOLVERS = ("ours", "ours-frontier")
+SOLVERS = {"ours": "", "ours-frontier": ", frontier", "ours-frontier-100": ", frontier of 100"}
+NEW_GROUPS = ("book", "cliffs")  # release 1.0 cannot state the one, and takes minutes on the other
 _THIS_CHECKOUT = Path(__file__).resolve().parents[2]
 _LEAST_PAIRS, _MOST_PAIRS, _ENOUGH_SECONDS = 7, 101, 5.0
 
@@ -32,7 +33,7 @@ def compare(checkout: Path, plan: list[tuple[Case, list[str]]], settings: Settin
             with TemporaryDirectory(prefix="speed-") as folder:
                 joblib.dump(make_task(case, settings), path := Path(folder) / "task")
                 for solver in solvers:
-                    name = case.name + ", frontier" * (solver == "ours-frontier")
+                    name = case.name + SOLVERS[solver]
                     row = summarize(*_alternate((this, other), solver, path, settings))
                     results.replace_cases(settings.csv, [{"case": name} | row | setup])
                     print(f"{name:24} {row['ratio']:.2f} in {row['pairs']} pairs", flush=True)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bank_marketing import load_bank_marketing
-from benchmarks.speed import data
+from benchmarks.speed import cliffs, data
+from benchmarks.speed.book import credit_book
 from benchmarks.speed.tasks import Learning, Task
 
 
@@ -58,6 +59,11 @@ _TIGHT = {"cvqp-tight": 0.5}
 _CONSTRAINED = {"clarabel": 1.0} | _TAILORED
 
 
+def _shape(text: str) -> tuple[int, int]:
+    rows, columns = (int(float(size)) for size in text.split("-")[-1].split("x"))
+    return rows, columns
+
+
 def _portfolio(
     name: str,
     group: str,
@@ -66,8 +72,9 @@ def _portfolio(
     extras: tuple[str, ...] = (),
     **options: Any,
 ) -> Case:
-    rows, columns = (int(float(size)) for size in (shape or name.split("-")[-1]).split("x"))
-    return Case(name, group, (rows, columns), partial(data.portfolio, **options), peers, extras)
+    return Case(
+        name, group, _shape(shape or name), partial(data.portfolio, **options), peers, extras
+    )
 
 
 def _doses(name: str, group: str, shape: tuple[int, int], n_actions: int, **settings: Any) -> Case:
@@ -85,15 +92,28 @@ def _bank(name: str, **settings: Any) -> Case:
     return Case(name, "learning", None, make, {"clarabel": 5.0})
 
 
+_CLIFFS: dict[str, tuple[str, Callable[..., Task]]] = {
+    "defaults": ("1e4x300", cliffs.defaults),
+    "1000-limits": ("1e4x200", partial(cliffs.many_limits, for_asset=5)),
+    "2000-limits": ("1e4x200", partial(cliffs.many_limits, for_asset=10)),
+    "ten-caps": ("1e5x50", cliffs.ten_caps),
+    "importance": ("1e6x50", cliffs.importance),
+    "arbitrage": ("1e5x50", cliffs.arbitrage),
+    "all-tied": ("1e6x50", cliffs.all_tied),
+    "one-second": ("1e4x1000", cliffs.one_second),
+}
+#: For each cliff, the benign case of its size.
+BENIGN = {name: f"benign-{shape}" for name, (shape, _) in _CLIFFS.items()}
+_SMALL_WORK = ("ours-frontier-100", "ours-batch", "ours-batch-2")
 _INPUTS = ("ours-float32", "ours-memmap", "ours-dask")
 CASES = (
-    _portfolio("factor-1e3x20", "sizes", _ALL | _TIGHT),
+    _portfolio("factor-1e3x20", "sizes", _ALL | _TIGHT, extras=_SMALL_WORK),
     _portfolio("factor-1e3x50", "sizes", _ALL),
     _portfolio("factor-1e4x50", "sizes", _ALL | _TIGHT),
     _portfolio(
         "factor-1e5x50", "sizes", _LARGE | {"clarabel": 5.0, "ecos": 2.0}, extras=("ours-frontier",)
     ),
-    _portfolio("factor-1e6x50", "sizes", _LARGE | {"dual-lp": 0.5}, extras=_INPUTS),
+    _portfolio("factor-1e6x50", "sizes", _LARGE | {"dual-lp": 0.5}, extras=(*_INPUTS, "product")),
     _portfolio("factor-1e7x50", "sizes", _LARGE, extras=("product",)),
     _portfolio("factor-1e4x500", "sizes", _LARGE),
     _portfolio("factor-1e4x2000", "sizes", _LARGE),
@@ -117,6 +137,10 @@ CASES = (
     _portfolio(
         "short-free", "limits", {"clarabel": 1, "dual-lp": 1, "cvqp": 1}, "1e4x50", lower=None
     ),
+    Case("book-2e4x500", "book", (20_000, 500), credit_book, {"worst-rows": 1.0}),
+    Case("book-2e5x5000", "book", (200_000, 5000), credit_book, {"worst-rows": 5.0}),
+    *(Case(name, "cliffs", _shape(name), cliffs.benign) for name in dict.fromkeys(BENIGN.values())),
+    *(Case(name, "cliffs", _shape(shape), make) for name, (shape, make) in _CLIFFS.items()),
     _bank("bank-0.95"),
     _bank("bank-0.8-mixed", beta=0.8, mean_weight=0.5),
     _doses("policy-2e4x20", "learning", (20_000, 20), 5),
@@ -129,5 +153,6 @@ CASES = (
 # Between them, these fill every table.
 QUICK = (
     "factor-1e6x50", "factor-100x10", "sorted-rows", "cvar-cap", "bank-0.95", "allocator-2e4x20",
+    "book-2e4x500", "benign-1e5x50", "arbitrage",
 )  # fmt: skip
 QUICK_SHAPE = (200, 5)

@@ -24,6 +24,7 @@ _PACKAGES = {
     "highs": ["cvxpy", "highspy"],
     "dual-lp": ["highspy"],
     "cuts": ["highspy"],
+    "worst-rows": ["highspy"],
     "cvqp": ["cvqp"],
     "cvqp-tight": ["cvqp"],
     "ours-dask": ["dask"],

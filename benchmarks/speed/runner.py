@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import joblib
+from scipy import sparse
 
 from benchmarks.speed import results
 from benchmarks.speed.adapters import PEERS
@@ -42,7 +44,7 @@ def run_case(case: Case, solvers: list[str], settings: Settings) -> None:
             )
             row = {
                 "case": case.name, "solver": solver, "rows": rows, "columns": columns,
-                "input_mb": task.table.nbytes / 1e6, "threads": settings.threads,
+                "input_mb": _bytes(task.table) / 1e6, "threads": settings.threads,
             } | vars(outcome)  # fmt: skip
             if outcome.answer is not None:
                 try:
@@ -53,6 +55,11 @@ def run_case(case: Case, solvers: list[str], settings: Settings) -> None:
             figures = ("seconds", "excess", "violation", "extra_mb")
             said = [f"{name} {row[name]:.3g}" for name in figures if row.get(name) is not None]
             print(f"{case.name:20} {solver:14} {row['status']:8}", *said, row["note"], flush=True)
+
+
+def _bytes(table: Any) -> int:
+    arrays = (table.data, table.indices, table.indptr) if sparse.issparse(table) else (table,)
+    return sum(array.nbytes for array in arrays)
 
 
 def hopeless(case: Case, solver: str, limit: float, recorded: results.Results) -> Outcome | None:

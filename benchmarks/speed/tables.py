@@ -3,15 +3,18 @@
 import pandas as pd
 
 from benchmarks.speed.adapters import OURS, PEERS
-from benchmarks.speed.cases import CASES
+from benchmarks.speed.cases import BENIGN, CASES
 from benchmarks.speed.ratios import duration, lead_over_fastest, number
 from benchmarks.speed.results import Results, Row
 from benchmarks.speed.targets import targets_table
 
-_SIDE_BY_SIDE = ("sizes", "shapes", "levels", "limits", "learning")
+_SIDE_BY_SIDE = ("sizes", "shapes", "levels", "limits", "book", "learning")
 _WORK = {
     "ours": "one solve",
     "ours-frontier": "a frontier of 20 points",
+    "ours-frontier-100": "a frontier of 100 points",
+    "ours-batch": "200 solves on one thread",
+    "ours-batch-2": "200 solves on two threads",
     "ours-default": "`CVaRPolicy()`, selection included",
     "ours-float32": "one solve, float32",
     "ours-memmap": "one solve, memory-mapped",
@@ -23,8 +26,8 @@ _WORK = {
 def make_tables(results: Results) -> dict[str, pd.DataFrame]:
     """Return each table by the name of its marker in the page."""
     compared = {group: _side_by_side(results, group) for group in _SIDE_BY_SIDE}
-    alone, setup = _alone(results), _setup(results)
-    return {"targets": targets_table(results), **compared, "alone": alone, "setup": setup}
+    own = {"cliffs": _cliffs(results), "alone": _alone(results), "setup": _setup(results)}
+    return {"targets": targets_table(results), **compared, **own}
 
 
 def _side_by_side(results: Results, group: str) -> pd.DataFrame:
@@ -66,6 +69,17 @@ def _accuracy(row: Row) -> str:
 
 def _megabytes(size: float | None) -> str:
     return "" if size is None else "< 1 MB" if size < 1 else f"{number(size)} MB"
+
+
+def _cliffs(results: Results) -> pd.DataFrame:
+    lines = []
+    for case, benign in BENIGN.items():
+        if row := results.get((case, "ours")):
+            beside = results.get((benign, "ours"))
+            own = [row.get("note", ""), _time(row), _megabytes(row.get("extra_mb"))]
+            lines.append([case, *own, benign, _time(beside) if beside else ""])
+    columns = ["case", "ending", "time", "extra memory", "benign case", "its time"]
+    return pd.DataFrame(lines, columns=columns)
 
 
 def _alone(results: Results) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The two kinds of work that solvers are handed, and the form of their answers."""
+"""The kinds of work that solvers are handed, and the form of their answers."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.metrics.pairwise import rbf_kernel
 
+from benchmarks.speed.book import Book
 from cvar_opt import Certificate, Problem, cvar, minimize_cvar
 from cvar_opt._checks import Floats
 from cvar_opt._estimators.joint import CVaRAllocator, CVaRPolicy
@@ -123,4 +124,4 @@ class Learning:
         return float(risk + self.l2 * unit * np.sum(x[:-1] ** 2))
 
 
-Task = Portfolio | Learning
+Task = Portfolio | Learning | Book

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import data
 from benchmarks.speed.adapters import ADAPTERS, OURS
+from benchmarks.speed.book import Book, credit_book
 from benchmarks.speed.tasks import Answer, Portfolio, Task
 
 _ENOUGH_SECONDS, _MOST_RUNS = 1.0, 25
@@ -86,6 +87,8 @@ def _enough(times: list[float], ours: bool) -> bool:
 def _miniature(task: Task) -> Task:
     if isinstance(task, Portfolio):
         return data.portfolio(40, 3)
+    if isinstance(task, Book):
+        return credit_book(200, 20)
     return data.doses(40, 3, n_actions=2, surrogate=task.surrogate, kernel=task.kernel)
 
 

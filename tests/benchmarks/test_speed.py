@@ -14,7 +14,7 @@ from benchmarks import report
 from benchmarks.speed import against, data, results
 from benchmarks.speed.__main__ import main
 from benchmarks.speed.adapters import ADAPTERS, missing_package
-from benchmarks.speed.cases import CASES
+from benchmarks.speed.cases import BENIGN, CASES
 from benchmarks.speed.judge import Judge
 from benchmarks.speed.runner import hopeless
 from benchmarks.speed.tables import make_tables
@@ -63,16 +63,18 @@ def test_quick_run_merges_true_answers_and_leaves_the_records_alone(tmp_path):
     results.record(path, run("factor-1e6x50", "ours", 777.0))
     # A cluster is slow to start, and the Dask solve has tests of its own.
     solvers = [one for one in ADAPTERS if one != "ours-dask" and not missing_package(one)]
-    only = ["factor-1e6x50", "allocator-2e4x20", "bank-0.95"]
+    only = ["factor-1e6x50", "allocator-2e4x20", "bank-0.95", "book-2e4x500"]
     output = run_benchmark("--out", tmp_path, "--only", *only, "--solvers", *solvers)
 
     rows = results.load(path)
     assert rows.pop(("factor-1e4x50", "ours"))["seconds"] == 7.0
     assert rows["factor-1e6x50", "ours"]["seconds"] != 777.0
     assert {"ours-float32", "ours-memmap", "clarabel", "dual-lp", "cuts"} <= {s for _, s in rows}
+    assert ("book-2e4x500", "worst-rows") in rows
     for (_, solver), row in rows.items():
         assert row["status"] == "ok", row
-        assert_reaches_its_claim(solver, row)
+        if solver != "product":
+            assert_reaches_its_claim(solver, row)
     assert "Skipping bank-0.95" in output
     assert recorded_files() == before
 
@@ -104,6 +106,25 @@ def test_hand_written_rules_are_the_estimators_problems(surrogate, n_actions, ke
     assert_reaches_its_claim("clarabel", judged(task, "clarabel"))
 
 
+def test_the_worst_rows_reach_the_optimum_of_a_book_whose_caps_bind():
+    book = BY_NAME["book-2e4x500"].make(3000, 60)
+    assert_reaches_its_claim("worst-rows", judged(book, "worst-rows"))
+    assert Judge(book)._reference.objective > -0.99 * book.margins.sum()
+
+
+@pytest.mark.parametrize("name", BENIGN)
+def test_each_cliff_has_its_right_ending(name):
+    task = BY_NAME[name].make(400, 20)
+    assert task.answer().columns["certified"]
+    assert not replace(task, endings=()).answer().columns["certified"]
+    assert BY_NAME[name].shape == BY_NAME[BENIGN[name]].shape
+
+
+@pytest.mark.parametrize("solver", ["ours-frontier-100", "ours-batch", "ours-batch-2"])
+def test_repeated_small_work_is_certified(solver):
+    assert judged(data.portfolio(40, 3), solver)["certified"]
+
+
 def test_judge_sees_a_poor_point_and_an_infeasible_one():
     judge = Judge(data.portfolio(200, 5))
     assert judge(Answer(np.full(5, 0.2)))["excess"] > 0.01
@@ -131,12 +152,12 @@ def verdict(rows, case, goal):
 @pytest.mark.parametrize(
     ("ours", "peer", "expected"),
     [
-        ({}, {"seconds": 20.0}, ("20 (cuts)", "yes")),
+        ({}, {"seconds": 45.0}, ("45 (cuts)", "yes")),
         ({}, {"seconds": 5.0}, ("5 (cuts)", "no")),
         ({}, {"seconds": 5.0, "excess": 1e-3}, ("50 (ecos)", "yes")),
         ({}, {"seconds": 5.0, "violation": 1e-3}, ("50 (ecos)", "yes")),
         ({}, {"seconds": 5.0, "status": "timeout"}, ("> 5 (cuts)", "unknown")),
-        ({}, {"seconds": 30.0, "status": "timeout"}, ("> 30 (cuts)", "yes")),
+        ({}, {"seconds": 45.0, "status": "timeout"}, ("> 45 (cuts)", "yes")),
         ({}, {"seconds": 5.0, "status": "skipped"}, ("> 5 (cuts)", "unknown")),
         ({"certified": False}, {"seconds": 20.0}, ("not certified", "no")),
         ({"status": "timeout"}, {"seconds": 20.0}, ("not certified", "no")),
@@ -158,13 +179,15 @@ def test_a_skipped_peer_bounds_the_lead_unless_it_was_outrun(earlier, expected):
 
 def test_our_own_ratios_are_computed():
     case = "factor-1e7x50"
-    rows = [run(case, "ours", 13.0, extra_mb=40.0), run(case, "product", 1.0)]
-    assert verdict(rows, case, "times the time of factor") == ("not measured", "unknown")
-    rows.append(run("factor-1e6x50", "ours", 1.0))
-    assert verdict(rows, case, "15 products") == ("13.0", "yes")
-    assert verdict(rows, case, "30%") == ("40.0%", "no")
-    assert verdict(rows, case, "times the time of factor") == ("13.0", "no")
-    assert verdict(rows, case, "times the memory") == ("4.0", "yes")
+    rows = [run(case, "ours", 5.0, extra_mb=40.0), run(case, "product", 1.0)]
+    assert verdict(rows, case, "6 products") == ("5.0", "yes")
+    assert verdict(rows, case, "15%") == ("40.0%", "no")
+    rows = [run("ten-caps", "ours", 13.0)]
+    assert verdict(rows, "ten-caps", "benign") == ("not measured", "unknown")
+    rows.append(run("benign-1e5x50", "ours", 1.0))
+    assert verdict(rows, "ten-caps", "benign") == ("13.0", "no")
+    rows = [run(case := "factor-1e3x20", "ours-batch", 8.0), run(case, "ours-batch-2", 5.0)]
+    assert verdict(rows, case, "two threads") == ("1.6", "yes")
 
 
 def test_a_peer_is_skipped_only_after_a_smaller_case():

@@ -10,7 +10,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from benchmarks.speed.adapters import admm, cutting_planes, dual_lp, modelled, ours
+from benchmarks.speed.adapters import admm, cutting_planes, dual_lp, modelled, ours, worst_rows
 from benchmarks.speed.tasks import Answer
 
 Adapter = Callable[[Any, int], AbstractContextManager[Callable[[], Answer]]]
@@ -22,7 +22,10 @@ def _no_set_up(solve: Callable[..., Answer], **options: Any) -> Adapter:
 
 OURS: dict[str, Adapter] = {
     "ours": _no_set_up(ours.solve),
-    "ours-frontier": _no_set_up(ours.frontier),
+    "ours-frontier": _no_set_up(ours.frontier, n_points=20),
+    "ours-frontier-100": _no_set_up(ours.frontier, n_points=100),
+    "ours-batch": _no_set_up(ours.batch, workers=1),
+    "ours-batch-2": _no_set_up(ours.batch, workers=2),
     "ours-default": _no_set_up(ours.default_policy),
     "ours-float32": ours.in_float32,
     "ours-memmap": ours.memory_mapped,
@@ -36,6 +39,7 @@ PEERS: dict[str, Adapter] = {
     "highs": _no_set_up(modelled.solve, solver="HIGHS"),
     "dual-lp": _no_set_up(dual_lp.solve),
     "cuts": _no_set_up(cutting_planes.solve),
+    "worst-rows": _no_set_up(worst_rows.solve),
     "cvqp": _no_set_up(admm.solve),
     "cvqp-tight": _no_set_up(admm.solve, abstol=1e-8, reltol=1e-7),
 }

@@ -1,4 +1,4 @@
-"""What the two peers that drive HiGHS directly share."""
+"""What the peers that drive HiGHS directly share."""
 
 from typing import Any
 

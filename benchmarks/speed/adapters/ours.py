@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,23 +10,37 @@ from typing import Any
 
 import numpy as np
 
+import cvar_opt
+from benchmarks.speed.book import Book
+from benchmarks.speed.cliffs import Cliff
 from benchmarks.speed.tasks import Answer, Learning, Portfolio, Task
 from cvar_opt import CVaRPolicy, efficient_frontier
 
 _DASK_BLOCKS = 8
+_BATCH = 200
 
 
 def solve(task: Task, threads: int) -> Answer:
-    """Call `minimize_cvar`, or `fit` with a fixed ridge."""
+    """Call `minimize_cvar`, or `solve` on terms, or `fit` with a fixed ridge."""
+    if isinstance(task, Cliff):
+        return task.answer()
+    if isinstance(task, Book):
+        return Answer(certificates=(cvar_opt.solve(task.problem(), solver="native").certificate,))
     if isinstance(task, Portfolio):
         return Answer(certificates=(task.solve(task.losses),))
     return Answer(certificates=(task.estimator().fit(task.X, task.costs).certificate_,))
 
 
-def frontier(task: Portfolio, threads: int) -> Answer:
-    """Trace a frontier of 20 points."""
-    points = efficient_frontier(task.losses, task.beta, n_points=20, solver="native")
+def frontier(task: Portfolio, threads: int, n_points: int) -> Answer:
+    """Trace a frontier."""
+    points = efficient_frontier(task.losses, task.beta, n_points=n_points, solver="native")
     return Answer(certificates=tuple(point.certificate for point in points))
+
+
+def batch(task: Portfolio, threads: int, workers: int) -> Answer:
+    """Solve many times over, on a pool of Python threads."""
+    with ThreadPoolExecutor(workers) as pool:
+        return Answer(certificates=tuple(pool.map(task.solve, [task.losses] * _BATCH)))
 
 
 def default_policy(task: Learning, threads: int) -> Answer:
