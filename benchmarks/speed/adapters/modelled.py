@@ -6,13 +6,13 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from benchmarks.speed.tasks import Answer, Learning, Portfolio, Task
+from benchmarks.speed.tasks import Answer, Learning, Portfolio
 from cvar_opt._checks import Floats
 
 Model = tuple[cp.Expression, list[Any], cp.Variable]
 
 
-def solve(task: Task, threads: int, *, solver: str) -> Answer:
+def solve(task: Portfolio | Learning, threads: int, *, solver: str) -> Answer:
     """Build, compile and solve the program."""
     objective, constraints, x = _portfolio(task) if isinstance(task, Portfolio) else _rule(task)
     options = {"CLARABEL": {"max_threads": threads}, "HIGHS": {"threads": threads}}
