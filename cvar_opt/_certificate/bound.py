@@ -124,7 +124,7 @@ class Lagrangian:
         """The sizes of all that the limits add to the constant and to the gradient."""
         model, linear, caps = self.model, np.abs(self.dual.linear), self.dual.caps
         constant = float(linear @ np.abs(model.constraints.rhs))
-        gradient = linear @ np.abs(model.constraints.matrix)
+        gradient = linear @ model.constraints.magnitudes
         if not len(caps):
             return Minorant(constant, gradient)
         sizes = self._sizes(caps @ model.mix[1:], np.ones(model.n_variables, dtype=bool))

@@ -128,15 +128,18 @@ def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, bold: bool) -
     # The price of a cap or an inequality must stay positive, so it moves in proportion to itself.
     by_caps = dual.caps[:, None] * (model.mix[1:] @ slopes)
     gram += sum(each.gram for each in moves) + by_caps.T @ by_caps
-    matrix, equal = model.constraints.matrix[:, free], model.constraints.equal
-    steps = np.where(equal, _equality_steps(matrix, gram.diagonal(), residual), dual.linear)
+    (rows,) = np.nonzero(model.constraints.equal | (dual.linear > 0))
+    matrix, equal = model.constraints.rows(rows)[:, free], model.constraints.equal[rows]
+    prices = dual.linear[rows]
+    steps = np.where(equal, _equality_steps(matrix, gram.diagonal(), residual), prices)
     by_rows = steps[:, None] * matrix
 
     amounts = _solve(gram + by_rows.T @ by_rows, -residual)
-    rates = by_rows @ amounts
+    rates, linear = by_rows @ amounts, dual.linear.copy()
+    linear[rows] = np.where(equal, prices + steps * rates, rescaled(prices, 1 + rates))
     return Dual(
         rescaled(dual.caps, 1 + by_caps @ amounts),
-        np.where(equal, dual.linear + steps * rates, rescaled(dual.linear, 1 + rates)),
+        linear,
         tuple(each.apply(amounts) for each in moves),
     )
 

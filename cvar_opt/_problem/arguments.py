@@ -15,6 +15,7 @@ from cvar_opt._checks import (
 )
 from cvar_opt._labels import is_named, per_variable, places, read_point, row_index
 from cvar_opt._problem.constraints import Constraints
+from cvar_opt._rows import backend_of, check_rows
 from cvar_opt._terms.algebra import Expression, Limit
 from cvar_opt._terms.quadratic import Quadratic
 from cvar_opt._terms.risk import CVaR, Mean, Sample
@@ -161,7 +162,7 @@ def _row_labels(matrix: Any, rhs: Any, count: int) -> list[Any] | None:
     return None
 
 
-def _read_rows(matrix: Any, limits: Any, kind: str, space: Variables) -> tuple[Floats, Floats]:
+def _read_rows(matrix: Any, limits: Any, kind: str, space: Variables) -> tuple[Any, Floats]:
     left, right, variables = f"A_{kind}", f"b_{kind}", space.keys
     if (matrix is None) != (limits is None):
         given, absent = (right, left) if matrix is None else (left, right)
@@ -173,7 +174,11 @@ def _read_rows(matrix: Any, limits: Any, kind: str, space: Variables) -> tuple[F
     listed = [matrix] if is_named(matrix) else matrix
     if isinstance(listed, list | tuple):
         matrix = [read_point(row, left, variables) if is_named(row) else row for row in listed]
-    rows = np.atleast_2d(check_floats(matrix, left, (1, 2)))
+    if hasattr(matrix, "tocsr") and matrix.ndim == 2:
+        rows = (backend := backend_of(matrix)).adopt(matrix, left)
+        check_rows(backend, rows, left)
+    else:
+        rows = np.atleast_2d(check_floats(matrix, left, (1, 2)))
     if (columns := labels_of(matrix, "columns")) is not None and space.names is not None:
         given_rows, rows = rows, np.zeros((len(rows), len(variables)))
         rows[:, places(columns, left, variables)] = given_rows

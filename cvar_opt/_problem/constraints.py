@@ -1,6 +1,6 @@
 """Bounds and linear constraints on the variables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from cvar_opt._checks import Floats, Mask
 
 _EPS = np.finfo(np.float64).eps
 _MOST_PROJECTIONS = 20  # each one pins at least one more variable to a bound; a few usually do
+_CACHED_ENTRIES = 2**16  # rows are worked through in stretches that stay in the cache
 _RANK_TOLERANCE = 1e-13  # rows that differ by less are redundant equalities, written with rounding
 
 
@@ -18,13 +19,14 @@ _RANK_TOLERANCE = 1e-13  # rows that differ by less are redundant equalities, wr
 class Constraints:
     """``lower <= x <= upper``, and ``matrix @ x <= rhs`` with equality where `equal` holds.
 
+    `matrix` is a NumPy array, or SciPy's CSR if any rows were given as a sparse matrix.
     `sources` gives the argument that each row came from: "budget", "b_eq", "b_ub" or "subject_to".
     `labels` gives the name that the user gave it, or None.
     """
 
     lower: Floats
     upper: Floats
-    matrix: Floats
+    matrix: Any
     rhs: Floats
     equal: Mask
     sources: NDArray[np.str_]
@@ -37,7 +39,7 @@ class Constraints:
         return cls(lower, upper, matrix, np.empty(0), equal, np.empty(0, dtype=str), ())
 
     def with_rows(
-        self, matrix: Floats, rhs: Floats, equal: bool, source: str, labels: Any = None
+        self, matrix: Any, rhs: Floats, equal: bool, source: str, labels: Any = None
     ) -> "Constraints":
         """Return the constraints with some more rows."""
         if len(rhs) == 0:
@@ -45,12 +47,44 @@ class Constraints:
         return Constraints(
             self.lower,
             self.upper,
-            matrix=np.concatenate([self.matrix, matrix]),
+            matrix=stacked(self.matrix, matrix),
             rhs=np.concatenate([self.rhs, rhs]),
             equal=np.concatenate([self.equal, [equal] * len(rhs)]),
             sources=np.concatenate([self.sources, [source] * len(rhs)]),
             labels=(*self.labels, *(labels or [None] * len(rhs))),
         )
+
+    def rows(self, chosen: Any = slice(None)) -> Floats:
+        """Return some rows as a dense array."""
+        return _dense(self.matrix[chosen])
+
+    @cached_property
+    def equalities(self) -> Floats:
+        """The rows of the equalities."""
+        return self.rows(self.equal)
+
+    @cached_property
+    def magnitudes(self) -> Any:
+        """The entries' sizes, stored as the matrix is."""
+        return abs(self.matrix)
+
+    @cached_property
+    def largest(self) -> Floats:
+        """The size of each row's largest entry."""
+        return _dense(self.magnitudes.max(axis=1)).ravel()
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """Each row's Euclidean length."""
+        return np.sqrt((self.matrix * self.matrix).sum(axis=1))
+
+    def in_units(self, units: Floats) -> tuple["Constraints", Floats]:
+        """Return the constraints on ``x / units``, and the size by which each row was divided."""
+        scaled = replace(self, matrix=_by_row(self.matrix * units))
+        sizes = np.where(scaled.largest > 0, scaled.largest, 1)
+        matrix = _by_row(scaled.matrix * (1 / sizes[:, None]))
+        lower, upper = self.lower / units, self.upper / units
+        return replace(self, lower=lower, upper=upper, matrix=matrix, rhs=self.rhs / sizes), sizes
 
     def describe(self, row: int) -> str:
         """Name a row as the user gave it."""
@@ -79,7 +113,7 @@ class Constraints:
         # At the origin a row is broken by its right-hand side, and a bound by its own size.
         needs, entries = (
             np.where(self.equal, np.abs(self.rhs), -self.rhs),
-            np.abs(self.matrix).max(axis=1),
+            self.largest,
         )
         by_rows = [
             need / entry
@@ -101,10 +135,10 @@ class Constraints:
         """Return each variable's distance from its nearer bound."""
         return np.maximum(np.minimum(x - self.lower, self.upper - x), 0)
 
-    def as_inequalities(self) -> tuple[Floats, Floats]:
+    def as_inequalities(self) -> tuple[Any, Floats]:
         """Return the rows, followed by the equalities' other sides."""
         return (
-            np.concatenate([self.matrix, -self.matrix[self.equal]]),
+            stacked(self.matrix, -self.matrix[self.equal]),
             np.concatenate([self.rhs, -self.rhs[self.equal]]),
         )
 
@@ -115,6 +149,18 @@ class Constraints:
         if not (len(self.rhs) and (open_below | open_above).any()):
             return self.lower, self.upper
         matrix, rhs = self.as_inequalities()
+        step = _CACHED_ENTRIES // len(self.lower) + 1
+        lower, upper = self._implied_by(_dense(matrix[:step]), rhs[:step])
+        for start in range(step, len(rhs), step):
+            rows = slice(start, start + step)
+            low, high = self._implied_by(_dense(matrix[rows]), rhs[rows])
+            lower, upper = np.maximum(lower, low), np.minimum(upper, high)
+        return (
+            np.where(open_below, np.minimum(lower, self.upper), self.lower),
+            np.where(open_above, np.maximum(upper, self.lower), self.upper),
+        )
+
+    def _implied_by(self, matrix: Floats, rhs: Floats) -> tuple[Floats, Floats]:
         rising, falling = matrix > 0, matrix < 0
         least = matrix * np.where(rising, self.lower, np.where(falling, self.upper, 0))
         unlimited = np.isinf(least)
@@ -125,11 +171,7 @@ class Constraints:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             edge = (room[:, None] + least) / matrix
         lower = np.where(falling & known, edge, -np.inf).max(axis=0)
-        upper = np.where(rising & known, edge, np.inf).min(axis=0)
-        return (
-            np.where(open_below, np.minimum(lower, self.upper), self.lower),
-            np.where(open_above, np.maximum(upper, self.lower), self.upper),
-        )
+        return lower, np.where(rising & known, edge, np.inf).min(axis=0)
 
     @cached_property
     def is_free(self) -> Mask:
@@ -138,7 +180,7 @@ class Constraints:
 
     def restore(self, x: Floats, mobility: Floats) -> Floats:
         """Move x into the bounds and on to the equalities, each variable as freely as given."""
-        rows, rhs = self.matrix[self.equal], self.rhs[self.equal]
+        rows, rhs = self.equalities, self.rhs[self.equal]
         x, mobility = np.clip(x, self.lower, self.upper), mobility.copy()
         for _ in range(_MOST_PROJECTIONS if len(rows) else 0):
             moved = x + mobility * least_norm(rows * mobility, rhs - rows @ x)
@@ -147,6 +189,23 @@ class Constraints:
                 break
             mobility[x != moved] = 0
         return x
+
+
+def stacked(first: Any, second: Any) -> Any:
+    """Return one matrix on top of another: sparse if either is."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.concatenate([first, second])
+    from scipy import sparse
+
+    return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
+
+
+def _dense(array: Any) -> Floats:
+    return array if isinstance(array, np.ndarray) else array.toarray()
+
+
+def _by_row(matrix: Any) -> Any:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
 
 
 def least_norm(matrix: Floats, target: Floats) -> Floats:

@@ -84,7 +84,7 @@ class Model:
         room, constraints = np.minimum(self.room(x), unit), self.constraints
         if not room.any():
             room = np.minimum(constraints.room(x), unit)
-        prices, rows = np.zeros(len(constraints.rhs)), constraints.matrix[constraints.equal]
+        prices, rows = np.zeros(len(constraints.rhs)), constraints.equalities
         prices[constraints.equal] = least_norm((rows * room).T, -gradient * room)
         return prices
 

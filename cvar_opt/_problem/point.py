@@ -51,7 +51,7 @@ class Point:
         if len(rows) or len(variables):
             constraints, unit = self.model.constraints, self.scale.unit
             used = np.minimum(np.abs(self.x), _MOST_LEVERAGE * unit)
-            size, entries = min(used.max(), unit) or unit, np.abs(constraints.matrix[rows])
+            size, entries = min(used.max(), unit) or unit, np.abs(constraints.rows(rows))
             smallest = np.where(entries > 0, entries, np.inf).min(axis=1)
             row_sizes = (np.abs(constraints.rhs[rows]) + entries @ used) / 2
             row_sizes = np.maximum(row_sizes, size * np.where(smallest < np.inf, smallest, 1))

@@ -134,7 +134,7 @@ def natural_unit(constraints: Constraints, *others: Floats) -> float:
     if abs(constraints.budget or 0) > _NOISE:
         return abs(constraints.budget or 0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        by_rows = constraints.rhs / np.abs(constraints.matrix).max(axis=1)
+        by_rows = constraints.rhs / constraints.largest
     sizes = np.abs(np.concatenate([constraints.lower, constraints.upper, by_rows, *others]))
     ordinary = ((sizes > _ORDINARY) & (sizes < np.inf)).any()
     return _least_positive(sizes[sizes > _NOISE] if ordinary else sizes, otherwise=1.0)

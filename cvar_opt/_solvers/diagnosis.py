@@ -12,7 +12,7 @@ from cvar_opt._checks import Floats
 from cvar_opt._errors import InfeasibleError, UnboundedError
 from cvar_opt._losses import LinearLoss
 from cvar_opt._problem import Problem
-from cvar_opt._problem.constraints import Constraints
+from cvar_opt._problem.constraints import Constraints, stacked
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._problem.scale import natural_unit
@@ -71,11 +71,12 @@ def _check_linear_constraints(constraints: Constraints, monitor: Monitor) -> boo
     if not len(constraints.rhs):
         return True
     (matrix, rhs), unit = constraints.as_inequalities(), natural_unit(constraints)
-    sizes = np.abs(matrix).max(axis=1) * unit + np.abs(rhs)
-    sizes[sizes == 0] = 1
-    breaches = LinearLoss(
-        np.vstack([matrix / sizes[:, None], 0 * matrix[:1]]), np.append(-rhs / sizes, 0)
+    sizes = np.append(constraints.largest, constraints.largest[constraints.equal]) * unit + np.abs(
+        rhs
     )
+    sizes[sizes == 0] = 1
+    rows = stacked(matrix * (1 / sizes[:, None]), np.zeros((1, matrix.shape[1])))
+    breaches = LinearLoss(rows, np.append(-rhs / sizes, 0))
     worst = Problem.from_terms(
         CVaR(breaches, 1.0), lower=constraints.lower, upper=constraints.upper
     )
@@ -128,7 +129,7 @@ def _unmet(problem: Problem, cap: int, verdict: Verdict) -> InfeasibleError:
         for each in range(cap)
     }
     for row in np.flatnonzero(constraints.sources != "budget").tolist():
-        size = np.abs(constraints.matrix[row]).max() * scale.unit
+        size = constraints.largest[row] * scale.unit
         parts[constraints.describe(row)] = abs(verdict.dual.linear[row]) * size
     others = ", ".join(
         label for label, part in parts.items() if part > _PART_OF_CLASH * scale.of(0)

@@ -1,7 +1,5 @@
 """A problem in CVXPY in units near 1, which general solvers need, and the way back."""
 
-from dataclasses import replace
-
 import cvxpy as cp
 import numpy as np
 
@@ -37,7 +35,7 @@ class ScaledProgram:
         counts = [term.n_values for term in model.terms]
         self.centers, self.value_units = np.repeat(centers, counts), np.repeat(value_units, counts)
         self.output_units = _or_one(_dominant(model, self.value_units))
-        self.row_units = _or_one(np.abs(constraints.matrix * self.units).max(axis=1))
+        in_units, self.row_units = constraints.in_units(self.units)
 
         self.y = cp.Variable(model.n_variables)
         x = cp.multiply(self.units, self.y)
@@ -54,16 +52,7 @@ class ScaledProgram:
             model.caps - (constraints.budget or 0) * model.mix[1:] @ self.centers
         ) / self.output_units[1:]
         self.caps = [value <= cap for value, cap in zip(capped, caps, strict=True)]
-        self.linear = linear_constraints(
-            self.y,
-            replace(
-                constraints,
-                lower=constraints.lower / self.units,
-                upper=constraints.upper / self.units,
-                matrix=constraints.matrix * self.units / self.row_units[:, None],
-                rhs=constraints.rhs / self.row_units,
-            ),
-        )
+        self.linear = linear_constraints(self.y, in_units)
         definitions = [each for form in self.forms for each in form.constraints]
         unused = 0 * cp.sum(self.y)  # so that y has a value even if nothing else involves it
         self.problem = cp.Problem(

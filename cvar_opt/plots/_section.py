@@ -76,7 +76,7 @@ def _free_direction(problem: Problem) -> Floats:
     limits = problem._model.constraints
     # Among more variables than there are equalities, some direction is always free.
     count = min(int(limits.equal.sum()) + 1, problem.n_variables)
-    equalities = np.vstack([limits.matrix[limits.equal, :count], np.zeros(count)])
+    equalities = np.vstack([limits.equalities[:, :count], np.zeros(count)])
     free, direction = null_space(equalities), np.zeros(problem.n_variables)
     direction[:count] = free[:, 0] if free.size else 1.0
     return direction

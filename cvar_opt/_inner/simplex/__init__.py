@@ -128,11 +128,15 @@ class KinkProgram:
             by_variable[:, n_x + alpha] = cost, -np.inf, np.inf, 0
         if not warm and n_scenarios > _THINNING * _LEAST_THINNED:
             # The first steps of a cold start only find the neighbourhood, which few rows can show.
-            kept = np.r_[0:n_scenarios:_THINNING, n_scenarios : columns.shape[1]]
-            few, rough = by_row.take(kept, axis=1), by_variable.copy()
+            kept = np.append(
+                np.arange(0, n_scenarios, _THINNING), np.arange(n_scenarios, columns.shape[1])
+            )
+            few, rough = np.ascontiguousarray(by_row[:, kept]), by_variable.copy()
             count = len(kept) - self._n_others
             few[1, :count] *= by_row[1, :n_scenarios].sum() / (few[1, :count].sum() or 1)
-            first = _run(columns.take(kept, axis=1), few, rough, count, n_x, unit, False, expired)
+            first = _run(
+                np.take(columns, kept, axis=1), few, rough, count, n_x, unit, False, expired
+            )
             if first.status is Status.CONVERGED:
                 by_variable, warm = rough, True
         return _run(columns, by_row, by_variable, n_scenarios, n_x, unit, warm, expired)

@@ -31,7 +31,7 @@ def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
     wide = model.n_variables > 4 * FEW and len(constraints.rhs) <= FEW
     if cost is None or not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
         return None
-    matrix, rhs, equal, owners = constraints.matrix, constraints.rhs, constraints.equal, list[int]()
+    matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
     x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
     for _ in range(_MOST_ROUNDS):
         kinks = simplex.KinkProgram(len(x))
@@ -60,7 +60,7 @@ def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
             owners + broken.tolist(),
         )
     monitor.say(f"started from {len(owners)} cuts, at a violation of {point.violation:.1e}")
-    return Start(x, _COARSENESS, costs, cap_prices, states=point.states)
+    return Start(x, _COARSENESS, costs, cap_prices.astype(np.float64), states=point.states)
 
 
 def _linear_objective(model: Model) -> Floats | None:

@@ -104,7 +104,7 @@ def _linear_limits(model: Model) -> tuple[Floats, Floats, Mask] | None:
     """Return the caps and then the constraints as linear rows, or None if a cap is not linear."""
     constraints = model.constraints
     if not len(model.caps):
-        return constraints.matrix, constraints.rhs, constraints.equal
+        return constraints.rows(), constraints.rhs, constraints.equal
     matrix, rhs = np.zeros((len(model.caps), model.n_variables)), model.caps.copy()
     for cap, value in zip(*np.nonzero(model.mix[1:]), strict=True):
         term, place = model.owners[value]
@@ -113,7 +113,7 @@ def _linear_limits(model: Model) -> tuple[Floats, Floats, Mask] | None:
         matrix[cap] += model.mix[1 + cap, value] * form.gradient
         rhs[cap] -= model.mix[1 + cap, value] * form.constant
     return (
-        np.concatenate([matrix, constraints.matrix]),
+        np.concatenate([matrix, constraints.rows()]),
         np.concatenate([rhs, constraints.rhs]),
         np.concatenate([np.zeros(len(rhs), dtype=bool), constraints.equal]),
     )

@@ -67,5 +67,5 @@ def _tightest(point: Point, caps: Indices) -> int:
 def _breaches(point: Point) -> Floats:
     """Return how far the point lies beyond each linear constraint's plane."""
     constraints = point.model.constraints
-    lengths = np.sqrt(np.vecdot(constraints.matrix, constraints.matrix))
+    lengths = constraints.lengths
     return (constraints.matrix @ point.x - constraints.rhs) / np.where(lengths > 0, lengths, 1)

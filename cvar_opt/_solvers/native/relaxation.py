@@ -132,7 +132,7 @@ class Relaxation:
     def _linear_rows(self) -> tuple[Floats, Floats]:
         """Return the working linear constraints in steps, and their errors at the reference."""
         constraints, rows = self.space.constraints, self.plan.limits.rows
-        matrix = constraints.matrix[rows]
+        matrix = constraints.rows(rows)
         return matrix[:, self.space.columns] * self.steps, matrix @ self.space.x - constraints.rhs[
             rows
         ]

@@ -68,7 +68,7 @@ class Units:
             radius, by_box = _RADIUS_FOR_WEIGHTS, np.where(upper > lower, upper - lower, np.inf)
             largest = max(np.abs(space.x).max(), scale.unit)
             by_slope = np.minimum(
-                by_slope, np.where(space.constraints.matrix.any(axis=0), largest, np.inf)
+                by_slope, np.where(space.constraints.magnitudes.sum(axis=0) > 0, largest, np.inf)
             )
 
         def steps_for(share: float) -> Floats:
