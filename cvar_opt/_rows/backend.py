@@ -25,6 +25,7 @@ class Backend(ABC):
     """
 
     on_host = False  # whether long vectors are NumPy arrays
+    maps_blocks = False  # whether their blocks are, so that `mapped` can be used
 
     @property
     @abstractmethod
@@ -78,6 +79,10 @@ class Backend(ABC):
         ``combine(results, *shared)``. After the first array, a float or None stands for itself.
         """
         return combine([kernel(self, 0, *arrays, *shared)], *shared)
+
+    def mapped(self, kernel: Callable[..., Floats], arrays: tuple[Any, ...], *shared: Any) -> Array:
+        """Return the long vector whose blocks a kernel gives. It is called as in `sweep`."""
+        return self.sweep(kernel, lambda parts, *_: self.xp.concat(parts), arrays, *shared)
 
     def wait(self, *pending: Pending) -> tuple[Any, ...]:
         """Return the results of some sweeps, which are computed together."""

@@ -22,6 +22,7 @@ class DaskBackend(Backend):
     """
 
     chunks: tuple[int, ...]
+    maps_blocks = True
 
     @classmethod
     def of(cls, array: Array) -> "DaskBackend":
@@ -54,17 +55,11 @@ class DaskBackend(Backend):
         arrays: tuple[Any, ...],
         *shared: Any,
     ) -> Pending:
-        # What is shared becomes one task each, and not a copy in the task of every block.
-        shared = tuple(dask.delayed(each, traverse=False) for each in shared)
-        columns = [
-            _blocks(each) if isinstance(each, da.Array) else [each] * len(self.chunks)
-            for each in arrays
-        ]
-        parts = [
-            dask.delayed(kernel)(HOST, start, *blocks, *shared)
-            for start, *blocks in zip(self._edges()[:-1].tolist(), *columns, strict=True)
-        ]
-        return dask.delayed(combine)(parts, *shared)
+        shared = _as_tasks(shared)
+        return dask.delayed(combine)(self._on_blocks(kernel, arrays, shared), *shared)
+
+    def mapped(self, kernel: Callable[..., Floats], arrays: tuple[Any, ...], *shared: Any) -> Array:
+        return self._vector_of(self._on_blocks(kernel, arrays, _as_tasks(shared))).persist()
 
     def wait(self, *pending: Pending) -> tuple[Any, ...]:
         return dask.compute(*pending)
@@ -103,14 +98,29 @@ class DaskBackend(Backend):
             dask.delayed(HOST.assign)(block, rows[part] - start, values[part])
             for block, (start, part) in zip(_blocks(vector), self._split(rows), strict=True)
         ]
-        sized = zip(parts, self.chunks, strict=True)
-        return da.concatenate([da.from_delayed(part, (size,), float) for part, size in sized])
+        return self._vector_of(parts)
 
     def full(self, n_rows: int, value: float) -> Array:
         return da.full(n_rows, value, chunks=(self.chunks,), dtype=np.float64)
 
     def floats(self, array: Array) -> Array:
         return array.astype(np.float64)
+
+    def _on_blocks(
+        self, kernel: Callable[..., Any], arrays: tuple[Any, ...], shared: tuple[Any, ...]
+    ) -> list[Pending]:
+        columns = [
+            _blocks(each) if isinstance(each, da.Array) else [each] * len(self.chunks)
+            for each in arrays
+        ]
+        return [
+            dask.delayed(kernel)(HOST, start, *blocks, *shared)
+            for start, *blocks in zip(self._edges()[:-1].tolist(), *columns, strict=True)
+        ]
+
+    def _vector_of(self, parts: list[Pending]) -> Array:
+        sized = zip(parts, self.chunks, strict=True)
+        return da.concatenate([da.from_delayed(part, (size,), float) for part, size in sized])
 
     def _sent(self, array: Any) -> Array:
         """Send a NumPy array to the workers once, in the rows' chunks if it has as many rows."""
@@ -126,6 +136,11 @@ class DaskBackend(Backend):
         edges = self._edges()
         cuts = np.searchsorted(rows, edges)
         return zip(edges[:-1].tolist(), map(slice, cuts[:-1], cuts[1:]), strict=True)
+
+
+def _as_tasks(shared: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Make each value one task, so that it is not copied into the task of every block."""
+    return tuple(dask.delayed(each, traverse=False) for each in shared)
 
 
 def _product(blocks: list[Array], x: Floats) -> Floats:

@@ -17,7 +17,7 @@ _SCATTERED = 0.25  # of the rows: measured, taking fewer beats reading them all
 class HostBackend(Backend):
     """Passes in blocks, so that the matrix is never converted or copied whole."""
 
-    on_host = True
+    on_host = maps_blocks = True
 
     @property
     def xp(self) -> Any:

@@ -18,6 +18,7 @@ from cvar_opt._losses.rotation import Rotation
 from cvar_opt._rows import HOST, Array, Backend, spaced_rows, take_weights
 from cvar_opt._rows.weights import RowWeights
 from cvar_opt._terms.base import NO_ROWS, WORTH_SCREENING, Band, Part, Reading, Window
+from cvar_opt._terms.risk.merge import member_weights, parted
 from cvar_opt._terms.risk.screen import PROBES_IN_BAND, Screened, screen
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class RiskBand(Band):
     p: Floats  # of the rows in doubt
     remainders: Floats  # for each tail, the weight that its frozen rows leave
     pieces: Any  # the piece weights that are exact at the reference
+    leaders: Array | None  # if rows were merged: see `merge.py`
     index: Indices = field()
     width: float = field()
 
@@ -81,7 +83,7 @@ class RiskBand(Band):
             centers, slopes = 0 * centers, slopes + np.abs(centers)  # no alpha can take them up
         return cls(
             reference, tails, means, reference.x, rows, centers, slopes, tuple(frozen), found.p,
-            1 - found.masses, pieces, found.index, found.width,
+            1 - found.masses, pieces, found.leaders, found.index, found.width,
         )  # fmt: skip
 
     @property
@@ -125,12 +127,21 @@ class RiskBand(Band):
         for place, value in enumerate(self.tails):
             shares = 0.0 if result is None else result.shares[place]
             weights = term.levels[value].limits(HOST, self.p) * shares
-            tails[value] = self.reference.above(value).assigned(self.index, weights)
+            tails[value] = self._with_frozen(value, weights)
         if result is None:
             return Reading(Weights(tuple(tails), self.pieces), alphas)
         alphas[self.tails] += part.unit * result.alphas + self.centers @ move
         pieces = term.rows.merged(self.pieces, self.index, result.pieces)
         return Reading(Weights(tuple(tails), pieces), alphas)
+
+    def _with_frozen(self, value: int, weights: Floats) -> RowWeights:
+        """Return a value's tail weights on all rows, from those of the band."""
+        before, term = self.reference, self.reference.term
+        if self.leaders is None:
+            return before.above(value).assigned(self.index, weights)
+        shared = term.levels[value], float(before.alphas[value]), self.index, weights / self.p
+        vector = term.backend.mapped(member_weights, (self.leaders, before.losses, term.p), *shared)
+        return RowWeights(term.backend, term.rows.n_rows, vector)
 
     def ranked_by(self, part: Part, result: TailResult | None, move: Floats) -> bool:
         if result is None or not self.rows.is_affine:
@@ -141,7 +152,7 @@ class RiskBand(Band):
 
     def violators(self, state: Any, reading: Reading, binding: Mask) -> tuple[Indices, bool]:
         term, before = self.reference.term, self.reference
-        if self.width == np.inf:
+        if self.width == np.inf and self.leaders is None:
             return NO_ROWS, True
         assert reading.alphas is not None
         crossed = term.rows.crossed(state.pieces, self.pieces)
@@ -150,6 +161,8 @@ class RiskBand(Band):
             inside = state.losses > float(reading.alphas[value])
             moved = inside != (before.losses > float(before.alphas[value]))
             moved = moved if crossed is None else moved | (crossed & inside)
+            if self.leaders is not None:
+                moved = term.backend.mapped(parted, (self.leaders, inside, moved)) > 0
             changed = moved if changed is None else changed | moved
         if changed is None:
             return NO_ROWS, True

@@ -1,6 +1,8 @@
 """One sweep that picks the band of an affine loss, takes its rows and sums the frozen ones."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -11,12 +13,15 @@ from cvar_opt._losses.parts import Minorant
 from cvar_opt._rows import Array, Backend, spaced_rows, stacked, take_weights
 from cvar_opt._rows.backend import within
 from cvar_opt._terms.base import NO_ROWS, WORTH_SCREENING, Window
+from cvar_opt._terms.risk.merge import FROZEN, find_leaders, group_means
 from cvar_opt._terms.risk.scenarios import Level
 
 if TYPE_CHECKING:
     from cvar_opt._terms.risk.state import RiskState
 
 PROBES_IN_BAND = 400  # they set the band's width, and so its size, to within a twentieth
+_WORTH_MERGING = 2000  # rows: a band of fewer is solved in about the time that grouping takes
+_TIED = 0.1  # of the probes in the band: with this many repeats, its rows repeat many times over
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,14 @@ class Question:
     keep: Indices
     least_p: float
     n_rows: int
+    may_merge: bool
+
+
+class Reach(NamedTuple):
+    """How far from each alpha the band goes, and whether many of its rows tie."""
+
+    widths: list[float]
+    tied: bool
 
 
 class Screened(NamedTuple):
@@ -40,6 +53,7 @@ class Screened(NamedTuple):
     frozen: list[Minorant]
     masses: Floats
     width: float
+    leaders: Array | None = None  # if rows were merged: see `merge.py`
 
 
 def screen(state: "RiskState", window: Window, tails: Indices, least_p: float) -> Screened:
@@ -47,12 +61,22 @@ def screen(state: "RiskState", window: Window, tails: Indices, least_p: float) -
     term, rows = state.term, cast(LinearRows, state.term.rows)
     backend, n_rows = term.backend, rows.n_rows
     levels, alphas = tuple(term.levels[each] for each in tails), state.alphas[tails].tolist()
-    question = Question(levels, tuple(alphas), window.size, window.keep, least_p, n_rows)
+    question = Question(
+        levels, tuple(alphas), window.size, window.keep, least_p, n_rows, backend.maps_blocks
+    )
     # A sample sets the width: the band's size need not be exact.
     probe = spaced_rows(n_rows, PROBES_IN_BAND * n_rows // max(window.size, 1))
-    widths = backend.sweep(_probe, _widths, (state.losses, term.p), probe, question)
+    reach = backend.sweep(_probe, _reach, (state.losses, term.p), probe, question)
     arrays = state.losses, term.p, rows.matrix, rows.offset
-    (found,) = backend.wait(backend.sweep(_screen, _joined, arrays, widths, question))
+    found, reach = backend.wait(
+        backend.sweep(_screen, _joined, (*arrays, None), reach, question), reach
+    )
+    if reach.tied:
+        leaders = backend.mapped(_leaders, arrays[:3], reach, question)
+        (found,) = backend.wait(
+            backend.sweep(_screen, _joined, (*arrays, leaders), reach, question)
+        )
+        found = found._replace(leaders=leaders)
     frozen = [Minorant(each.constant, rows.scattered(each.gradient)) for each in found.frozen]
     return found._replace(rows=rows.holding(*found.rows), frozen=frozen)
 
@@ -67,12 +91,50 @@ def _probe(
     return local.take(losses, own), local.mass(1.0, p > asked.least_p)
 
 
-def _widths(parts: list[tuple[Floats, float]], probe: Indices, asked: Question) -> list[float]:
+def _reach(parts: list[tuple[Floats, float]], probe: Indices, asked: Question) -> Reach:
     losses, n_live = np.concatenate([part[0] for part in parts]), sum(part[1] for part in parts)
-    rank = asked.size * len(probe) // asked.n_rows
-    if max(asked.size, len(asked.keep)) > WORTH_SCREENING * n_live or rank >= len(losses):
-        return [np.inf] * len(asked.alphas)
-    return [float(np.partition(np.abs(losses - alpha), rank)[rank]) for alpha in asked.alphas]
+    whole = max(asked.size, len(asked.keep)) > WORTH_SCREENING * n_live
+    rank = len(losses) if whole else asked.size * len(probe) // asked.n_rows
+    widths = [_ranked(np.abs(losses - alpha), rank) for alpha in asked.alphas]
+    inside = losses[_near(losses, asked.alphas, widths)]
+    large = asked.may_merge and len(inside) * asked.n_rows > _WORTH_MERGING * len(probe)
+    if not large or len(np.unique(inside)) > (1 - _TIED) * len(inside):
+        return Reach(widths, tied=False)
+    # Rows that tie will count as one, so the band can reach further.
+    distinct = np.unique(losses)
+    return Reach([_ranked(np.abs(distinct - alpha), rank) for alpha in asked.alphas], tied=True)
+
+
+def _ranked(distances: Floats, rank: int) -> float:
+    return float(np.partition(distances, rank)[rank]) if rank < len(distances) else np.inf
+
+
+def _near(losses: Array, alphas: tuple[float, ...], widths: list[float]) -> Array:
+    masks = (abs(losses - alpha) <= width for alpha, width in zip(alphas, widths, strict=True))
+    return reduce(operator.or_, masks)
+
+
+def _chosen(
+    local: Backend, losses: Array, p: Array | float, keep: Indices, reach: Reach, asked: Question
+) -> Array:
+    chosen = _near(losses, asked.alphas, reach.widths) | local.marked(losses.shape[0], keep)
+    return chosen if isinstance(p, float) else chosen & (p > asked.least_p)
+
+
+def _leaders(
+    local: Backend,
+    start: int,
+    losses: Floats,
+    p: Floats | float,
+    matrix: Array,
+    reach: Reach,
+    asked: Question,
+) -> Floats:
+    keep = within(asked.keep, start, len(losses))
+    chosen = _chosen(local, losses, p, keep, reach, asked)
+    # A block may have twice its share of the band, as a band that is too narrow would be given.
+    most = max(2 * asked.size * len(losses) // asked.n_rows, _WORTH_MERGING)
+    return find_leaders(start, losses, matrix, local, chosen, keep, most)
 
 
 def _screen(
@@ -82,27 +144,31 @@ def _screen(
     p: Array | float,
     matrix: Array,
     offset: Array | None,
-    widths: list[float],
+    leaders: Floats | None,
+    reach: Reach,
     asked: Question,
-) -> Screened:
-    keep = within(asked.keep, start, losses.shape[0])
-    chosen = local.marked(losses.shape[0], keep)
-    for alpha, width in zip(asked.alphas, widths, strict=True):
-        chosen |= (losses >= alpha - width) & (losses <= alpha + width)
-    if not isinstance(p, float):
-        chosen &= p > asked.least_p
-    index, block, frozen, masses = local.select(chosen), LinearRows(local, matrix, offset), [], []
+) -> Screened | None:
+    """Screen a block. If rows tie, that has to wait until they have `leaders`."""
+    if leaders is not None:
+        chosen = leaders != FROZEN
+        index, taken, weights = group_means(start, leaders, p, matrix, offset)
+    elif reach.tied:
+        return None
+    else:
+        chosen = _chosen(local, losses, p, within(asked.keep, start, losses.shape[0]), reach, asked)
+        index = local.select(chosen)
+        taken = local.take(matrix, index), None if offset is None else local.take(offset, index)
+        weights = take_weights(local, p, index)
+    block, frozen, masses = LinearRows(local, matrix, offset), [], []
     for level, alpha in zip(asked.levels, asked.alphas, strict=True):
-        weights = level.at_limits(local, p, (losses > alpha) & ~chosen)
-        frozen.append(block.weighted(weights))
-        masses.append(local.total(weights.values))
-    taken = local.take(matrix, index), None if offset is None else local.take(offset, index)
-    p = take_weights(local, p, index)
-    return Screened(index + start, taken, p, frozen, np.array(masses), min(widths))
+        above = level.at_limits(local, p, (losses > alpha) & ~chosen)
+        frozen.append(block.weighted(above))
+        masses.append(local.total(above.values))
+    return Screened(index + start, taken, weights, frozen, np.array(masses), min(reach.widths))
 
 
-def _joined(parts: list[Screened], *_: Any) -> Screened:
-    if len(parts) == 1:
+def _joined(parts: list[Any], *_: Any) -> Screened | None:
+    if len(parts) == 1 or parts[0] is None:
         return parts[0]
     matrices, offsets = zip(*(part.rows for part in parts), strict=True)
     frozen = [
