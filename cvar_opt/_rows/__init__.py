@@ -84,12 +84,23 @@ def probabilities(backend: Backend, sample_weight: Any, n_rows: int) -> Array | 
     if sample_weight is None:
         return 1 / n_rows
     weights = backend.vector(sample_weight, "sample_weight")
-    shape, least, most = tuple(weights.shape), 0.0, 0.0
+    shape, least, most, total = tuple(weights.shape), 0.0, 0.0, 0.0
     if shape == (n_rows,):
-        check_rows(backend, weights, "sample_weight")
-        least, most = float(backend.xp.min(weights)), float(backend.xp.max(weights))
+        ((least, most, total),) = backend.wait(backend.sweep(_extent, _whole_extent, (weights,)))
+        if not math.isfinite(total):
+            check_rows(backend, weights, "sample_weight")
     check_weight_range(shape, n_rows, least, most)
-    return 1 / n_rows if least == most else backend.kept(weights / backend.total(weights))
+    return 1 / n_rows if least == most else backend.kept(weights / total)
+
+
+def _extent(local: Backend, _: int, weights: Array) -> tuple[float, float, float]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return float(local.xp.min(weights)), float(local.xp.max(weights)), local.total(weights)
+
+
+def _whole_extent(parts: list[tuple[float, float, float]]) -> tuple[float, float, float]:
+    least, most, totals = zip(*parts, strict=True)
+    return min(least), max(most), sum(totals)
 
 
 def take_weights(backend: Backend, weights: Array | float, rows: Indices) -> Floats:

@@ -1,11 +1,15 @@
+import pickle
+import tracemalloc
+
 import dask
 import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from dask.distributed import Client, LocalCluster, wait
+from dask.distributed import Client, Future, LocalCluster, wait
 
 import cvar_opt as co
+from cvar_opt._rows import probabilities
 from cvar_opt._rows.dask import DaskBackend
 
 LOSSES = co.datasets.make_scenarios(30_000, 6, random_state=0)
@@ -87,3 +91,63 @@ def test_a_cluster_survives_a_killed_worker_and_sends_only_the_band(monkeypatch)
         co.minimize_cvar(np.vstack(list(map(block, range(4))))).cvar
     )
     assert 0 < sum(received) < 0.15 * losses.nbytes
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Record the size of what each wait brings to the client. `persist` does not wait."""
+    sizes, compute = [], dask.base.compute
+
+    def record(*arguments, **options):
+        result = compute(*arguments, **options)
+        sizes.append(len(pickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(dask, "compute", record)
+    monkeypatch.setattr(dask.base, "compute", record)
+    with dask.config.set(scheduler="synchronous"):
+        yield sizes
+
+
+def test_a_solve_waits_few_times_and_receives_little(waits):
+    losses = co.datasets.make_scenarios(400_000, 20, random_state=0)
+    assert co.minimize_cvar(da.from_array(losses, chunks=(50_000, -1))).certificate.optimal
+    assert 5 < len(waits) <= 15
+    assert sum(waits) < 0.1 * losses.nbytes
+
+
+@pytest.mark.parametrize("measure", [co.cvar, co.value_at_risk])
+def test_all_columns_are_measured_together(measure, waits):
+    losses, computed = co.datasets.make_scenarios(30_000, 20, random_state=0), []
+
+    def counted(block):
+        computed.append(len(block))
+        return block
+
+    chunked = da.from_array(losses, chunks=(10_000, -1)).map_blocks(counted, meta=losses[:0])
+    np.testing.assert_allclose(measure(chunked), measure(losses), rtol=1e-12)
+    assert sum(computed) <= 2 * len(losses)  # once to look for NaN, and once to measure
+
+
+def test_a_product_does_not_copy_its_blocks(waits):
+    chunked = da.from_array(np.ones((100_000, 50)), chunks=(50_000, -1)).persist()
+    tracemalloc.start()
+    product = DaskBackend.of(chunked).product(chunked, np.ones(50))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * chunked.nbytes
+    assert (product == 50).all()
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_numpy_weights_are_sent_once():
+    weights = np.random.default_rng(0).random(len(LOSSES))
+    settings = {"n_workers": 1, "processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**settings, protocol="tcp") as cluster, Client(cluster):
+        chunked = da.from_array(LOSSES, chunks=(10_000, -1)).persist()
+        p = probabilities(DaskBackend.of(chunked), weights, len(weights))
+        assert all(isinstance(each, Future) for each in dict(p.dask).values())
+        solution = co.minimize_cvar(chunked, sample_weight=weights)
+    assert solution.cvar == pytest.approx(co.minimize_cvar(LOSSES, sample_weight=weights).cvar)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from cvar_opt._terms.risk.term import RiskTerm
 
 _EPS = float(np.finfo(np.float64).eps)
+_CANCELLED = 100 * _EPS  # what a step of about 1 back to zero leaves of x. It affects speed alone
 _LEAST_LIMIT = 1e-40  # in the program, so that no square of a row's weight underflows
 _CARRIES_WEIGHT = 3e-3  # of the heaviest row's, in a solve that stopped at a gap of a thousandth
 
@@ -60,7 +61,9 @@ class RiskBand(Band):
     @classmethod
     def around(cls, reference: "RiskState", window: Window, active: Mask) -> "RiskBand":
         """Keep the rows that are closest to changing sides, and those that the window names."""
-        term = reference.term
+        term, x = reference.term, reference.x
+        if term.rows.is_affine and 0 < np.abs(x).max() < _CANCELLED:
+            reference = term.evaluate(0 * x)  # rounding alone ranks the rows, which tie at zero
         tails = np.flatnonzero(active & ~term.is_mean)
         means = active & term.is_mean & (not term.rows.is_affine)
         pieces = term.rows.exact_weights(reference.pieces)
@@ -82,7 +85,7 @@ class RiskBand(Band):
         if any(term.levels[value].alpha is not None for value in tails):
             centers, slopes = 0 * centers, slopes + np.abs(centers)  # no alpha can take them up
         return cls(
-            reference, tails, means, reference.x, rows, centers, slopes, tuple(frozen), found.p,
+            reference, tails, means, x, rows, centers, slopes, tuple(frozen), found.p,
             1 - found.masses, pieces, found.leaders, found.index, found.width,
         )  # fmt: skip
 

@@ -10,12 +10,13 @@ from cvar_opt._checks import Floats, Indices
 from cvar_opt._losses import Rows
 from cvar_opt._losses.linear import LinearRows
 from cvar_opt._losses.parts import Minorant, Sizes
-from cvar_opt._rows import Array, Backend, take_weights
+from cvar_opt._rows import Array, Backend, spaced_rows, take_weights
 from cvar_opt._rows.sample import draw
 from cvar_opt._rows.tail import tail_limits
 from cvar_opt._rows.weights import RowWeights
 
 _ROWS_FOR_SIZES = 128  # enough for a spread to within a tenth
+_ROWS_FOR_SHARES = 2000  # enough to tell a share of a hundredth
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,19 @@ class Scenarios:
             return self._whole.sizes
         rows, p = self._draw(_ROWS_FOR_SIZES)
         return self.rows.take(rows).sizes(np.maximum(p, np.finfo(np.float64).eps))  # no underflow
+
+    def most_rows(self, mass: float) -> float:
+        """Return about the largest share of the rows that has this much probability."""
+        if isinstance(self.p, float):
+            return mass
+        return float(np.searchsorted(self._lightest_first, mass) / len(self._lightest_first))
+
+    @cached_property
+    def _lightest_first(self) -> Floats:
+        """The running total of the probabilities, lightest first, estimated from a sample."""
+        n_rows = self.rows.n_rows
+        p = np.sort(self.backend.take(self.p, spaced_rows(n_rows, _ROWS_FOR_SHARES)))
+        return np.cumsum(p * (n_rows / len(p)))
 
     def sample(self, count: int, centered: bool = False) -> "Scenarios":
         """Return a seeded sample of about `count` rows, on the host.

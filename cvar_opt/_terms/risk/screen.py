@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cvar_opt._terms.risk.state import RiskState
 
 PROBES_IN_BAND = 400  # they set the band's width, and so its size, to within a twentieth
-_WORTH_MERGING = 2000  # rows: a band of fewer is solved in about the time that grouping takes
+_WORTH_MERGING = 2000  # rows: any fewer are solved in about the time that grouping takes
 _TIED = 0.1  # of the probes in the band: with this many repeats, its rows repeat many times over
 
 
@@ -97,8 +97,8 @@ def _reach(parts: list[tuple[Floats, float]], probe: Indices, asked: Question) -
     rank = len(losses) if whole else asked.size * len(probe) // asked.n_rows
     widths = [_ranked(np.abs(losses - alpha), rank) for alpha in asked.alphas]
     inside = losses[_near(losses, asked.alphas, widths)]
-    large = asked.may_merge and len(inside) * asked.n_rows > _WORTH_MERGING * len(probe)
-    if not large or len(np.unique(inside)) > (1 - _TIED) * len(inside):
+    large = asked.may_merge and asked.n_rows > _WORTH_MERGING
+    if not large or len(np.unique(inside)) >= (1 - _TIED) * len(inside):
         return Reach(widths, tied=False)
     # Rows that tie will count as one, so the band can reach further.
     distinct = np.unique(losses)

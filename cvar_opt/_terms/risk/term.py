@@ -23,6 +23,7 @@ from cvar_opt._terms.risk.scenarios import Level, Scenarios
 from cvar_opt._terms.risk.state import RiskState
 
 _FULL = 1 - 1e-15  # a sum of tail weights that is 1 but for a few roundings
+_USUAL_TAIL = 0.05  # of the rows: measured, a band sized for this suits a tail of many light ones
 _BYTES_IN_CVXPY = 300  # for each entry: what CVXPY and a sparse solver take between them
 _HIGHEST_LIMIT = 1e3  # in CVXPY. Any limit above 1 gives the same CVaR, and vast ones hurt solvers
 
@@ -205,6 +206,9 @@ class RiskTerm(Term):
         if self.rows.is_affine:
             # Only a tail has a kink, and the rows on either side of it can be frozen.
             shares = [min(beta, 1 - beta) for beta in betas] * bool((used & ~self.is_mean).any())
+            if shares and 0 < max(shares) < _USUAL_TAIL:
+                # Importance sampling fills a thin tail with light rows.
+                shares.append(min(self.scenarios.most_rows(max(shares)), _USUAL_TAIL))
         else:
             shares = [1 - beta for beta in betas]
         return (
