@@ -158,7 +158,8 @@ class LinearRows(Rows):
 
     def check(self) -> None:
         if not self._checked:
-            self.evaluate(np.ones(self.n_variables))
+            check_rows(self.backend, self.matrix, "losses")
+            self._checked = True
 
     def minorant(self, weights: Array | RowWeights, piece_weights: None) -> Minorant:
         if not isinstance(weights, RowWeights):

@@ -49,8 +49,8 @@ class Tail:
     def weights(self) -> RowWeights:
         """The worst case: rows above alpha are at their limits, and those on it share the rest."""
         backend, losses = self._backend, self._losses
-        shares = backend.floats(losses > self.alpha) + self.tied_share * backend.floats(
-            losses == self.alpha
+        shares = backend.xp.where(
+            losses == self.alpha, self.tied_share, backend.floats(losses > self.alpha)
         )
         shares = shares * tail_limits(backend, self._p, self._beta)
         return RowWeights(backend, self._n_rows, shares, self.rows)

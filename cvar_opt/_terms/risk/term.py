@@ -162,6 +162,10 @@ class RiskTerm(Term):
     def affine_form(self, value: int) -> Minorant | None:
         return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.rows.is_affine  # its band is on the host, wherever its rows are
+
     def count_kinks(self, used: Mask) -> int | None:
         if not (self.rows.is_affine and self.backend.on_host):
             return None
