@@ -9,6 +9,7 @@ from scipy import sparse
 
 import cvar_opt as co
 from cvar_opt._estimators.scaling import scale_dense, scale_sparse
+from cvar_opt._matrices import grouped
 
 LOSSES = [co.MarginLoss, co.SimplexHingeLoss]
 RULES = [co.CVaRPolicy, co.CVaRAllocator]
@@ -111,3 +112,17 @@ def test_no_dense_copy_is_made(shape, density):
         tracemalloc.stop()
     assert allocator.certificate_.optimal
     assert peak < 8 * np.prod(shape) / 3
+
+
+@pytest.mark.parametrize("n_actions", [2, 3])
+def test_grouping_one_hot_rows_leaves_the_rule_as_it_is(n_actions, monkeypatch):
+    rng = np.random.default_rng(0)
+    one_hot = [np.eye(6)[rng.integers(6, size=7000)] for _ in range(3)]
+    X = np.hstack([rng.normal(size=(7000, 2)), *one_hot])
+    costs = np.exp(0.3 * X @ rng.normal(size=(20, n_actions)) + rng.normal(size=(7000, n_actions)))
+    problem = co.Problem(co.SimplexHingeLoss(X, costs), 0.8, l2=0.01, mean_weight=0.5)
+    monkeypatch.setattr(grouped, "_LEAST_ENTRIES", 0)
+    solution = co.solve(problem, solver="native")
+    monkeypatch.setattr(grouped, "_LEAST_ENTRIES", np.inf)
+    assert solution.certificate.optimal
+    assert solution.objective == pytest.approx(co.solve(problem).objective, rel=1e-7)
