@@ -14,6 +14,7 @@ from cvar_opt._rows import HOST, backend_of, host, quantile
 from cvar_opt._rows.sample import draw
 from cvar_opt._rows.tail import Tail
 from cvar_opt._rows.weights import RowWeights
+from cvar_opt._terms.base import Window
 from cvar_opt._terms.risk.band import RiskBand
 from cvar_opt.terms import CVaR
 
@@ -166,3 +167,12 @@ def test_groups_are_split_until_the_answer_is_exact(seed, monkeypatch):
     solution = co.minimize(CVaR(loss, beta), lower=0, budget=1, solver="native")
     assert solution.certificate.optimal
     assert solution.objective == pytest.approx(co.cvar(loss(solution.x), beta))
+
+
+def test_ties_between_different_rows_do_not_widen_the_band():
+    losses = np.random.default_rng(0).normal(size=(100_000, 3))
+    losses[:, 0] = losses[:, 0].round(2)
+    term = co.Problem(losses, 0.9)._model.terms[0]
+    band = term.evaluate(np.array([1.0, 0, 0])).band(Window(5000), np.array([True]))
+    assert band.leaders is not None
+    assert 4000 < len(band.index) < 6500

@@ -21,6 +21,14 @@ from cvar_opt._terms.risk.scenarios import Level
 FROZEN = -1.0
 
 
+def fingerprints(local: Backend, matrix: Array) -> Floats:
+    """Return the rows along a random direction. Those that agree on it are taken as identical.
+
+    A mistake would cost a round at most, since any grouping gives a relaxation.
+    """
+    return local.product(matrix, np.random.default_rng(0).standard_normal(matrix.shape[1]))
+
+
 def find_leaders(
     start: int,
     losses: Floats,
@@ -37,8 +45,7 @@ def find_leaders(
     leaders, rows = np.full(len(losses), FROZEN), chosen.nonzero()[0]
     if len(rows) == 0:
         return leaders
-    # Rows that agree along a random direction are identical. Any grouping is valid.
-    marks = local.product(matrix, np.random.default_rng(0).standard_normal(matrix.shape[1]))
+    marks = fingerprints(local, matrix)
     rows = rows[np.argsort(marks[rows])]
     rows = rows[np.argsort(losses[rows], kind="stable")]
     new_loss = np.append(True, np.diff(losses[rows]) != 0)

@@ -13,7 +13,7 @@ from cvar_opt._losses.parts import Minorant
 from cvar_opt._rows import Array, Backend, spaced_rows, stacked, take_weights
 from cvar_opt._rows.backend import within
 from cvar_opt._terms.base import NO_ROWS, WORTH_SCREENING, Window
-from cvar_opt._terms.risk.merge import FROZEN, find_leaders, group_means
+from cvar_opt._terms.risk.merge import FROZEN, find_leaders, fingerprints, group_means
 from cvar_opt._terms.risk.scenarios import Level
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class Reach(NamedTuple):
 
     widths: list[float]
     tied: bool
+    rank: int  # how many probes it holds
 
 
 class Screened(NamedTuple):
@@ -72,6 +73,7 @@ def screen(state: "RiskState", window: Window, tails: Indices, least_p: float) -
         backend.sweep(_screen, _joined, (*arrays, None), reach, question), reach
     )
     if reach.tied:
+        reach = backend.sweep(_probe_rows, _reach_of_merged, arrays[:3], probe, question, reach)
         leaders = backend.mapped(_leaders, arrays[:3], reach, question)
         (found,) = backend.wait(
             backend.sweep(_screen, _joined, (*arrays, leaders), reach, question)
@@ -98,11 +100,30 @@ def _reach(parts: list[tuple[Floats, float]], probe: Indices, asked: Question) -
     widths = [_ranked(np.abs(losses - alpha), rank) for alpha in asked.alphas]
     inside = losses[_near(losses, asked.alphas, widths)]
     large = asked.may_merge and asked.n_rows > _WORTH_MERGING
-    if not large or len(np.unique(inside)) >= (1 - _TIED) * len(inside):
-        return Reach(widths, tied=False)
-    # Rows that tie will count as one, so the band can reach further.
-    distinct = np.unique(losses)
-    return Reach([_ranked(np.abs(distinct - alpha), rank) for alpha in asked.alphas], tied=True)
+    tied = large and len(np.unique(inside)) < (1 - _TIED) * len(inside)
+    return Reach(widths, tied, rank)
+
+
+def _probe_rows(
+    local: Backend,
+    start: int,
+    losses: Floats,
+    p: Floats | float,
+    matrix: Array,
+    probe: Indices,
+    asked: Question,
+    _: Reach,
+) -> Floats:
+    own = within(probe, start, len(losses))
+    own = own[take_weights(local, p, own) > asked.least_p]
+    return np.column_stack([losses[own], fingerprints(local, local.take(matrix, own))])
+
+
+def _reach_of_merged(parts: list[Floats], _: Indices, asked: Question, reach: Reach) -> Reach:
+    """Identical rows will count as one, so the band can reach further."""
+    losses = np.unique(np.concatenate(parts), axis=0)[:, 0]
+    widths = [_ranked(np.abs(losses - alpha), reach.rank) for alpha in asked.alphas]
+    return reach._replace(widths=widths)
 
 
 def _ranked(distances: Floats, rank: int) -> float:
