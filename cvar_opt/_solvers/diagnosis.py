@@ -147,6 +147,8 @@ def _unmet(problem: Problem, cap: int, verdict: Verdict) -> InfeasibleError:
 
 def _check_rays(problem: Problem, monitor: Monitor) -> None:
     """Look for a direction that breaks no constraint and lowers the objective for ever."""
+    if np.isfinite(problem._model.constraints.implied_box).all():
+        return
     rays, reach = _recession(problem._model)
     if (rays.constraints.lower == rays.constraints.upper).all():
         return

@@ -82,7 +82,8 @@ def test_osqp_gets_an_honest_certificate(kind, feature):
 
 @pytest.mark.parametrize("kind", LOSSES)
 @pytest.mark.parametrize("feature", ["plain", "all"])
-def test_screened_solves_agree_too(kind, feature, capsys):
+def test_screened_solves_agree_too(kind, feature, capsys, monkeypatch):
+    monkeypatch.setattr("cvar_opt._solvers.native.solve_directly", lambda *arguments: None)
     problem = random_problem(kind, feature, n_rows=3000, n_columns=3)
     native = co.solve(problem, solver="native", verbose=True)
     assert "3,000 rows: solved on 3,000" not in capsys.readouterr().out or feature == "all"
