@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.dummy import DummyClassifier
 
 from cvar_opt._costs import cost_table, cvar_scorer, realized_costs
@@ -147,3 +148,8 @@ def test_the_scorer_judges_any_predictor_and_pickles():
 def test_the_scorer_checks_its_level_at_once():
     with pytest.raises(ValueError, match=r"beta.*95"):
         cvar_scorer(95)
+
+
+def test_a_sparse_cost_table_names_the_way_out():
+    with pytest.raises(ValueError, match="toarray"):
+        co.realized_costs([0, 1], sparse.eye_array(2))

@@ -102,3 +102,23 @@ def test_a_frontier_of_tracking_error_ends_on_the_benchmark():
     error = Quadratic(np.cov(losses.T), center=benchmark)
     frontier = co.efficient_frontier(losses, n_points=4, mean=error, solver="native")
     np.testing.assert_allclose(frontier[-1].x, benchmark, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [3, 17])
+def test_an_end_of_the_exact_frontier_comes_once(seed):
+    losses = co.datasets.make_scenarios(60, 4, random_state=seed)
+    limit = Absolute(center=0.25) <= 0.5
+    frontier = co.efficient_frontier(losses, 0.9, n_points=None, subject_to=[limit])
+    assert np.abs(np.diff([point.x for point in frontier], axis=0)).max(axis=1).min() > 1e-5
+
+
+def test_a_less_exact_solver_finds_the_same_corners():
+    losses = np.random.default_rng(0).normal(size=(60, 5))
+    for solver in ("native", "clarabel"):
+        assert len(co.efficient_frontier(losses, 0.8, n_points=None, solver=solver)) == 28
+
+
+def test_an_edge_with_no_proof_is_reported(monkeypatch):
+    monkeypatch.setattr("cvar_opt._frontier.tracer.propose", lambda *arguments: None)
+    with pytest.warns(co.ConvergenceWarning, match="not proven straight"):
+        co.efficient_frontier(np.random.default_rng(0).normal(size=(60, 5)), 0.8, n_points=None)

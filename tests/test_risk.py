@@ -87,3 +87,7 @@ def test_tail_weights_share_ties():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         co.cvar(**arguments)
+
+
+def test_the_thinnest_tail_is_within_the_losses():
+    assert co.cvar([0, 1, 2.0], 1 - 2**-53, sample_weight=[1, 1e-16, 2e-16]) == pytest.approx(2)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import cvxpy as cp
+import highspy
 import numpy as np
 
 from benchmarks.mandates.models import Mandate
@@ -59,6 +60,7 @@ def run(kind: type[Mandate], peers: list[str], *, time_limit: float, quick: bool
 
 def solve_by_hand(mandate: Mandate, peer: str, time_limit: float) -> tuple[str, Floats | None]:
     """Build, compile and solve in CVXPY. Return the status, and the point if it finished."""
+    highspy.Highs.resetGlobalScheduler(True)  # or HiGHS refuses any other number of threads
     problem, x = mandate.by_hand()
     try:
         with warnings.catch_warnings(action="ignore"):  # the point is judged, whatever it says

@@ -77,12 +77,14 @@ def _balancing(
         if expired() or not (spoilers := _spoilers(point, lagrangian, bound, tol)).any():
             return
         known, variables = variables[spoilers].all(), variables | spoilers
-        before = np.abs(lagrangian.slopes(x)[variables]).sum()
+        # Rounding on the others can hide the progress of spoilers whose parts are all tiny.
+        groups = np.array([variables, spoilers])
+        before = groups @ np.abs(lagrangian.slopes(x))
         moved = _balanced(point, lagrangian, np.flatnonzero(variables), bold)
         lagrangian = Lagrangian(model, moved.repaired(model))
         bound = lagrangian.minimum(x, point.scale.least_unit)
         yield lagrangian, bound
-        if known and not np.abs(lagrangian.slopes(x)[variables]).sum() < _PROGRESS * before:
+        if known and not (groups @ np.abs(lagrangian.slopes(x)) < _PROGRESS * before).any():
             return
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cvar_opt._checks import Floats, check_floats
 
@@ -14,6 +15,8 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
         "It needs a row for each example and a column for each action. "
         "To build one from class labels, use cvar_opt.cost_table(y, cost_matrix)."
     )
+    if sparse.issparse(value):
+        raise ValueError(f"{name} is sparse, and a cost table is dense. Pass {name}.toarray().")
     try:
         raw = np.asarray(value)
     except ValueError as error:

@@ -101,6 +101,7 @@ def efficient_frontier(
         As in `minimize`. They hold at every point.
     time_limit : float, optional
         Seconds for the whole frontier. When they run out, the points so far come with a warning.
+        They are those of least CVaR, so the other end is missing.
     losses, beta, and the rest
         As in `minimize_cvar`.
 
@@ -118,7 +119,7 @@ def efficient_frontier(
         2          0.5            2       1     True
     """
     if n_points is not None:
-        n_points = check_count(n_points, "n_points", minimum=2)
+        n_points = check_count(n_points, "n_points, unless it is None for every corner,", minimum=2)
     monitor = start_monitor(time_limit, verbose)
     problem = portfolio_problem(
         losses, beta, sample_weight=sample_weight, l2=l2, lower=lower, upper=upper, budget=budget,
@@ -135,7 +136,13 @@ def efficient_frontier(
         count = (
             f"{len(found)} corners" if n_points is None else f"{len(found)} of {n_points} points"
         )
-        message = f"time_limit={time_limit:g} ran out after {count}."
+        message = (
+            f"time_limit={time_limit:g} ran out after {count}. The frontier stops at a mean of "
+            f"{found[-1][1]:.6g}, short of its end. With fewer points it gets further."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    if tracer.unproven_edges:
+        message = f"{tracer.unproven_edges} edges are not proven straight, and may hide corners."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     solutions, means = zip(*found, strict=True)
     return Frontier(solutions, means)

@@ -34,11 +34,12 @@ _TINY = float(np.finfo(np.float64).tiny)
 
 
 class _Place(NamedTuple):
-    """A point on the frontier, with the slope and the multipliers that found it."""
+    """A point within `gap` of the frontier, with the slope and the multipliers that found it."""
 
     point: Point
     mean: float
     risk: float
+    gap: float
     slope: float
     dual: Dual | None
 
@@ -59,6 +60,7 @@ class Tracer:
         base = base._named_for([self.mean, *(each.limit.term for each in self.limits)])
         self.safest = base._restated(self.risk + 0 * self.mean, self.limits)
         self.boldest = self.safest._restated(0 * self.risk + self.mean, self.limits)
+        self.unproven_edges = 0
         self._capped(0.0)  # refuses a clash of names before any work is done
 
     def points(self, count: int) -> Iterator[tuple[Solution, float]]:
@@ -90,8 +92,9 @@ class Tracer:
         if self._mean_at(point) - end.objective <= self.tol * end.scale.of(0):
             return
         last, final = self._solve(self._capped(end.objective), Start(end.x, 1.0))
-        before = self._place(point)
-        for here, after in pairwise(self._on_frontier(before, self._place(final))):
+        before = self._place(point, solution.certificate.gap)
+        places = self._on_frontier(before, self._place(final, last.certificate.gap))
+        for here, after in pairwise(places):
             if self._depth(before, here, after) > 0:  # or else it lies inside an edge
                 yield self._certified(before := here), here.mean
         yield last, self._mean_at(final)
@@ -110,21 +113,31 @@ class Tracer:
             if self.monitor.expired:
                 raise TimeLimitError
             if found is not None and found.feasible:
-                here = self._place(found.point, slope, found.dual)
+                here = self._place(found.point, found.certificate.gap, slope, found.dual)
                 if right.mean < here.mean < left.mean and self._depth(left, here, right) > 0:
                     pending.append(here)
                     continue
+            self.unproven_edges += found is None or not self._supports(found, left, right, slope)
             yield (left := pending.pop())
 
-    def _place(self, point: Point, slope: float = 0.0, dual: Dual | None = None) -> _Place:
+    def _supports(self, tilted: Verdict, left: _Place, right: _Place, slope: float) -> bool:
+        """Tell whether the tilted bound puts a chord as near to the frontier as its ends may be."""
+        chord = max(end.risk + slope * end.mean - end.gap for end in (left, right))
+        return chord - tilted.certificate.lower_bound <= self.tol * tilted.point.scale.of(0)
+
+    def _place(
+        self, point: Point, gap: float, slope: float = 0.0, dual: Dual | None = None
+    ) -> _Place:
         point = Point(self.safest._model, point.x, point.states)
-        return _Place(point, self._mean_at(point), point.objective, slope, dual)
+        return _Place(point, self._mean_at(point), point.objective, max(gap, 0.0), slope, dual)
 
     def _depth(self, left: _Place, here: _Place, right: _Place) -> float:
         """Return how far a point lies under a chord, beyond what a solve can resolve."""
         share = (left.mean - here.mean) / (left.mean - right.mean)
         chord = left.risk + share * (right.risk - left.risk)
-        return chord - here.risk - _CORNER_DEPTH * self.tol * left.point.scale.of(0)
+        resolution = self.tol * left.point.scale.of(0)
+        doubt = min(left.gap + here.gap + right.gap, resolution)
+        return chord - here.risk - max(doubt, _CORNER_DEPTH * resolution)
 
     def _certified(self, place: _Place) -> Solution:
         """Report a tilted solve as the solution under a cap, whose price is the tilt."""
@@ -135,7 +148,7 @@ class Tracer:
             dual = replace(dual, caps=np.insert(dual.caps, slot.index, place.slope))
         else:
             dual = replace(dual, linear=np.insert(dual.linear, slot.index, place.slope))
-        verdict = judge(Point(problem._model, point.x, point.states), dual, self.tol)
+        verdict = self._judge(Point(problem._model, point.x, point.states), dual)
         if not verdict.certificate.optimal:
             return self._solve(problem, Start(point.x, 1.0))[0]
         monitor, name = self.monitor.aside(), "native" if self.solver == "auto" else self.solver
@@ -157,6 +170,9 @@ class Tracer:
         """Minimise the risk plus so much of the mean."""
         problem = self.safest._restated(self.risk + slope * self.mean, self.limits)
         return propose(problem, self.solver, tol, self.monitor.aside(), start)
+
+    def _judge(self, point: Point, dual: Dual) -> Verdict:
+        return judge(point, dual, self.tol, lambda: self.monitor.expired)
 
     def _solve(self, problem: Problem, start: Start | None) -> tuple[Solution, Point]:
         return solve_by(problem, self.solver, self.tol, self.monitor, start)
@@ -188,7 +204,7 @@ class Tracer:
             ):
                 break
             for other in [end] * (gain > 1 - _SAME_MEAN) + [found.point]:
-                verdict = judge(Point(model, other.x, other.states), dual, self.tol)
+                verdict = self._judge(Point(model, other.x, other.states), dual)
                 if verdict.certificate.optimal:
                     return build_solution(
                         self.safest, verdict, solution.solver, solution.history

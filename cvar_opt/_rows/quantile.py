@@ -68,7 +68,8 @@ def upper_rows(values: Floats, p: Floats | float, level: float) -> Focus:
 
 def _room(level: float) -> float:
     # The slack makes 0.9 of ten rows nine rows, although 1 - 0.9 is just under 0.1.
-    return (1 - level) * (1 + 1e-13) + 2e-16 if level < 1 else 0.0
+    # It stays a negligible share of the tail, however thin that is.
+    return (1 - level) * (1 + 1e-13) + min(2e-16, 1e-9 * (1 - level))
 
 
 def _sampled_bracket(

@@ -24,11 +24,11 @@ class SparseBackend(HostBackend):
             return as_numbers(values, name)
         if values.dtype.kind not in "fiub":
             raise ValueError(f"{name} must hold real numbers, got dtype {values.dtype}.")
-        matrix = sparse.csr_array(values).astype(np.float64, copy=False)
+        matrix = sparse.csr_array(values)
         if not matrix.has_canonical_format:  # SciPy would sort the caller's entries in place
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        return matrix
+        return matrix.astype(np.float64, copy=False)
 
     def product(self, matrix: Array, x: Floats) -> Floats:
         return matrix @ x

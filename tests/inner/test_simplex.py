@@ -122,3 +122,10 @@ def test_it_releases_the_gil():
     while worker.is_alive():
         seen.add(running.steps)
     assert seen - {0, running.steps}, "no other thread ran between its first step and its last"
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_column_of_rounding_residue_gives_no_zero_pivot():
+    solution = co.minimize_cvar([[-1.0, 0.0], [-2.0, -2e-20]], 0.5, solver="native")
+    assert solution.certificate.optimal
+    assert solution.cvar == pytest.approx(-1)

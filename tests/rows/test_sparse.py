@@ -35,3 +35,8 @@ def test_a_sparse_book_is_never_made_dense():
     tracemalloc.stop()
     assert solution.certificate.optimal
     assert peak < 8 * 40_000 * 400 / 4
+
+
+def test_repeated_entries_add_up_in_the_matrix_own_type():
+    twice = sparse.csr_array((np.array([True, True]), [0, 0], [0, 2, 2]), shape=(2, 1))
+    assert co.cvar(twice) == co.cvar(twice.toarray()) == 1

@@ -229,6 +229,8 @@ cdef class Simplex:
             self.values[row] = 0
             self.set_side(row, 0)
             in_slots(&self.basis, &self.columns[0, row], self.n, self.spare)
+            if not direction * self.spare[slot] * self.rates[row] > 0:
+                return BROKE_DOWN  # the row crossed only as negligible entries were left out
             activate(&self.basis, slot, row, self.spare)
         else:
             j = self.basis.free[blocker]

@@ -17,6 +17,7 @@ from cvar_opt._terms.base import Band
 # tail's own spread to its distance from the median; or, where x has no risk, by a tenth of a unit.
 _SCALES_IN_REACH, _FLOORS_IN_REACH = 5.0, 100.0
 _LEAST_SHARE = 1e-3  # of the reach: a band of tied rows has no width at all
+_PINNED = 1e-13  # of a variable: a box this thin is the rounding of the rows that fix it
 # The trust region, in steps. On all rows it is wide, but coefficients drift to its edge wherever
 # the loss is flat, so theirs stays near.
 _RADIUS_ON_BAND, _RADIUS_FOR_WEIGHTS, _RADIUS_FOR_COEFFICIENTS = 100.0, 1000.0, 50.0
@@ -65,8 +66,9 @@ class Units:
         radius, by_box = _RADIUS_FOR_COEFFICIENTS, np.full(len(space.x), np.inf)
         if share_a_unit(model):
             lower, upper = space.constraints.implied_box
-            radius, by_box = _RADIUS_FOR_WEIGHTS, np.where(upper > lower, upper - lower, np.inf)
-            largest = max(np.abs(space.x).max(), scale.unit)
+            largest, widths = max(np.abs(space.x).max(), scale.unit), upper - lower
+            radius = _RADIUS_FOR_WEIGHTS
+            by_box = np.where(widths > _PINNED * np.abs(space.x), widths, np.inf)
             by_slope = np.minimum(
                 by_slope, np.where(space.constraints.magnitudes.sum(axis=0) > 0, largest, np.inf)
             )
