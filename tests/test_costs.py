@@ -152,4 +152,4 @@ def test_the_scorer_checks_its_level_at_once():
 
 def test_a_sparse_cost_table_names_the_way_out():
     with pytest.raises(ValueError, match="toarray"):
-        co.realized_costs([0, 1], sparse.eye_array(2))
+        realized_costs([0, 1], sparse.eye_array(2))
