@@ -16,7 +16,7 @@ from cvar_opt._problem.point import Point
 from cvar_opt._problem.scale import natural_unit
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native.columns import FEW
-from cvar_opt._solvers.native.direct import add_limits
+from cvar_opt._solvers.native.direct import add_limits, affine_output
 from cvar_opt._solvers.native.start import Start
 
 _MOST_ROUNDS = 20  # later cuts gain ever less, and each is a pass over the rows
@@ -26,11 +26,12 @@ _COARSENESS = 2.0  # measured: how good such a point is, as in `Start`
 
 def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
     """Return a point near the optimum, or None if the problem is not of this kind."""
-    constraints, cost = model.constraints, _linear_objective(model)
+    constraints, objective = model.constraints, affine_output(model, 0)
     boxed = np.isfinite(constraints.upper - constraints.lower).all()
     wide = model.n_variables > 4 * FEW and len(constraints.rhs) <= FEW
-    if cost is None or not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
+    if objective is None or not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
         return None
+    cost = objective[0]
     matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
     x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
     for _ in range(_MOST_ROUNDS):
@@ -61,16 +62,6 @@ def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
         )
     monitor.say(f"started from {len(owners)} cuts, at a violation of {point.violation:.1e}")
     return Start(x, _COARSENESS, costs, cap_prices.astype(np.float64), states=point.states)
-
-
-def _linear_objective(model: Model) -> Floats | None:
-    cost = np.zeros(model.n_variables)
-    for value in np.flatnonzero(model.mix[0]):
-        term, place = model.owners[value]
-        if (form := model.terms[term].affine_form(place)) is None:
-            return None
-        cost += model.mix[0, value] * form.gradient
-    return cost
 
 
 def _slopes(point: Point, caps: np.ndarray) -> Floats:

@@ -68,6 +68,18 @@ def add_limits(
     return kinks.add_constraints(matrix, -rhs, equal, penalties)
 
 
+def affine_output(model: Model, output: int) -> tuple[Floats, float] | None:
+    """Return the gradient and the constant of an output's terms, or None if one is not affine."""
+    gradient, constant = np.zeros(model.n_variables), 0.0
+    for value in np.flatnonzero(model.mix[output]):
+        term, place = model.owners[value]
+        if (form := model.terms[term].affine_form(place)) is None:
+            return None
+        gradient += model.mix[output, value] * form.gradient
+        constant += model.mix[output, value] * form.constant
+    return gradient, constant
+
+
 def is_piecewise_linear(model: Model) -> bool:
     """Tell whether there is a simplex, and it can take the terms and the caps."""
     if not simplex.AVAILABLE:
@@ -106,12 +118,11 @@ def _linear_limits(model: Model) -> tuple[Floats, Floats, Mask] | None:
     if not len(model.caps):
         return constraints.rows(), constraints.rhs, constraints.equal
     matrix, rhs = np.zeros((len(model.caps), model.n_variables)), model.caps.copy()
-    for cap, value in zip(*np.nonzero(model.mix[1:]), strict=True):
-        term, place = model.owners[value]
-        if (form := model.terms[term].affine_form(place)) is None:
+    for cap in range(len(rhs)):
+        if (form := affine_output(model, 1 + cap)) is None:
             return None
-        matrix[cap] += model.mix[1 + cap, value] * form.gradient
-        rhs[cap] -= model.mix[1 + cap, value] * form.constant
+        matrix[cap], constant = form
+        rhs[cap] -= constant
     return (
         np.concatenate([matrix, constraints.rows()]),
         np.concatenate([rhs, constraints.rhs]),
