@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.model_selection import check_cv
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from cvar_opt._checks import Floats, Indices, check_count
@@ -18,6 +17,7 @@ from cvar_opt._estimators.ensemble_columns import Pool, Sample, Task, choose_rou
 from cvar_opt._estimators.ensemble_tree import ConstantRule, CostTree
 from cvar_opt._estimators.learners import check_cost_learner
 from cvar_opt._estimators.mixture import mixed_shares, rule_shares
+from cvar_opt._estimators.splitting import deal_folds, group_codes, splitter_folds
 from cvar_opt._estimators.wrapper import Wrapper
 from cvar_opt._solvers import check_solver
 
@@ -130,7 +130,14 @@ class CVaREnsemble(Wrapper):
         bare.rules = None
         return super(CVaREnsemble, bare).__sklearn_clone__().set_params(rules=self.rules)
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Choose the number of rounds, then grow and weigh the rules on all rows.
 
         Parameters
@@ -140,6 +147,10 @@ class CVaREnsemble(Wrapper):
         y : array-like of shape (n, n_actions)
             The cost table.
         sample_weight : array-like of shape (n,), optional
+            The weight of each example.
+        groups : array-like of shape (n,), optional
+            Rows that belong together, such as those of one customer. A number of folds keeps each
+            group in one fold, and a splitter gets the groups.
 
         Returns
         -------
@@ -160,7 +171,7 @@ class CVaREnsemble(Wrapper):
         sample = Sample(*merge_rows(X, costs, weights))
 
         self.cv_objectives_ = np.empty(0)
-        if n_rounds and (splits := self._splits(task, sample, weights, rng)):
+        if n_rounds and (splits := self._splits(task, sample, weights, groups, rng)):
             n_rounds, self.cv_objectives_ = choose_rounds(task, splits, n_rounds, patience)
         pool = Pool(task, sample)
         objectives = [pool.solution.objective]
@@ -195,7 +206,12 @@ class CVaREnsemble(Wrapper):
         return self.rules is not None or super()._may_read_text(X)
 
     def _splits(
-        self, task: Task, sample: Sample, weights: Floats | None, rng: np.random.RandomState
+        self,
+        task: Task,
+        sample: Sample,
+        weights: Floats | None,
+        groups: Any,
+        rng: np.random.RandomState,
     ) -> list[tuple[Sample, Sample]]:
         """Return the training and held-out rows of each fold that has some of both."""
         n = len(task.costs)
@@ -205,16 +221,20 @@ class CVaREnsemble(Wrapper):
             kept = counts if weights is None else counts * weights
             return Sample(*merge_rows(task.X, task.costs, kept))
 
-        def keep(mask: NDArray[np.bool_]) -> Sample:
-            return Sample(sample.rows[mask], sample.weights[mask])
+        def keep(places: Indices) -> Sample:
+            return Sample(sample.rows[places], sample.weights[places])
 
+        codes = group_codes(groups, n)
         if self.cv is None:
             return []
         if isinstance(self.cv, numbers.Number | str):
-            folds = rng.permutation(len(sample.rows)) % check_count(self.cv, "cv", minimum=2)
-            splits = [(keep(folds != fold), keep(folds == fold)) for fold in np.unique(folds)]
-            return splits if len(splits) > 1 else []
-        given = check_cv(self.cv).split(task.costs, task.costs.argmin(axis=1))
+            if codes is not None:  # equal rows of two groups stay apart
+                sample = Sample(*merge_rows(task.X, np.column_stack([task.costs, codes]), weights))
+                codes = codes[sample.rows]
+            order = np.argsort(rng.permutation(len(sample.rows)))
+            folds = deal_folds(check_count(self.cv, "cv", minimum=2), order, groups=codes)
+            return [(keep(train), keep(test)) for train, test in folds if len(train)]
+        given = splitter_folds(self.cv, task.costs, task.costs.argmin(axis=1), groups)
         splits = [(part(train), part(test)) for train, test in given]
         splits = [(train, test) for train, test in splits if len(train.rows) and len(test.rows)]
         check_some_split(splits)

@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import issparse
 from scipy.special import log_softmax, softmax
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from cvar_opt._checks import Floats, Indices, Mask, check_count, check_floats
 from cvar_opt._estimators.base import check_some_split
-from cvar_opt._estimators.folds import Splits
 from cvar_opt._estimators.learners import fit_clone
+from cvar_opt._estimators.splitting import Splits, deal_folds, splitter_folds
 
 _PRIOR = 1.0  # the precision of a normal prior on each parameter: the identity, give or take 1
 _MOST_REPEATS = 10  # on average; one very light row must not make the others seem countless
@@ -36,30 +34,26 @@ def row_keys(X: Any) -> list[NDArray[Any]]:
 
 
 def make_splits(
-    cv: Any, X: Any, labels: NDArray[Any], order: Indices, groups: Any = None
+    cv: Any, X: Any, labels: NDArray[Any], order: Indices, groups: Any, codes: Indices | None
 ) -> Splits:
     """Return the folds of `cv`, as positions in `order`, which lists the rows that count.
 
-    A number of folds deals the rows out in that order, so sorting by class stratifies them.
+    A splitter gets the user's `groups`. A number of folds is stratified by the labels, and keeps
+    together the rows that have the same one of `codes`.
     """
     places = np.arange(len(order))
     if isinstance(cv, numbers.Real):
         n_folds = check_count(cv, "cv", minimum=2)
-        folds = places % n_folds
-        splits = [(places[folds != fold], places[folds == fold]) for fold in range(n_folds)]
+        strata = np.unique(labels[order], return_inverse=True)[1]
+        splits = deal_folds(n_folds, places, strata, None if codes is None else codes[order])
     elif isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(
             f"cv must be a number of folds, a splitter or a list of splits, got {cv!r}."
         )
     else:
-        rows, splitter = np.arange(len(labels)), check_cv(cv)
-        # scikit-learn's splitters warn of groups that they do not use.
-        declares = hasattr(splitter, "get_metadata_routing")
-        ignores = declares and not get_routing_for_object(splitter).consumes("split", ["groups"])
-        given = {} if groups is None or ignores else {"groups": np.ravel(groups)}
         splits = [
-            (places[np.isin(order, rows[train])], places[np.isin(order, rows[test])])
-            for train, test in splitter.split(X, labels, **given)
+            (places[np.isin(order, train)], places[np.isin(order, test)])
+            for train, test in splitter_folds(cv, X, labels, groups)
         ]
     splits = [(train, test) for train, test in splits if len(train) and len(test)]
     check_some_split(splits)

@@ -20,7 +20,6 @@ from cvar_opt._checks import (
 )
 from cvar_opt._costs.tables import action_names, is_continuous, warn_of_row_order
 from cvar_opt._estimators import held_out
-from cvar_opt._estimators.deciding.groups import check_groups
 from cvar_opt._estimators.deciding.policy import ScenarioPolicy, Scenarios
 from cvar_opt._estimators.inputs import check_examples, reading_features
 from cvar_opt._estimators.learners import check_classifier, fit_clone
@@ -194,7 +193,7 @@ class PlugInPolicy(ScenarioPolicy):
         names = action_names(self.costs, "costs", self.actions, costs.shape[2])
         self.actions_ = np.arange(costs.shape[2]) if names is None else names
         limits = self._read_limits()
-        check_groups(groups, len(labels))
+        codes = self._fold_groups(groups, len(labels))
 
         weights = np.ones(len(labels)) if given is None else given
         rows = counted = np.flatnonzero(weights)
@@ -202,7 +201,7 @@ class PlugInPolicy(ScenarioPolicy):
             forecast = probabilities[rows]
             self._warn_of_misfit(forecast, labels[rows], weights[rows])
         else:
-            rows, forecast = self._fit_calibration(X, labels, given, counted, groups)
+            rows, forecast = self._fit_calibration(X, labels, given, counted, groups, codes)
         positions = self._fit_groups(groups, len(labels), rows)
         self._fit_rule((costs[rows], forecast), weights[rows], positions, limits)
         self._note_constant(X, groups, weights > 0)
@@ -245,15 +244,25 @@ class PlugInPolicy(ScenarioPolicy):
         return held_out.calibrate(probabilities, self._calibration)
 
     def _fit_calibration(
-        self, X: Any, labels: NDArray[Any], weights: Floats | None, counted: Indices, groups: Any
+        self,
+        X: Any,
+        labels: NDArray[Any],
+        weights: Floats | None,
+        counted: Indices,
+        groups: Any,
+        codes: Indices | None,
     ) -> tuple[Indices, Floats]:
         """Calibrate, and return the rows that were held out with their probabilities."""
         (X,) = indexable(X)
         # In this order the folds are stratified, and do not depend on the order given.
-        keys = [*([] if weights is None else [weights]), *held_out.row_keys(X), labels]
+        keys = [
+            *(key for key in (codes, weights) if key is not None),
+            *held_out.row_keys(X),
+            labels,
+        ]
         order = np.lexsort([np.unique(key[counted], return_inverse=True)[1] for key in keys])
         order = counted[order]
-        splits = held_out.make_splits(self.cv, X, labels, order, groups)
+        splits = held_out.make_splits(self.cv, X, labels, order, groups, codes)
         given = None if weights is None else weights[order]
         raw = held_out.held_out_probabilities(
             self.estimator, _safe_indexing(X, order), labels[order], given, splits, self.classes_

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import signature
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +11,9 @@ from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import clone, is_regressor
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils import _safe_indexing, check_random_state, indexable
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
@@ -30,7 +31,13 @@ from cvar_opt._costs import realized_costs
 from cvar_opt._costs.scorer import final_rule
 from cvar_opt._costs.tables import read_cost_table
 from cvar_opt._estimators.base import check_some_split
-from cvar_opt._estimators.folds import Splits
+from cvar_opt._estimators.splitting import (
+    Splits,
+    deal_folds,
+    group_codes,
+    splitter_folds,
+    takes_groups,
+)
 from cvar_opt._labels import check_row_labels
 from cvar_opt._risk import cvar
 
@@ -123,8 +130,10 @@ def rule_frontier(
     sample_weight : array-like of shape (n,), optional
         It weights both the fits and the held-out figures.
     groups : array-like of shape (n,), optional
-        For `cv` if that splits by group, and otherwise for the rule's `fit` and `predict`. To
-        give groups to both, put the rule's in `params`.
+        Rows that belong together, such as those of one customer. A number of folds keeps each group
+        in one fold, and a splitter and the rule's `fit` get the groups too. If the rule has a
+        `max_rate_gap`, they are the groups that it compares, and a number of folds mixes them. To
+        have both kinds, put the rule's in `params`.
     params : dict, optional
         More arguments of the rule's `fit`. Those with an entry for each row are split with X.
     n_jobs : int, optional
@@ -155,7 +164,18 @@ def rule_frontier(
     check_row_labels(X=X, y=y, sample_weight=sample_weight, groups=groups)
     X, y, groups = indexable(X, y, groups)
     weights = check_weights(sample_weight, len(y))
-    splits, rule_groups = _split(cv, rule, X, y, groups, random_state)
+    rule_has_own_groups = "groups" in (params or ())
+    is_for_rates = getattr(rule, "max_rate_gap", None) is not None and not rule_has_own_groups
+    codes = None if is_for_rates else group_codes(groups, len(y))
+    splits = _split(cv, rule, X, y, groups, codes, random_state)
+    rule_groups = groups if has_fit_parameter(rule, "groups") and not rule_has_own_groups else None
+    if codes is not None and rule_groups is not None:
+        # The rule's own folds keep the groups whole too, so there can be no more than groups.
+        n_groups = min(len(np.unique(codes[train])) for train, _ in splits)
+        if n_groups == 1:
+            rule_groups = None
+        elif isinstance(getattr(rule, "cv", None), Integral) and rule.cv > n_groups:
+            estimator = clone(estimator).set_params(**{f"{path}cv": n_groups})
     metadata = {"sample_weight": weights, "groups": rule_groups}
     metadata = {name: value for name, value in metadata.items() if value is not None}
     if repeated := sorted(set(params or ()) & {"sample_weight", *metadata}):
@@ -204,28 +224,28 @@ def _find_rule(estimator: Any) -> tuple[Any, str, str]:
     )
 
 
-def _split(cv: Any, rule: Any, X: Any, y: Any, groups: Any, seed: Any) -> tuple[Splits, Any]:
-    """Return the folds, and the groups if they are left for the rule."""
+def _split(
+    cv: Any, rule: Any, X: Any, y: Any, groups: Any, codes: Indices | None, seed: Any
+) -> Splits:
+    """Return the folds. A number of them keeps together the rows with the same one of `codes`."""
     is_table = np.ndim(y) == 2 and np.shape(y)[1] > 1
     labels = read_cost_table(y, "y")[0].argmin(axis=1) if is_table else np.ravel(y)
     if np.isscalar(cv):
         n_folds = check_count(cv, "cv", minimum=2)
         has_classes = not (is_table or is_regressor(rule) or type_of_target(labels) == "continuous")
+        if codes is not None:
+            strata = np.unique(labels, return_inverse=True)[1] if has_classes else None
+            order = check_random_state(seed).permutation(len(labels))
+            return deal_folds(n_folds, order, strata, codes)
         cv = (StratifiedKFold if has_classes else KFold)(n_folds, shuffle=True, random_state=seed)
-    splitter = check_cv(cv)
-    if get_routing_for_object(splitter).consumes("split", ["groups"]):
-        splits, groups = list(splitter.split(X, labels, groups)), None
-    else:
-        splits = list(splitter.split(X, labels))
-    if groups is not None and not has_fit_parameter(rule, "groups"):
+    if codes is not None and not takes_groups(cv) and not has_fit_parameter(rule, "groups"):
         raise ValueError(
             f"Neither cv nor {type(rule).__name__} takes groups. To keep each group within one "
-            "fold, pass cv=GroupKFold()."
+            "fold, pass a number of folds or cv=GroupKFold()."
         )
-    positions = np.arange(len(labels))
-    splits = [(positions[train], positions[test]) for train, test in splits]
+    splits = splitter_folds(cv, X, labels, groups)
     check_some_split(splits)
-    return splits, groups
+    return splits
 
 
 def _held_out_costs(
@@ -246,7 +266,8 @@ def _held_out_costs(
     model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **arguments)
     X_test, y_test = _safe_indexing(X, test), _safe_indexing(y, test)
     model, X_test = final_rule(model, X_test)
-    groups = {"groups": part(metadata["groups"], test)} if "groups" in metadata else {}
+    by_group = "groups" in metadata and "groups" in signature(model.predict).parameters
+    groups = {"groups": part(metadata["groups"], test)} if by_group else {}
     if hasattr(model, "_realized_costs"):
         return model._realized_costs(X_test, y_test, **groups)
     return realized_costs(model.predict(X_test, **groups), y_test)

@@ -118,7 +118,8 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         y : array-like of shape (n_rows,)
             Class labels.
         groups : array-like of shape (n_rows,), optional
-            Passed to the splitter in ``cv``.
+            Rows that belong together, such as those of one patient. A number of folds keeps each
+            group in one fold, and a splitter gets the groups.
 
         Returns
         -------

@@ -12,23 +12,11 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from cvar_opt._checks import Floats, Indices, check_count
+from cvar_opt._estimators.splitting import deal_folds, group_codes
 from cvar_opt.imbalanced._inputs import canonical_order, check_proba
 from cvar_opt.imbalanced._sample import Sample
 
 Split = tuple[Indices, Indices]
-
-
-def stratified_folds(codes: Indices, order: Indices, n_folds: int) -> list[Split]:
-    """Deal the rows, class by class and in the given order, to the folds.
-
-    Unlike ``StratifiedKFold``, this accepts classes, and data, with fewer rows than folds.
-    """
-    # Classes take their turn by first appearance, so that their names do not matter.
-    first = np.unique(codes[order], return_index=True)[1]
-    dealt = order[np.argsort(first[codes[order]], kind="stable")]
-    fold = np.empty(len(codes), dtype=np.intp)
-    fold[dealt] = np.arange(len(codes)) % n_folds
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
 def make_splits(
@@ -37,9 +25,8 @@ def make_splits(
     """Turn ``cv`` into (training rows, held-out rows) pairs."""
     if isinstance(cv, Integral):
         n_folds = check_count(cv, "cv", minimum=2)
-        if groups is not None:
-            raise ValueError(f"cv={cv} would ignore groups. Pass cv=StratifiedGroupKFold({cv}).")
-        return stratified_folds(codes, _row_order(X, codes)[rng.permutation(len(y))], n_folds)
+        order = _row_order(X, codes)[rng.permutation(len(y))]
+        return deal_folds(n_folds, order, codes, group_codes(groups, len(y)))
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise ValueError(
             f'cv must be a number of folds, a splitter, splits or "prefit", but is {cv!r}.'

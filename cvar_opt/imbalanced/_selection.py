@@ -3,8 +3,8 @@
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices
+from cvar_opt._estimators.splitting import deal_folds
 from cvar_opt.imbalanced._costs import decide
-from cvar_opt.imbalanced._held_out import stratified_folds
 from cvar_opt.imbalanced._metrics import Metric, confusion_matrix
 from cvar_opt.imbalanced._sample import Sample
 from cvar_opt.imbalanced._search import exact_search
@@ -31,7 +31,7 @@ def _exact_is_clearly_better(sample: Sample, metric: Metric, rng: np.random.Rand
     order = np.argsort(sample.proba.max(axis=1).astype(np.float32), kind="stable")
     sample = sample.take(order[rng.permutation(n_rows)])
     smooth, exact = np.empty((2, n_rows), dtype=np.intp)
-    for train, test in stratified_folds(sample.y, np.arange(n_rows), _N_FOLDS):
+    for train, test in deal_folds(_N_FOLDS, np.arange(n_rows), sample.y):
         seen = sample.take(train)
         smooth[test] = decide(sample.proba[test], smooth_search(seen, metric))
         exact[test] = decide(sample.proba[test], exact_search(seen, metric, full_matrix=True))

@@ -25,6 +25,8 @@ ENDS = {"cv": 2, "mean_weights": [0, 1]}
 class ByGroup(BaseEstimator):
     """Takes the action that a row's group names."""
 
+    max_rate_gap = 1.0
+
     def __init__(self, beta=0.5, mean_weight=0.0):
         self.beta, self.mean_weight = beta, mean_weight
 
@@ -121,7 +123,7 @@ def test_a_dominated_point_shows_in_the_table_and_the_plot():
         ({"mean_weights": [0, 50]}, "mean_weights.*50"),
         ({"cv": 1}, "cv.*1"),
         ({"cv": []}, "cv has no split"),
-        ({"groups": GROUPS}, "GroupKFold"),
+        ({"groups": GROUPS}, "at least 5 groups"),
         ({"y": COSTS[:5]}, "inconsistent numbers of samples"),
         ({"params": {"sample_weight": WEIGHTS}}, "params has.*sample_weight"),
     ],

@@ -247,7 +247,7 @@ def test_a_grid_search_selects_by_the_metric():
         ({"cv": [(np.arange(400), np.arange(400))]}, {}, "rows that it does not train on"),
         ({"cv": [(np.arange(1, 400), [0])]}, {}, "never holds out a row of the classes"),
         ({"search": "fast"}, {}, "search must be.*'fast'"),
-        ({}, {"groups": np.arange(400)}, "would ignore groups"),
+        ({}, {"groups": np.arange(400) % 2}, "at least 5 groups"),
         ({}, {"y": np.zeros(400)}, "one class"),
         ({}, {"y": y + 0.5}, "continuous"),
     ],

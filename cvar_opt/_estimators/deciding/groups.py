@@ -5,33 +5,21 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Indices
+from cvar_opt._estimators.splitting import distinct_groups, read_groups
 
 MAX_GROUPS = 20  # every pair of groups is a limit; more than this is a column of numbers or ids
 
 
-def read_groups(groups: Any, n_rows: int) -> list[Any]:
+def required_groups(groups: Any, n_rows: int) -> list[Any]:
     """Return a label for each row."""
     if groups is None:
         raise ValueError("max_rate_gap is set, so pass groups=, with a label for each row of X.")
-    labels = np.asarray(groups, dtype=object)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"groups has shape {labels.shape}. Give one label to each of {n_rows} rows."
-        )
-    return labels.ravel().tolist()
+    return read_groups(groups, n_rows)
 
 
-def check_groups(groups: Any, n_rows: int) -> None:
-    """Refuse groups of the wrong length, whether or not anything uses them."""
-    if groups is not None:
-        read_groups(groups, n_rows)
-
-
-def distinct_groups(labels: list[Any]) -> list[Any]:
-    """Return the different labels, in an order that does not depend on that of the rows."""
-    if any(map(is_missing, labels)):
-        raise ValueError("groups has missing labels. Give those rows a label, such as 'unknown'.")
-    distinct = sorted(set(labels), key=str)
+def compared_groups(labels: list[Any]) -> list[Any]:
+    """Return the different labels, if they are few enough to compare."""
+    distinct = distinct_groups(labels)
     if len(distinct) > MAX_GROUPS:
         raise ValueError(
             f"groups has {len(distinct)} labels, and at most {MAX_GROUPS} can be compared. "
@@ -49,8 +37,3 @@ def group_positions(labels: list[Any], known: list[Any]) -> Indices:
             "Fit on rows of every group."
         )
     return np.array([position[label] for label in labels], dtype=np.intp)
-
-
-def is_missing(value: Any) -> bool:
-    """Tell whether a cell is None, NaN, or pandas' NA or NaT."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)

@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from cvar_opt._checks import Floats, Indices, Mask, check_fraction, labels_of
 from cvar_opt._estimators.deciding.alpha import alpha_for_actions, alpha_for_shares
 from cvar_opt._estimators.deciding.explanation import Explanation
-from cvar_opt._estimators.deciding.groups import distinct_groups, group_positions, read_groups
+from cvar_opt._estimators.deciding.groups import compared_groups, group_positions, required_groups
 from cvar_opt._estimators.deciding.lagrangian import Lagrangian
 from cvar_opt._estimators.deciding.limited_rule import Mixture, decide, limit_rule
 from cvar_opt._estimators.deciding.limits import Limits, read_limits
 from cvar_opt._estimators.deciding.scenarios import ROUNDING, Forecast, Prices
+from cvar_opt._estimators.splitting import group_codes
 from cvar_opt._labels import check_row_labels
 from cvar_opt._risk import mean_cvar, value_at_risk
 
@@ -181,7 +182,7 @@ class ScenarioPolicy(BaseEstimator):
         n_rows, blocks = self._scenarios(X)
         positions, start = np.zeros(n_rows, np.intp), 0
         if self._groups is not None:
-            positions = group_positions(read_groups(groups, n_rows), self._groups)
+            positions = group_positions(required_groups(groups, n_rows), self._groups)
         for costs, probabilities in blocks:
             rows = slice(start, start := start + len(costs))
             yield Forecast(costs, probabilities, positions[rows], self._least_weight)
@@ -202,14 +203,19 @@ class ScenarioPolicy(BaseEstimator):
         actions = self.actions_.tolist()
         return read_limits(self.max_mean, self.max_cvar, self.rates, self.max_rate_gap, actions)
 
+    def _fold_groups(self, groups: ArrayLike | None, n_rows: int) -> Indices | None:
+        """Return the groups that must each stay in one fold. Those of `max_rate_gap` need not."""
+        codes = group_codes(groups, n_rows)
+        return codes if self.max_rate_gap is None else None
+
     def _fit_groups(self, groups: ArrayLike | None, n_rows: int, rows: Indices) -> Indices:
         """Learn the groups of the given rows, and return each row's."""
         self._groups = None
         if self.max_rate_gap is None:
             return np.zeros(len(rows), np.intp)
-        every = read_groups(groups, n_rows)
+        every = required_groups(groups, n_rows)
         labels = [every[row] for row in rows]
-        self._groups = distinct_groups(labels)
+        self._groups = compared_groups(labels)
         return group_positions(labels, self._groups)
 
     def _fit_rule(
@@ -245,7 +251,7 @@ class ScenarioPolicy(BaseEstimator):
         """Record whether the training rows that count all get one action."""
         if self._groups is not None:
             # No prices were set for a group that had no weight, or was never held out.
-            labels = read_groups(groups, len(counted))
+            labels = required_groups(groups, len(counted))
             counted = counted & [label in self._groups for label in labels]
             groups = [
                 label if ok else self._groups[0] for label, ok in zip(labels, counted, strict=True)

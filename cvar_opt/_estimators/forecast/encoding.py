@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from cvar_opt._checks import Floats, as_numbers, check_shape
 from cvar_opt._checks.frames import as_frame, is_categorical, labels_of
-from cvar_opt._estimators.deciding.groups import is_missing
+from cvar_opt._estimators.splitting import is_missing
 from cvar_opt._memory import check_memory
 
 _MAX_CATEGORIES = 50  # of one column; the rarer ones share the code of all zeros

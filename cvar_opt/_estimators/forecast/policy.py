@@ -11,7 +11,6 @@ from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._estimators import held_out
 from cvar_opt._estimators.base import CostTableEstimator, check_same_rows
-from cvar_opt._estimators.deciding.groups import check_groups
 from cvar_opt._estimators.deciding.policy import ScenarioPolicy, Scenarios
 from cvar_opt._estimators.forecast.costs import fit_cost_model
 from cvar_opt._estimators.forecast.encoding import fit_encoding
@@ -153,17 +152,19 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         if self.estimator is not None:
             check_classifier(self.estimator, weighted=given is not None)
         limits = self._read_limits()
-        check_groups(groups, len(costs))
+        codes = self._fold_groups(groups, len(costs))
         weights = np.ones(len(costs)) if given is None else given / given[given > 0].mean()
         self._encoding = fit_encoding(X, weights)
         features = self._encoding.transform(X)
         outcomes, self._cheapest = find_outcomes(costs, weights)
         # In this order the folds are stratified, and do not depend on the order given.
-        order = np.lexsort([weights, *features.T, *costs.T, outcomes])
+        order = np.lexsort(
+            [*([] if codes is None else [codes]), weights, *features.T, *costs.T, outcomes]
+        )
         order = order[weights[order] > 0]
         if len(order) == 1:
             raise ValueError("ForecastPolicy holds rows out, so 1 sample is too few. Pass more.")
-        splits = held_out.make_splits(self.cv, X, outcomes, order, groups)
+        splits = held_out.make_splits(self.cv, X, outcomes, order, groups, codes)
         tested = held_out.tested_rows(splits, len(order))
         rows = order[tested]
         positions = self._fit_groups(groups, len(costs), rows)
