@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, as_numbers, check_floats, format_label
+from cvar_opt._checks import Floats, Indices, as_numbers, check_floats, format_label
 from cvar_opt._checks.frames import row_index
 from cvar_opt._errors import warn_of_input
+
+_LABELS_SHOWN = 3
 
 
 def is_named(values: Any) -> bool:
@@ -71,6 +73,143 @@ def check_unique(names: Sequence[Any] | None, name: str) -> None:
     if names is not None and len(set(names)) < len(names):
         twice = next(each for each in names if names.count(each) > 1)
         raise ValueError(f"{name} has several columns named {twice!r}. Rename them.")
+
+
+def aligned(**inputs: Any) -> tuple[Any, ...]:
+    """Pair the rows of several inputs by their labels, or raise.
+
+    This is the one rule for row labels. Only a pandas index labels rows.
+
+    - The same labels in another order are put in the order of the first input that has labels.
+    - Labels that differ, or that repeat and come in another order, are an error.
+    - A default index (0, 1, ..., with no name) counts as labels beside a reordering of itself.
+      Beside any other index it counts as none.
+    - An input with no labels goes by position. If it comes after one that had to be reordered,
+      nothing says which of the two orders it has, and that is an error.
+
+    Parameters
+    ----------
+    **inputs
+        Each input under the name that the user knows it by, the main one first. Anything is
+        accepted: None, a number, an array, a list, a sparse matrix or a frame of any library.
+
+    Returns
+    -------
+    tuple
+        The inputs, in the order given and each in its own type. One that needs no reordering is
+        the very object that was passed. Lengths are compared only where both have labels.
+
+    Raises
+    ------
+    ValueError
+        It names the two inputs, and shows the first few labels that differ.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> y, amount = pd.Series([0, 1], ["a", "b"]), pd.Series([90, 5], ["b", "a"])
+    >>> y, amount = aligned(y=y, amount=amount)
+    >>> amount.tolist()
+    [5, 90]
+    """
+    orders = row_orders({name: row_index(value) for name, value in inputs.items()})
+    if not orders:
+        return tuple(inputs.values())
+    moved = None
+    for name, value in inputs.items():
+        if name in orders:
+            moved = name if orders[name] is not None else moved
+        elif moved and (getattr(value, "shape", ()) or isinstance(value, list | tuple)):
+            raise ValueError(
+                f"{name} has no row labels, and the index of {moved} is in another order than "
+                f"that of {next(iter(orders))}, so the order of {name} is not known. Give {name} "
+                "an index, or put all of them in one order."
+            )
+    return tuple(
+        value if (order := orders.get(name)) is None else value.take(order)
+        for name, value in inputs.items()
+    )
+
+
+def row_orders(indexes: Mapping[str, Any]) -> dict[str, Indices | None]:
+    """Apply the rule of `aligned` to indexes, each of which may be None.
+
+    Return, for each index that counts as labels, the positions to take from its rows, or None if
+    they are in order already. If no rows have to move, return nothing.
+    """
+    given = {name: index for name, index in indexes.items() if index is not None}
+    if len(given) < 2:
+        return {}
+    labelled = {name: index for name, index in given.items() if not is_default_index(index)}
+    if len(labelled) < len(given) and (shuffled := [*filter(is_shuffled, labelled.values())]):
+        labelled = {
+            name: index
+            for name, index in given.items()
+            if name in labelled or len(index) == len(shuffled[0])
+        }
+    if len(labelled) < 2:
+        return {}
+    (first, reference), *others = labelled.items()
+    orders = {name: _order_of(index, name, reference, first) for name, index in others}
+    return {first: None, **orders} if any(each is not None for each in orders.values()) else {}
+
+
+def is_default_index(index: Any) -> bool:
+    """Tell whether an index is 0, 1, ... with no name, as that of rows that were never labelled."""
+    return index.name is None and index.is_monotonic_increasing and _holds_positions(index)
+
+
+def is_shuffled(index: Any) -> bool:
+    """Tell whether an index is 0, 1, ... in another order."""
+    return _holds_positions(index) and not index.is_monotonic_increasing
+
+
+def _holds_positions(index: Any) -> bool:
+    if index.dtype.kind not in "iu" or not len(index) or index.hasnans:
+        return False
+    return bool(index.min() == 0 and index.max() == len(index) - 1 and index.is_unique)
+
+
+def _order_of(index: Any, name: str, reference: Any, first: str) -> Indices | None:
+    """Return where each label of `reference` is in `index`, or None if each is in its place."""
+    levels = list(reference.names)
+    if index.names != levels and set(index.names) == set(levels) and None not in levels:
+        index = index.reorder_levels(levels)
+    if index.equals(reference):
+        return None
+    if len(index) == len(reference) and index.nlevels == reference.nlevels:
+        if index.is_unique and reference.is_unique:
+            order = index.get_indexer(reference)
+            if (order >= 0).all() and np.bincount(order).max() == 1:
+                return None if (np.diff(order) == 1).all() else order
+        elif list(index) == list(reference):  # such as the same times in two zones
+            return None
+    raise ValueError(
+        f"The index of {name} does not match that of {first}: "
+        f"{_difference(index, name, reference, first)}. Give both the same labels, as .reindex() "
+        "or .loc[] does, or use .to_numpy() to pair the rows by position."
+    )
+
+
+def _difference(index: Any, name: str, reference: Any, first: str) -> str:
+    """Word the first few labels that only one of two indexes has, or else those that repeat."""
+    words = []
+    for owner, own, other in ((name, index, reference), (first, reference, index)):
+        known = set(other.dropna())
+        if extra := [label for label in own.dropna().unique() if label not in known]:
+            words.append(f"only {owner} has {format_labels(extra)}")
+    if words:
+        return ", and ".join(words)
+    repeated = [*index[index.duplicated()], *reference[reference.duplicated()]]
+    if not repeated:
+        return "some rows have no label"
+    return f"the labels {format_labels(list(dict.fromkeys(repeated)))} repeat, in another order"
+
+
+def format_labels(labels: Sequence[Any]) -> str:
+    """Write the first few of some labels for a message."""
+    shown = ", ".join(format_label(label) for label in labels[:_LABELS_SHOWN])
+    return shown + f" and {len(labels) - _LABELS_SHOWN:,} more" * (len(labels) > _LABELS_SHOWN)
 
 
 @dataclass(frozen=True, eq=False)

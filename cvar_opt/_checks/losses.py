@@ -1,0 +1,229 @@
+"""Refuse a table that is not one of losses: row numbers, dates, prices or missing-value codes.
+
+Each of these gives a certified answer to the wrong problem. Each test is narrow, so that a real
+column of losses passes whether it is whole, sorted, positive, constant, smooth or two-valued.
+The usual table is cleared by the least and the greatest value of each column.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cvar_opt._checks import Floats, Indices, format_label
+
+PASS_AN_ARRAY = "If these are losses, pass an array with names=."
+
+_FEWEST_ROWS = 10  # a shorter run of numbers may have any pattern by chance
+_ROWS_READ = 1000  # enough to tell what a column is, however tall the table
+_FAR_LARGER = 50  # the positions of one book seldom differ so much in size
+_ROUNDING = 2e-7  # relative, of a float32 number that was divided by 100
+
+# Runs of nines, also read as per cent. 0.99 is left out, as it is a common loss on default.
+_NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999])
+_CODES = np.unique(np.round([*_NINES, *_NINES[1:] / 100], 4))
+_CODE_EDGES = np.outer(_CODES, [1 - _ROUNDING, 1 + _ROUNDING]).ravel()
+_CODE_GAP = 1.25  # a cap on real losses has other values nearer to it than this factor
+_CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_code_in`
+
+# What pandas, polars and pyarrow call a saved index when they read it back.
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")
+_ROW_LABEL = re.compile(
+    r"index|level_0|id|date|datetime|timestamp|(row|scenario|trial)[ _]?(id|nr|no|number)?",
+    re.IGNORECASE,
+)
+
+_FEWEST_PRICES = 20  # rows; in fewer, independent losses too often pass for a random walk
+_PRICE_COLUMNS = 9  # so many, evenly spread, speak for a wide table
+_PRICE_MOVE = 0.15  # a typical move as a share of the price; a volatile stock's month is 0.1
+_PRICE_STEPS = 0.5  # mean squared step over variance: 2 for independent rows, 6 / n for a walk
+_PRICE_TURNS = 0.2  # the share of steps that turn back: 1/2 for a walk, 0 for a smooth curve
+_PRICE_REBOUND = -0.3  # correlation of one step with the next: 0 for a walk, -1/2 for noise
+
+
+def check_losses(
+    values: NDArray[Any],
+    names: Sequence[Any] | None = None,
+    *,
+    name: str = "losses",
+    way_out: str = PASS_AN_ARRAY,
+) -> None:
+    """Refuse a table with a column of row numbers, dates, prices or missing-value codes.
+
+    Either sign is recognised, and so is a table that was divided by 100. A single series, as a
+    vector or as one column, is never refused.
+
+    Parameters
+    ----------
+    values : ndarray of shape (rows, columns)
+        The table, in the order given or in date order. NaN is a gap, and is passed over.
+    names : sequence, optional
+        The columns' names. Without them, the message gives a position.
+    name : str, default "losses"
+        The argument's name, for the message.
+    way_out : str
+        The message's last sentence: how to say that the table does hold losses.
+
+    Raises
+    ------
+    ValueError
+        It names the column, what it seems to hold, and how to mend it.
+    """
+    if values.ndim != 2 or values.shape[1] < 2 or len(values) < _FEWEST_ROWS:
+        return
+    least, most = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
+    if not (found := _first_fault(values, names, least, most)):
+        return
+    column, fault = found
+    label = column if names is None else format_label(names[column])
+    raise ValueError(f"The column {label} of {name} {fault} {way_out}")
+
+
+def _first_fault(
+    values: NDArray[Any], names: Sequence[Any] | None, least: Floats, most: Floats
+) -> tuple[int, str] | None:
+    """Return a column that holds no losses, and the words for what it holds."""
+    varies = least < most
+    for sign, extreme in ((1, most), (-1, -least)):
+        for column in np.flatnonzero(varies & _is_code(extreme)).tolist():
+            if code := _code_in(sign * _known(values[:, column])):
+                return column, (
+                    f"repeats the value {sign * code:g}, far from its others, which looks like a "
+                    "code for missing data. Replace it with NaN, and drop or fill the gaps."
+                )
+    one_sign = np.flatnonzero(varies & ((least >= 0) | (most <= 0)))
+    if not one_sign.size:
+        return None
+    sample = values[:: -(-len(values) // _ROWS_READ)].astype(float)
+    if (column := _label_column(values, sample, names, one_sign)) is not None:
+        return column, (
+            f"runs from {least[column]:.10g} to {most[column]:.10g}, and looks like row numbers or "
+            "dates. Drop it, or make it the index, as read_csv(..., index_col=0) does."
+        )
+    if (column := _price_column(values, sample, one_sign, np.flatnonzero(varies))) is not None:
+        return column, (
+            "has one sign, and each row is close to the one before, which looks like prices. "
+            "Convert prices with cvar_opt.losses_from_prices(prices)."
+        )
+    return None
+
+
+def _known(column: NDArray[Any]) -> Floats:
+    return column[np.isfinite(column)].astype(float)
+
+
+def _is_code(values: Floats) -> NDArray[np.bool_]:
+    return _CODE_EDGES.searchsorted(values) % 2 == 1
+
+
+def _code_in(column: Floats) -> float | None:
+    """Return a code that repeats well above the other values of a column that otherwise varies.
+
+    If a tail that falls as 1 / loss is capped, the k losses that pass the greatest other value
+    all reach the cap with a chance of (other / cap) ** k. A code is where that is unlikely.
+    """
+    others = np.unique(column[~_is_code(column)])
+    if len(others) < _FEWEST_ROWS:
+        return None
+    codes = column[column > max(_CODE_GAP * others[-1], 0)]
+    if len(codes) < 2 or np.prod(max(others[-1], 0) / codes) * _CODE_ODDS > 1:
+        return None
+    return float(codes.max())
+
+
+def _is_whole(values: Floats) -> NDArray[np.bool_]:
+    """Tell which columns hold only whole numbers and gaps."""
+    return ~(np.abs(values - values.round()) > _ROUNDING * np.abs(values).clip(max=1e5)).any(axis=0)
+
+
+def _sizes(sample: Floats) -> Floats:
+    """Return each column's mean absolute value."""
+    known = np.isfinite(sample)
+    return np.abs(sample).sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
+
+
+def _label_column(
+    values: NDArray[Any], sample: Floats, names: Sequence[Any] | None, one_sign: Indices
+) -> int | None:
+    """Find a column of one sign that holds row numbers or dates."""
+    whole = _is_whole(sample)
+    candidates = one_sign[_is_whole(100 * sample[:, one_sign])]
+    if not candidates.size:
+        return None
+    fractional = np.setdiff1d(np.flatnonzero(~whole), candidates)
+    others = sample[:, fractional]
+    size = _sizes(others).max() if fractional.size else np.inf
+    beside_gains = ((others < 0).any(axis=0) & ~_is_monotone(others)).any()
+    for column in candidates.tolist():
+        unit = 1 if whole[column] else 100
+        counts = np.abs(unit * _known(sample[:, column])).round()
+        title = names[column] if names is not None and isinstance(names[column], str) else "?"
+        if len(counts) < _FEWEST_ROWS:
+            continue
+        if _SAVED_INDEX.fullmatch(title) or _is_calendar(counts):
+            return column
+        if _ROW_LABEL.fullmatch(title) and whole[column] and _is_monotone(counts):
+            return column
+        if not (fractional.size or _ROW_LABEL.fullmatch(title)):
+            continue
+        far_larger = np.median(counts) / unit > _FAR_LARGER * size
+        if far_larger and whole[column] and _is_monotone(counts):
+            return column
+        if (far_larger or beside_gains or _ROW_LABEL.fullmatch(title)) and _numbers_the_rows(
+            unit * values[:, column]
+        ):
+            return column
+    return None
+
+
+def _is_monotone(values: Floats) -> NDArray[np.bool_]:
+    steps = np.diff(values, axis=0)
+    return ~((steps > 0).any(axis=0) & (steps < 0).any(axis=0))
+
+
+def _numbers_the_rows(column: NDArray[Any]) -> bool:
+    """Tell whether a column holds 0, 1, ... or 1, 2, ..., in any order and of either sign."""
+    counts = np.sort(np.abs(column.astype(float)).round())
+    return bool(counts[0] <= 1 and (np.diff(counts) == 1).all())
+
+
+def _is_calendar(counts: Floats) -> bool:
+    """Tell whether whole numbers are all dates, written as yyyymm or as yyyymmdd."""
+    months, days = np.divmod(counts, 100) if counts[0] > 1e7 else (counts, np.ones(1))
+    years, months = np.divmod(months, 100)
+    parts = (years, 1800, 2200), (months, 1, 12), (days, 1, 31)
+    valid = all(low <= part.min() and part.max() <= high for part, low, high in parts)
+    return valid and len(np.unique(counts)) >= _FEWEST_ROWS
+
+
+def _price_column(
+    values: NDArray[Any], sample: Floats, one_sign: Indices, varying: Indices
+) -> int | None:
+    """Find prices: most columns of a table of one sign, or a column far larger than the rest."""
+    if len(one_sign) < len(varying):
+        sizes = _sizes(sample)
+        rest = sizes[np.setdiff1d(varying, one_sign)].max()
+        large = one_sign[sizes[one_sign] > _FAR_LARGER * rest].tolist()
+        return next((each for each in large if _is_random_walk(values[:, each])), None)
+    tried = one_sign[:: -(-len(one_sign) // _PRICE_COLUMNS)].tolist()
+    walks = [each for each in tried if _is_random_walk(values[:, each])]
+    return walks[0] if 2 * len(walks) > len(tried) else None
+
+
+def _is_random_walk(column: NDArray[Any]) -> bool:
+    """Tell whether a column of one sign moves by small steps, each independent of the last."""
+    prices = np.abs(_known(column[-_ROWS_READ:]))
+    levels = np.log(prices[prices > 0])
+    steps = np.diff(levels)
+    steps = steps[steps != 0]  # a price stays as it is on a holiday
+    if len(steps) + 1 < _FEWEST_PRICES or np.mean(steps**2) > _PRICE_STEPS * levels.var():
+        return False
+    signs = np.sign(steps)
+    ranked = signs * np.abs(steps).argsort().argsort()  # so that a few jumps do not decide
+    return bool(
+        np.median(np.abs(steps)) < _PRICE_MOVE
+        and np.mean(signs[1:] != signs[:-1]) > _PRICE_TURNS
+        and ranked[1:] @ ranked[:-1] > _PRICE_REBOUND * (ranked @ ranked)
+    )
