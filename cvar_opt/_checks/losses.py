@@ -6,7 +6,9 @@ The usual table is cleared by the least and the greatest value of each column.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,18 @@ _PRICE_STEPS = 0.5  # mean squared step over variance: 2 for independent rows, 6
 _PRICE_TURNS = 0.2  # the share of steps that turn back: 1/2 for a walk, 0 for a smooth curve
 _PRICE_REBOUND = -0.3  # correlation of one step with the next: 0 for a walk, -1/2 for noise
 
+_CHECKED = ContextVar("losses_checked", default=False)
+
+
+@contextmanager
+def losses_checked() -> Iterator[None]:
+    """Turn `check_losses` off for the windows of a table that was checked, or vouched for."""
+    token = _CHECKED.set(True)
+    try:
+        yield
+    finally:
+        _CHECKED.reset(token)
+
 
 def check_losses(
     values: NDArray[Any],
@@ -71,7 +85,7 @@ def check_losses(
     ValueError
         It names the column, what it seems to hold, and how to mend it.
     """
-    if values.ndim != 2 or values.shape[1] < 2 or len(values) < _FEWEST_ROWS:
+    if values.ndim != 2 or values.shape[1] < 2 or len(values) < _FEWEST_ROWS or _CHECKED.get():
         return
     least, most = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
     if not (found := _first_fault(values, names, least, most)):
