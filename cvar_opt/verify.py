@@ -10,6 +10,8 @@ That holds for any multipliers, so none is trusted. The format is in docs/file-f
 """
 
 import argparse
+import csv
+import gzip
 import hashlib
 import io
 import json
@@ -17,9 +19,11 @@ import math
 import os
 import re
 import sys
+import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +46,6 @@ ZERO = 16 * EPS64  # of a gradient's parts: the solver's 4 roundings, and the er
 HIGHEST = 1e5  # times the objective's parts: the most that priced limits can add to them
 CLASH = 1e-11  # of its parts: a clash that prices which cancel, and so widen ZERO, cannot fake
 NEAR_VAR = 256  # rows of a tail on which its slopes are measured
-SHAPE = rb'"shape": (\[\d+, \d+\])'  # of a matrix, in the header's text
 SAME_DATA = (
     "Give the same numbers to the last digit, with the same sign (losses, not returns), in the "
     "same order, and as CSR if sparse"
@@ -58,18 +61,24 @@ def need(condition: Any, cause: str) -> None:
 # The container ------------------------------------------------------------------------------------
 
 
+class RefusedError(ValueError):
+    """An error that already names the file at fault."""
+
+
 @contextmanager
 def refusing(path: Any) -> Iterator[None]:
     """Turn whatever a malformed file causes into a ValueError that names the file."""
     try:
         with np.errstate(all="ignore"):
             yield
+    except RefusedError:
+        raise
     except (zipfile.BadZipFile, EOFError, NotImplementedError) as error:
-        raise ValueError(f"{path} is truncated, altered or no .npz file: {error}.") from error
-    except ValueError as error:
-        raise ValueError(f"{path} is refused: {str(error).rstrip('.')}.") from error
+        raise RefusedError(f"{path} is truncated, altered or of another kind: {error}.") from error
+    except (ValueError, csv.Error, gzip.BadGzipFile, zlib.error) as error:
+        raise RefusedError(f"{path} is refused: {str(error).rstrip('.')}.") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
-        raise ValueError(f"{path} is malformed: {error!r}.") from error
+        raise RefusedError(f"{path} is malformed: {error!r}.") from error
 
 
 def canonical(array: Array) -> Array:
@@ -105,8 +114,31 @@ def _member(archive: zipfile.ZipFile, name: str) -> Array:
     return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape)
 
 
-def read(path: Any, data: Iterable[Array] = ()) -> dict[str, Any]:
-    """Return a file's header, with each array in the place of its name."""
+class Wanted(NamedTuple):
+    """A dense matrix of scenarios or features, as a header describes it."""
+
+    sha256: str
+    shape: tuple[int, ...]
+    names: list[Any] | None  # of its columns
+
+    def is_in(self, array: Array) -> bool:
+        return array.shape == self.shape and self.sha256 in by_digest([array])
+
+
+def _wanted(header: dict[str, Any], held: dict[str, Array]) -> Iterator[Wanted]:
+    for loss in (term["loss"] for term in header["terms"] if term["kind"] == "risk"):
+        groups = loss["groups"] if loss["curve"] == "max" else [[{"matrix": loss["features"]}]]
+        for piece in (piece for group in groups for piece in group if "sha256" in piece["matrix"]):
+            names = header["names"] if "places" in piece else None
+            names = names and [names[j] for j in held[piece["places"]["sha256"]]]
+            yield Wanted(piece["matrix"]["sha256"], tuple(piece["matrix"]["shape"]), names)
+
+
+def read(path: Any, find: Callable[[list[Wanted]], list[Array]] | None = None) -> dict[str, Any]:
+    """Return a file's header, with each array in the place of its name.
+
+    `find` is told which matrices the file is about, and returns the user's arrays.
+    """
     with open(path, "rb") as file, zipfile.ZipFile(file) as archive:
         entries, size = archive.infolist(), os.fstat(file.fileno()).st_size
         names = {each.filename for each in entries}
@@ -123,14 +155,11 @@ def read(path: Any, data: Iterable[Array] = ()) -> dict[str, Any]:
         held = {n[:-4]: _member(archive, n) for n in names - {"header.npy", "checksum.npy"}}
     for name, array in held.items():
         need(digest(array) == name, f"array {name[:12]} fails its checksum (altered)")
-    given = by_digest(data := list(data))
-    if data and not any(name.encode() in text for name in given):  # even if it has its own
-        shapes = {tuple(json.loads(each)) for each in re.findall(SHAPE, text)}
-        raise ValueError(
-            f"the data given has no array that the file is about. Its shapes are "
-            f"{[each.shape for each in data]}, and the file's matrices' are {sorted(shapes)}. "
-            f"{SAME_DATA}"
-        )
+    wanted = list(_wanted(json.loads(text), held)) if find else []
+    given = by_digest(data := find(wanted) if find else [])
+    if find and not any(name.encode() in text for name in given):  # even if it has its own
+        cause = mismatch(data[0], wanted) if data else SAME_DATA
+        raise ValueError(f"the data given has no array that the file is about. {cause}")
     arrays = given | held
 
     def resolve(entry: dict[str, Any]) -> Any:
@@ -895,11 +924,204 @@ def check(header: dict[str, Any], tol: float = TOL) -> dict[str, Any]:
     return found | {"rests on residuals": rests, "failures": failures}
 
 
+# A validator's data: any reading of it is safe to try, as only the right one has the SHA-256 ------
+
+SAMPLE = 20  # lines: enough to hold a header, or to tell a separator or a precision
+SUMMARY = r"(?i)\W*(grand )?(totals?|sum|mean|average)\W*"  # the label of a row below the data
+
+
+def number(cell: str, mark: str = ".") -> float:
+    """Return the number in a cell, as a spreadsheet shows it with this decimal mark, or NaN."""
+    if mark == "." or "." not in cell:
+        with suppress(ValueError):
+            return float(cell.replace(mark, "."))
+    text = re.sub(r"[\s'$\u00a3\u00a5\u20ac]", "", cell).replace("\u2212", "-")
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # an accountant's minus
+    text = re.sub(rf"(?<=\d)(?![{mark}])[.,](?=\d{{3}}(?!\d))", "", text)  # between thousands
+    with suppress(ValueError):
+        if mark == "." or "." not in text:
+            return float(text.replace(mark, ".").replace("%", "e-2"))
+    return math.nan
+
+
+class Table:
+    """The rows of a text file that are not empty: their numbers, and their other cells' `words`."""
+
+    def __init__(self, lines: list[str], separator: str, mark: str) -> None:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        self.lines: list[int] = []
+        self.words: dict[tuple[int, Any], str] = {}
+        rows: list[Array] = []
+        for cells in (cells for cells in reader if "".join(cells).strip()):
+            row = np.array([number(cell, mark) for cell in cells])
+            self.words |= {(len(rows), j): cells[j].strip() for j in np.flatnonzero(np.isnan(row))}
+            self.lines.append(reader.line_num)
+            rows.append(row)
+        while rows and np.isnan(rows[-1]).all():  # notes below the data
+            rows.pop()
+        self.lengths = list(map(len, rows))
+        self.values = np.full((len(rows), max(self.lengths, default=0)), np.nan)
+        for i, row in enumerate(rows):
+            self.values[i, : len(row)] = row
+
+    def text(self, i: int, j: int) -> str:
+        value = self.values[i, j]
+        return self.words.get((i, j), "") if np.isnan(value) else f"{value:.15g}"
+
+    def find(self, wanted: Wanted) -> tuple[Array, str]:
+        """Return a matrix and its place: the last rows, or those above a row of totals."""
+        (n, d), (end, width) = wanted.shape, self.values.shape
+        end -= end > n and any(re.fullmatch(SUMMARY, self.text(end - 1, j)) for j in range(width))
+        start, is_number = max(end - n, 0), ~np.isnan(self.values[:end])
+        count = int(is_number.any(axis=1).sum())
+        filled = np.flatnonzero(is_number[start:].any(axis=0)).tolist()
+        shape = f"it has numbers in the shape {count, len(filled)}, and the matrix is {n, d}"
+        need(count >= n and len(filled) >= d, shape)
+        columns = self.columns(wanted.names, start, filled[-d:])
+        block = self.values[start:end, columns]
+        for i, j in np.argwhere(~np.isfinite(block))[:1]:
+            row, column = start + i, columns[j]
+            cell = f"line {self.lines[row]}, column {column + 1}"
+            raise ValueError(f"{cell} has {self.text(row, column)!r}, which is no finite number")
+        place = f"lines {self.lines[start]} to {self.lines[end - 1]}"
+        if above := int(is_number[:start, columns].all(axis=1).sum()):
+            place += f" (without the {above} of numbers above them)"
+        place += f", {d} of {len(filled)} columns of numbers"
+        for array in filter(wanted.is_in, precisions(block)):
+            return array, place
+        misnamed = any(map(wanted.is_in, precisions(self.values[start:end, filled[-d:]])))
+        need(not misnamed, "its numbers fit, but its header has the names on other columns")
+        raise ValueError(f"the solution is not about its {place}. {mismatch(block, [wanted])}")
+
+    def columns(self, names: list[Any] | None, start: int, last: list[int]) -> list[int]:
+        """Return the columns with these names above row `start`, or `last` if none has a name."""
+        if names is None:
+            return last
+        width, headers = self.values.shape[1], []
+        for i in range(min(start, SAMPLE)):
+            short = self.lengths[i] == last[-1]  # R gives the rows' labels no cell in the header
+            headers.append(([""] * short + [self.text(i, j) for j in range(width)])[:width])
+        spell = plain if len({plain(str(name)) for name in names} - {""}) == len(names) else str
+        labels = [{spell(row[j]) for row in headers} for j in range(width)]
+        found: list[int] = []
+        missing = []
+        for name in names:
+            forms = [{spell(part) for part in form} for form in spellings(name)]
+            fits = [j for j in [*last, *range(width)] if any(form <= labels[j] for form in forms)]
+            found += [j for j in fits if j not in found][:1]
+            missing += [] if fits else [name]
+        if len(found) == len(names):
+            return found
+        for cells in ([row[j] for j in last] for row in headers):
+            is_data = not any(math.isnan(number(cell)) for cell in cells)
+            if all(cells) and (not is_data or len(missing) < len(names)):
+                default = cells == list(map(str, range(len(last))))
+                need(default, f"its header lacks the names {missing[:5]}, and has {cells[:5]}")
+        return last
+
+
+def plain(name: str) -> str:
+    """Return what is left of a name after any export: its ASCII letters and digits."""
+    return re.sub(r"[^a-z0-9]", "", name.lower()).lstrip("0") or "0" * ("0" in name)
+
+
+def spellings(name: Any) -> list[list[str]]:
+    """Return the ways in which a stored name is written in a header: in one cell, or in several."""
+    if isinstance(name, dict):  # a date
+        (text,) = name.values()
+        return [[text], [text.replace("T", " ")], [text.removesuffix("T00:00:00")]]
+    if isinstance(name, list):  # a tuple
+        return [[str(tuple(name))], [spellings(part)[-1][0] for part in name]]
+    return [[str(name)], [str(name) if math.isnan(x := number(str(name))) else f"{x:.15g}"]]
+
+
+def precisions(block: Array) -> Iterator[Array]:
+    """Yield numbers as float64, as float32, and with only the columns that look it as float32."""
+    yield block
+    yield (single := block.astype(np.float32)).astype(np.float64)
+    shortest = single[:SAMPLE].astype(str).astype(np.float64)
+    yield np.where((shortest == block[:SAMPLE]).all(axis=0), single, block)
+
+
+def mismatch(array: Array, wanted: list[Wanted]) -> str:
+    """Name the likely reason why an array is none of the matrices wanted."""
+    array = np.atleast_1d(array).astype(np.float64)
+    slips = {
+        "It has the opposite sign. Give losses, not returns": -array,
+        "Its rows are in reverse order": array[::-1],
+        "Its columns are in reverse order": array[..., ::-1],
+        "It is transposed. Give a row for each scenario": array.T,
+    }
+    for cause, changed in slips.items():
+        if any(each.is_in(form) for each in wanted for form in precisions(changed)):
+            return cause
+    if array.shape not in (shapes := sorted({each.shape for each in wanted})):
+        return (
+            f"Its shape is {array.shape}, and the file's dense matrices have {shapes}. {SAME_DATA}"
+        )
+    some = array[:SAMPLE].ravel().tolist()
+    digits = next((k for k in range(1, 16) if all(float(f"{x:.{k}g}") == x for x in some)), None)
+    if digits:
+        return f"It may have been rounded, as its first rows have only {digits} digits. {SAME_DATA}"
+    return (
+        f"Its shape fits, but not its numbers. {SAME_DATA}. If the solve read them with "
+        "pandas.read_csv, that changes last digits unless float_precision='round_trip'"
+    )
+
+
+def read_table(path: str, wanted: list[Wanted]) -> list[Array]:
+    """Return the matrices that a text file holds, and print where in it they are."""
+    opener: Any = gzip.open if path.lower().endswith(".gz") else open
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        lines = [line.removeprefix("# ") for line in file]  # as `np.savetxt` marks a header
+    need(not any("\0" in line for line in lines), "it is no .npy, .npz or text in UTF-8")
+    need(wanted, "the solution has no dense matrix. Give a sparse one as SciPy's .npz, in CSR")
+    end = [re.sub(r'"[^"]*"', "", line) for line in lines if re.search(r"\d", line)][-SAMPLE:]
+    separator = next((s for s in "\t;|, " if 2 * sum(s in line for line in end) > len(end)), ",")
+    failures = []
+    for mark in ".,":
+        table, found = Table(lines, separator, mark), []
+        for each in wanted:
+            try:
+                array, place = table.find(each)
+            except ValueError as error:  # the one to report is from the likeliest reading
+                misfit = abs(len(table.values) - each.shape[0])
+                failures.append((-np.isfinite(table.values).sum(), misfit, str(error)))
+            else:
+                found.append(array)
+                say(f"data: {path}, {place}")
+        if found:
+            return found
+    raise ValueError(min(failures)[-1])
+
+
+def read_data(path: str, wanted: list[Wanted]) -> list[Array]:
+    """Return the arrays of a validator's own file: .npy, .npz, or a table as text."""
+    if not path.lower().endswith((".npy", ".npz")):
+        return read_table(path, wanted)
+    if isinstance(found := np.load(path, allow_pickle=False), np.ndarray):
+        arrays = [found]
+    else:
+        with found:
+            arrays = list(found.values())
+    arrays = [each for each in arrays if each.dtype.kind in "fiub"]
+    need(arrays, "it has no array of real numbers")
+    if len(arrays) == 1 and arrays[0].ndim == 2 and not any(w.is_in(arrays[0]) for w in wanted):
+        raise ValueError(f"the solution is not about this matrix. {mismatch(arrays[0], wanted)}")
+    return arrays
+
+
 # The command --------------------------------------------------------------------------------------
 
 
+def say(line: str) -> None:
+    """Print a line, with escapes for the letters that the console lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def statement(header: dict[str, Any]) -> Iterator[str]:
-    """Yield the lines of a checked file's problem, from its numbers and not from its labels."""
+    """Yield the lines of a checked file's problem, from its numbers. Names only go beside them."""
     x, rows, positions = header["x"], header["rows"], header["positions"]
 
     def text(value: Any) -> str:
@@ -921,15 +1143,27 @@ def statement(header: dict[str, Any]) -> Iterator[str]:
         names = [f"CVaR[{beta}]" for beta in term["levels"]] if is_risk else [term["kind"]]
         arguments = text(term)
         values += [name + arguments for name in names]
+    limits = [(each["is_cap"], each["path"]) for each in header["limits"]]
+    of_rows = [path for is_cap, path in limits if not is_cap]
+    of_rows[:0] = [[label] for label in rows["labels"][: len(rows["rhs"]) - len(of_rows)]]
+    of_caps = (path for is_cap, path in limits if is_cap)
+
+    def limit(path: list[Any]) -> str:  # a name is quoted, so that it cannot pass for a line
+        is_named = path[0] is not None and not isinstance(path[0], int)
+        return " ".join(["limit", *map(repr, path if is_named else [])])
+
     for k, output in enumerate(header["outputs"]):
         parts = " + ".join(f"{weight} * {values[at]}" for weight, at in output["parts"]) or "0"
         constant = output["constant"]
-        yield f"limit: {parts} <= {0 - constant}" if k else f"minimise: {parts} + {constant}"
+        if k:
+            yield f"{limit(next(of_caps))}: {parts} <= {0 - constant}"
+        else:
+            yield f"minimise: {parts} + {constant}"
     matrix = Matrix(rows["matrix"], len(x))
-    for row, (rhs, equal) in enumerate(zip(rows["rhs"], rows["equal"], strict=True)):
+    for row, (rhs, equal, path) in enumerate(zip(rows["rhs"], rows["equal"], of_rows, strict=True)):
         _, columns, entries = next(matrix.entries(np.array([row])))
         parts = " + ".join(f"{float(a)} x[{j}]" for j, a in zip(columns, entries, strict=True))
-        yield f"limit: {parts or 0} {'==' if equal else '<='} {rhs}"
+        yield f"{limit(path)}: {parts or 0} {'==' if equal else '<='} {rhs}"
     if positions:
         yield f"limit: at most {positions['most']} held, of least size {text(positions['least'])}"
     for j, name in enumerate(header["names"] or [None] * len(x)):
@@ -937,38 +1171,28 @@ def statement(header: dict[str, Any]) -> Iterator[str]:
         yield f"x[{j}]{named} = {x[j]}, from {header['lower'][j]} to {header['upper'][j]}"
 
 
-def read_data(path: str) -> list[Array]:
-    """Return the arrays of a validator's own .npy, .npz or .csv file."""
-    if path.lower().endswith(".csv"):
-        cells: dict[str, Any] = {"delimiter": ",", "quotechar": '"', "comments": None}
-        try:
-            return [np.loadtxt(path, ndmin=2, encoding="utf-8-sig", **cells)]
-        except ValueError as error:
-            plain = "a CSV must be numbers between commas, in UTF-8, with no header or index"
-            raise ValueError(f"{plain} ({str(error).rstrip('.')})") from error
-    if isinstance(found := np.load(path, allow_pickle=False), np.ndarray):
-        return [found]
-    with found:
-        return [each for each in found.values() if each.dtype.kind in "fiub"]
-
-
 def main(arguments: list[str] | None = None) -> int:
     """Print what a file proves, and return the exit status."""
     parser = argparse.ArgumentParser(description="Check a solution that cvar_opt saved.")
     parser.add_argument("file")
-    parser.add_argument("data", nargs="*", help="its matrices: a CSV has no header and no index")
+    parser.add_argument("data", nargs="*", help="its matrices, in .npy, .npz or CSV files")
     parser.add_argument("--tol", type=float, default=TOL, help="the loosest tolerance to accept")
     parser.add_argument("--show", action="store_true", help="also print the problem, and x")
     options = parser.parse_args(arguments)
-    try:
+
+    def find(wanted: list[Wanted]) -> list[Array]:
         data = []
         for path in options.data:
             with refusing(path):
-                data += read_data(path)
-        with refusing(options.file):
-            found = check(header := read(options.file, data), options.tol)
-            if options.show:
-                print(*statement(header), sep="\n")
+                data += read_data(path, wanted)
+        return data
+
+    try:
+        with warnings.catch_warnings(), refusing(options.file):
+            warnings.simplefilter("ignore")
+            found = check(header := read(options.file, find if options.data else None), options.tol)
+            for line in statement(header) if options.show else ():
+                say(line)
     except (OSError, ValueError, MemoryError) as error:
         print(error, file=sys.stderr)
         return 2

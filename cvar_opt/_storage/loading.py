@@ -67,7 +67,7 @@ def load(path: Any, data: Any = None) -> Solution:
     """
     arrays = [] if data is None else list(_arrays(data))
     with verify.refusing(path):
-        header = verify.read(path, arrays)
+        header = verify.read(path, None if data is None else lambda _: arrays)
         stored = verify.Problem(header)  # which checks every shape and sign
         return _solution(header, stored, _problem(header))
 

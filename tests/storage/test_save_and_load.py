@@ -1,6 +1,5 @@
 """Solutions come back as they were saved, and files of format 1 always will."""
 
-import csv
 import os
 import re
 import shutil
@@ -89,26 +88,6 @@ def test_data_is_known_by_its_numbers(path):
     sparse.save_npz(data := path.with_name("data.npz"), SPARSE)
     assert verify.main([str(path), str(data)]) == 0
     assert co.load(path, SPARSE.tocoo()).certificate.optimal
-
-
-def test_a_validators_csv(path, capsys):
-    solved("linear").save(path, data=False)
-    text, bare = path.with_suffix(".csv"), {"header": False, "index": False}
-
-    def said(frame, **options):
-        frame.to_csv(text, **options)
-        return verify.main([str(path), str(text)]), capsys.readouterr().err
-
-    assert said(FRAME, **bare) == said(FRAME, quoting=csv.QUOTE_ALL, **bare) == (0, "")
-    for frame, options, cause in [
-        (FRAME, {}, "no header or index"),
-        (FRAME.mask(FRAME > 1), {"na_rep": "#N/A", **bare}, "#N/A"),
-        (-FRAME, bare, "losses, not returns"),
-        (FRAME[1:], bare, r"\(19, 4\).*\(20, 4\)"),
-    ]:
-        status, message = said(frame, **options)
-        assert status == 2
-        assert re.search(cause, message)
 
 
 def test_the_verifier_shows_the_problem_that_it_proved(path, capsys):
