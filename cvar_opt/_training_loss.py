@@ -6,7 +6,7 @@ import numpy as np
 from array_api_compat import array_namespace, device, is_array_api_obj
 
 from cvar_opt._checks import check_floats, check_fraction, check_weights
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 
 
 def cvar_loss(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
@@ -42,7 +42,7 @@ def cvar_loss(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> 
         getattr(each, "requires_grad", 0) for each in losses
     ):
         raise ValueError("losses is a list of tensors. Pass torch.stack(losses).")
-    check_row_labels(losses=losses, sample_weight=sample_weight)
+    losses, sample_weight = aligned(losses=losses, sample_weight=sample_weight)
     losses = losses if is_array_api_obj(losses) else check_floats(losses, "losses", (1, 2))
     xp, shape = array_namespace(losses), tuple(losses.shape)
     if not (shape and shape[0] and shape[1:] in ((), (1,))):

@@ -1,5 +1,4 @@
 import pickle
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
 
-from cvar_opt import InputWarning
 from cvar_opt._costs import cost_table, cvar_scorer, realized_costs
 
 COSTS = [[0, 4], [10, 2], [3, 1]]
@@ -54,10 +52,9 @@ def test_one_matrix_for_each_example():
     assert_array_equal(cost_table([1, 0], np.arange(12).reshape(2, 2, 3)), [[3, 4, 5], [6, 7, 8]])
 
 
-@pytest.mark.parametrize("y", [[0, 1], [False, True], [-1, 1], ["no", "yes"]])
+@pytest.mark.parametrize("y", [[0, 1], [False, True], [-1, 1]])
 def test_the_four_costs_of_two_classes(y):
-    with pytest.warns(InputWarning, match="'yes'") if "yes" in y else nullcontext():
-        table = cost_table(y, tn_cost=1, fp_cost=[2, 20], fn_cost=pd.Series([3, 30]), tp_cost=4)
+    table = cost_table(y, tn_cost=1, fp_cost=[2, 20], fn_cost=pd.Series([3, 30]), tp_cost=4)
     assert_array_equal(table, [[1, 2], [30, 4]])
 
 

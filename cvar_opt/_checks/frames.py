@@ -12,7 +12,10 @@ from cvar_opt._errors import warn_of_input
 _LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "modin", "cudf"})
 # What pandas, polars and pyarrow call a saved index when they read it back.
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")
-_CONFUSION_CELL = re.compile(r"(c_?|costs?[ _]?)?[tf][pn]([ _]?costs?)?", re.IGNORECASE)
+_CONFUSION_CELL = re.compile(
+    r"(c_?|costs?[ _]?)?([tf][pn]|(true|false)[ _-]?(pos|neg)(itive|ative)?s?)([ _]?costs?)?",
+    re.IGNORECASE,
+)
 _RESET_INDEX = "index", "level_0"
 _ROWS_OF_A_COUNT = 10  # a shorter run of whole numbers may well be data
 
@@ -128,14 +131,15 @@ def warn_of_numbered_features(X: Any) -> None:
     warn_of_row_numbers(names, "X", counting)
 
 
-def warn_of_confusion_cells(costs: Any, name: str) -> None:
-    """Warn of a cost table whose columns are named as the cells of a confusion matrix."""
+def check_no_confusion_cells(costs: Any, name: str) -> None:
+    """Refuse a cost table whose columns are named as the cells of a confusion matrix."""
     names = labels_of(costs, "columns")
     if names is not None and sum(bool(_CONFUSION_CELL.fullmatch(str(each))) for each in names) > 1:
-        warn_of_input(
-            f"{name} has the columns {list(names)}, which are read as actions to choose from. "
+        raise ValueError(
+            f"{name} has the columns {list(names)}, which would be read as actions to choose from. "
             "If they price right and wrong predictions, build the table with "
-            "cvar_opt.cost_table(labels, fp_cost=..., fn_cost=..., tp_cost=..., tn_cost=...)."
+            "cvar_opt.cost_table(labels, fp_cost=..., fn_cost=..., tp_cost=..., tn_cost=...). "
+            "If they are actions, rename them."
         )
 
 

@@ -37,7 +37,8 @@ def compare(
     Parameters
     ----------
     costs : dict, DataFrame, or array-like of shape (n,) or (n, n_rules)
-        What each rule cost on each row, as from `realized_costs`; larger is worse.
+        What each rule cost on each row, as from `realized_costs`; larger is worse. Series, and a
+        Series of weights, are matched by their indexes.
     beta : float or sequence of floats, default 0.95
         The levels of VaR and CVaR.
     baseline : name or position, optional

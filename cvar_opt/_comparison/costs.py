@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, check_floats, check_weights, labels_of
-from cvar_opt._labels import check_indexes, row_index
+from cvar_opt._labels import aligned, row_index
 
 
 def read_costs(costs: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Floats, Floats]:
@@ -14,14 +14,12 @@ def read_costs(costs: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Floats,
 
     Rows of zero weight are dropped. The largest weight is 1, so equal weights are exact.
     """
+    parts = _parts(costs)
+    *columns, sample_weight = aligned(**parts, sample_weight=sample_weight)
     if isinstance(costs, Mapping):
-        parts = {f"costs[{name!r}]": _losses_of(column) for name, column in costs.items()}
-        names, table = tuple(costs), _stack(parts)
+        names, table = tuple(costs), _stack(dict(zip(parts, columns, strict=True)))
     else:
-        parts = {"costs": costs}
-        names, table = _read_table(costs)
-    parts["sample_weight"] = sample_weight
-    check_indexes({name: row_index(part) for name, part in parts.items()}, refuse_reordering=True)
+        names, table = _read_table(columns[0])
     weights = check_weights(sample_weight, len(table))
     if weights is None:
         return names, table, np.ones(len(table))
@@ -29,15 +27,21 @@ def read_costs(costs: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Floats,
 
 
 def check_time_order(costs: Any) -> None:
-    """Refuse pandas objects whose dates run neither forwards nor backwards."""
-    for part in costs.values() if isinstance(costs, Mapping) else [costs]:
-        index = row_index(part)
+    """Refuse dates that run neither forwards nor backwards, in the order that the rows are read."""
+    for index in map(row_index, aligned(**_parts(costs))):
         dated = getattr(index, "inferred_type", "") in ("datetime64", "datetime", "date", "period")
         if dated and not (index.is_monotonic_increasing or index.is_monotonic_decreasing):
             raise ValueError(
                 "block_size needs the rows in time order, but the dates of costs are not. Call "
                 ".sort_index() first."
             )
+
+
+def _parts(costs: Any) -> dict[str, Any]:
+    """Return each input that has rows of its own, under its name in a message."""
+    if not isinstance(costs, Mapping):
+        return {"costs": costs}
+    return {f"costs[{name!r}]": _losses_of(column) for name, column in costs.items()}
 
 
 def _losses_of(column: Any) -> Any:

@@ -10,13 +10,12 @@ from cvar_opt._checks import Floats, check_floats, check_unmasked
 from cvar_opt._checks.frames import as_frame, new_frame, row_index
 from cvar_opt._costs.tables import (
     action_names,
+    check_row_order,
     distinct_values,
     first_few,
     is_continuous,
-    warn_of_row_order,
 )
-from cvar_opt._errors import warn_of_input
-from cvar_opt._labels import check_row_labels, only_counts
+from cvar_opt._labels import aligned, is_default_index, only_counts
 
 _USUAL_PAIRS = [0, 1], [-1, 1]  # 1 is plainly positive, as in scikit-learn; True equals it
 
@@ -46,25 +45,28 @@ def cost_table(
         DataFrame's index gives the labels, and its columns name the actions.
     tp_cost, fp_cost, tn_cost, fn_cost : float or array-like of shape (n,)
         The cost of a true positive, false positive, true negative and false negative. Those
-        left out are 0. Column 0 of the result predicts negative, and column 1 positive.
+        left out are 0. Column 0 of the result predicts negative, and column 1 positive. A Series
+        is matched to `y` by its index.
     labels : array-like of shape (n_labels,), optional
         The labels in the order of the matrix's rows, or ``[negative, positive]``. By default the
         sorted labels of `y`. Give it when `y` may lack one of them.
     actions : list of length n_actions, optional
         Names for the columns, which a rule fitted on the table then predicts. This needs pandas.
+        With the four costs, an action that is named after a class predicts that class.
     pos_label : optional
-        The positive class, for the four costs. By default it is the later label in sorted order.
+        The positive class, for the four costs. Classes other than 0 and 1, or -1 and 1, need it
+        or `labels`.
 
     Returns
     -------
     ndarray of shape (n, n_actions)
         A DataFrame, if `actions` or the columns of `cost_matrix` name the actions.
 
-    Warns
-    -----
-    InputWarning
-        If the positive class or the order of the matrix's rows is a guess, if labels could be
-        taken for the positions of other columns, or if the inputs' indexes disagree.
+    Raises
+    ------
+    ValueError
+        If the positive class or the order of the matrix's rows would be a guess, if labels could
+        be taken for the positions of other columns, or if the inputs' indexes hold other labels.
 
     Examples
     --------
@@ -77,18 +79,19 @@ def cost_table(
            [20.,  0.],
            [30.,  0.]])
     """
+    cells = {"tn_cost": tn_cost, "fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost}
+    y, *in_order = aligned(y=y, **cells)
+    cells = dict(zip(cells, in_order, strict=True))
     check_unmasked(y, "y")
     observed = np.asarray(y)
     if observed.ndim != 1 or observed.size == 0:
         raise ValueError(f"y must hold one label for each example, got shape {observed.shape}.")
     n = len(observed)
-    cells = {"tn_cost": tn_cost, "fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost}
     if (cost_matrix is None) == all(cell is None for cell in cells.values()):
         raise ValueError(
             "Give either cost_matrix, or some of tp_cost, fp_cost, tn_cost and fn_cost; "
             f"got {'neither' if cost_matrix is None else 'both'}."
         )
-    check_row_labels(y=y, **cells)
     if cost_matrix is None:
         columns = [_one_for_each(cell, name, n) for name, cell in cells.items()]
         matrices = np.column_stack(columns).reshape(n, 2, 2)
@@ -108,23 +111,32 @@ def cost_table(
     order = seen if given is None else [_plain(label) for label in given]
     rows = _label_rows(seen, order, given is not None, matrices.shape[-2])[inverse]
     if given is None:
-        _warn_of_guess(y, cost_matrix, order)
+        _check_no_guess(y, cost_matrix, order, actions)
     if actions is None and (names is None or only_counts(names)):
-        _warn_of_positions(order, matrices.shape[-1])
-    elif actions is not None and (cost_matrix is None or given is None):
-        _warn_of_names(order, list(actions))
+        _check_no_positions(order, matrices.shape[-1])
     table = matrices[rows] if matrices.ndim == 2 else matrices[np.arange(n), rows]
-    return table if names is None else _as_frame(table, names, y, cost_matrix)
+    if names is None:
+        return table
+    if cost_matrix is None and names.tolist() == order[::-1]:
+        table = table[:, ::-1]
+    index = _shared_index(y, *cells.values())
+    return _as_frame(table, names, index, cost_matrix if actions is None else None)
 
 
-def _as_frame(table: Floats, names: NDArray[Any], y: Any, cost_matrix: Any) -> Any:
-    """Return a frame of the cost matrix's library, or else of pandas with the index of y."""
-    frame = as_frame(cost_matrix)
-    if frame is not None and row_index(cost_matrix) is None:
+def _shared_index(*inputs: Any) -> Any:
+    """Return the row labels of aligned inputs: a default index only if none has another."""
+    indexes = [index for index in map(row_index, inputs) if index is not None]
+    return min(indexes, key=is_default_index, default=None)
+
+
+def _as_frame(table: Floats, names: NDArray[Any], index: Any, named_by: Any) -> Any:
+    """Return a frame of the library whose columns gave the names, or else of pandas."""
+    frame = as_frame(named_by)
+    if frame is not None and row_index(named_by) is None:
         return new_frame(table, frame.columns, frame.implementation)
     import pandas as pd
 
-    return pd.DataFrame(table, row_index(y), names if frame is None else cost_matrix.columns)
+    return pd.DataFrame(table, index, names if frame is None else named_by.columns)
 
 
 def _with_positive(positive: Any, seen: list[Any], labels: Any, cost_matrix: Any) -> list[Any]:
@@ -144,37 +156,29 @@ def _with_positive(positive: Any, seen: list[Any], labels: Any, cost_matrix: Any
     return order
 
 
-def _warn_of_guess(y: Any, cost_matrix: Any, order: list[Any]) -> None:
+def _check_no_guess(y: Any, cost_matrix: Any, order: list[Any], actions: Any) -> None:
+    """Refuse to take the labels in sorted order where another order may be meant."""
     if cost_matrix is not None:
-        warn_of_row_order(y, cost_matrix, order, "cost_matrix", "Give their order with labels=.")
+        way_out = "Give their order with labels=."
+        check_row_order(y, cost_matrix, order, "cost_matrix", way_out, actions)
     elif order not in _USUAL_PAIRS:
-        warn_of_input(
-            f"{order[1]!r} is taken as the positive class, as it sorts after {order[0]!r}. Say "
-            "which is positive with pos_label=."
+        raise ValueError(
+            f"y holds the classes {order}, and nothing says which is the positive class. Name it "
+            f"with pos_label={order[0]!r} or pos_label={order[1]!r}."
         )
 
 
-def _warn_of_names(order: list[Any], actions: list[Any]) -> None:
-    """Warn if the actions are the labels in another order: they name columns, and move none."""
-    if set(actions) == set(order) and actions != order:
-        warn_of_input(
-            f"The labels are taken in the order {first_few(order)}, but actions names the columns "
-            f"{first_few(actions)}. Give labels= and actions= in one order."
-        )
-
-
-def _warn_of_positions(order: list[Any], n_actions: int) -> None:
-    """Warn if a predicted label, read as a position, would pick the column of another label."""
-    positions = range(n_actions) if len(order) == n_actions else ()
+def _check_no_positions(order: list[Any], n_actions: int) -> None:
+    """Refuse a table in which a predicted label, read as a position, picks another's column."""
+    positions = set(range(n_actions) if len(order) == n_actions else ())
     for place, label in enumerate(order):
-        if label in set(positions) and label != place:
-            warn_of_input(
+        if label in positions and label != place:
+            raise ValueError(
                 f"The labels are {first_few(order)}, but the table's columns go by position, so "
                 f"the decision {label} would mean column {int(label)}, not column {place}. Name "
                 f"the columns with actions={first_few(order)}, or for positions "
                 f"actions=range({n_actions})."
             )
-            return
 
 
 def _row_labels(row_names: Any, labels: Any) -> Any:

@@ -13,8 +13,9 @@ from cvar_opt._costs.tables import (
     distinct_values,
     first_few,
     read_cost_table,
+    spelling,
 )
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 
 # Wide enough for shares that were stored in float32 or rounded to six places.
 _SHARE_TOLERANCE = 1e-5
@@ -28,13 +29,15 @@ def realized_costs(decisions: ArrayLike, costs: ArrayLike) -> Floats:
     decisions : array-like of shape (n,) or (n, n_actions)
         One action for each row, as a column's name or position, or shares that sum to 1 in each
         row. Where the columns of `costs` are named by numbers, numbers are read as names. If both
-        arguments are DataFrames, their columns are matched by name.
+        arguments are DataFrames, their columns are matched by name. Two pandas indexes are
+        matched by label.
     costs : array-like of shape (n, n_actions)
         The cost table.
 
     Returns
     -------
     ndarray of shape (n,)
+        In the order of the rows of `costs`.
 
     Examples
     --------
@@ -44,9 +47,9 @@ def realized_costs(decisions: ArrayLike, costs: ArrayLike) -> Floats:
     >>> realized_costs([[0.5, 0.5], [0.25, 0.75]], costs)
     array([2., 4.])
     """
+    costs, decisions = aligned(costs=costs, decisions=decisions)
     table, names = read_cost_table(costs, "costs")
     check_unmasked(decisions, "decisions")
-    check_row_labels(costs=costs, decisions=decisions)
     chosen = to_host(decisions) if is_device_array(decisions) else np.asarray(decisions)
     if chosen.ndim not in (1, 2) or len(chosen) != len(table):
         raise ValueError(
@@ -61,25 +64,38 @@ def realized_costs(decisions: ArrayLike, costs: ArrayLike) -> Floats:
 
 
 def action_columns(
-    chosen: NDArray[Any], names: NDArray[Any] | None, n_actions: int
+    chosen: NDArray[Any], names: NDArray[Any] | None, n_actions: int, name: str = "decisions"
 ) -> NDArray[np.intp]:
     """Return the column that each decision selects."""
     known = [] if names is None else names.tolist()
     if chosen.dtype == object and set(chosen) <= set(known):
         # Names of mixed types cannot be sorted.
         return np.array([known.index(action) for action in chosen])
-    seen, inverse = distinct_values(chosen, "decisions")
+    seen, inverse = distinct_values(chosen, name)
     named_by_numbers = any(isinstance(action, int | float) for action in known)
     if not named_by_numbers and not set(seen) <= set(known):
+        _check_no_spelt_numbers(seen, known, name)
         positions = list(range(n_actions))
         known = positions if names is None or set(seen) <= set(positions) else known
     if unknown := [action for action in seen if action not in known]:
         raise ValueError(
-            f"decisions holds {first_few(unknown)}, but the actions in costs are "
+            f"{name} holds {first_few(unknown)}, but the actions in costs are "
             f"{first_few(known)}. Use those, or pass costs as a DataFrame whose columns are the "
             "actions."
         )
     return np.array([known.index(action) for action in seen])[inverse]
+
+
+def _check_no_spelt_numbers(seen: list[Any], actions: list[Any], name: str) -> None:
+    """Refuse a position that is also the name of another column, as a CSV's header writes it."""
+    spelt = [spelling(action) for action in actions]
+    for decision in (each for each in seen if not isinstance(each, str)):
+        if spelling(decision) in spelt and spelt.index(spelling(decision)) != decision:
+            raise ValueError(
+                f"{name} holds {decision!r}, and the actions in costs are the text "
+                f"{first_few(actions)}, so it may be a name or a position. For names, pass the "
+                "decisions as text. For positions, pass costs as an array."
+            )
 
 
 def check_shares(value: NDArray[Any], n_actions: int) -> Floats:

@@ -9,8 +9,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import UNUSED
 
 from cvar_opt._checks import Floats, check_fraction
-from cvar_opt._costs.realized import realized_costs
-from cvar_opt._labels import check_row_labels
+from cvar_opt._costs.realized import action_columns, realized_costs
+from cvar_opt._costs.tables import read_cost_table
+from cvar_opt._labels import aligned
 from cvar_opt._risk import mean_cvar
 
 
@@ -61,7 +62,7 @@ class CVaRScorer(BaseEstimator):
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return minus the mean-CVaR mix of what the estimator's decisions on X cost."""
-        check_row_labels(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         return -mean_cvar(_costs_of(estimator, X, y), self.beta, self.mean_weight, sample_weight)
 
     __call__ = score
@@ -75,6 +76,10 @@ def _costs_of(estimator: Any, X: Any, y: ArrayLike) -> Floats:
     rule, X = final_rule(estimator, X)
     if hasattr(rule, "_realized_costs"):
         return rule._realized_costs(X, y)
+    if getattr(getattr(rule, "classes_", None), "ndim", 0) == 1:
+        # A class that is no action shows that the others are no positions, predicted here or not.
+        table, names = read_cost_table(y, "y")
+        action_columns(rule.classes_, names, table.shape[1], "The estimator's classes_")
     return realized_costs(rule.predict(X), y)
 
 

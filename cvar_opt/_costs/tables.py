@@ -8,8 +8,8 @@ from scipy import sparse
 
 from cvar_opt._checks import Floats, check_floats, labels_of
 from cvar_opt._checks.devices import is_device_array, to_host
-from cvar_opt._checks.frames import category_order, warn_of_confusion_cells
-from cvar_opt._errors import warn_of_input
+from cvar_opt._checks.frames import category_order, check_no_confusion_cells
+from cvar_opt._labels import only_counts
 
 
 def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]:
@@ -35,7 +35,7 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
     if raw.dtype.kind in "OUS" and any(isinstance(cell, str | bytes) for cell in raw.flat):
         raise ValueError(f"{name} must be a cost table, but holds text. {way_out}")
     table, names = check_floats(value, name, ndim=(2,)), column_names(value, name)
-    warn_of_confusion_cells(value, name)
+    check_no_confusion_cells(value, name)
     return table, names
 
 
@@ -44,20 +44,35 @@ def is_continuous(values: NDArray[Any]) -> bool:
     return values.dtype.kind == "f" and bool((np.modf(values)[0][np.isfinite(values)]).any())
 
 
-def warn_of_row_order(y: Any, matrix: Any, labels: list[Any], name: str, way_out: str) -> None:
-    """Warn if a cost matrix's unnamed rows are read as `labels`, but another order shows."""
+def check_row_order(
+    y: Any, matrix: Any, labels: list[Any], name: str, way_out: str, actions: Any = None
+) -> None:
+    """Refuse a cost matrix's unnamed rows if they are read as `labels`, but another order shows."""
     orders = {
-        "y's categories": category_order(y),
+        "y's categories": category_order(y) or _pandas_categories(y),
         "its columns": labels_of(matrix, "columns"),
+        "the actions": None if actions is None else list(actions),
     }
+    spelt = [spelling(label) for label in labels]
     for source, given in orders.items():
-        order = [label for label in given or () if label in labels]
-        if len(order) == len(labels) and order != labels:
-            warn_of_input(
-                f"The rows of {name} are read in the sorted order {first_few(labels)}, but "
-                f"{source} are in the order {first_few(order)}. {way_out}"
+        order = [label for label in given or () if spelling(label) in spelt]
+        if len(order) == len(labels) and [spelling(label) for label in order] != spelt:
+            raise ValueError(
+                f"The rows of {name} have no names. They could be in the order "
+                f"{first_few(labels)}, but {source} are in the order {first_few(order)}. {way_out}"
             )
-            return
+
+
+def _pandas_categories(y: Any) -> list[Any] | None:
+    """pandas sorts the categories that it finds itself, so any other order is the user's."""
+    kinds = np.ravel(np.array(getattr(y, "dtypes", getattr(y, "dtype", None)), dtype=object))
+    categories = getattr(kinds[0], "categories", None)
+    return categories.tolist() if hasattr(categories, "tolist") else None
+
+
+def spelling(label: Any) -> str:
+    """Write a label so that 1, 1.0 and a CSV header's "1" are the same."""
+    return str(label).removesuffix(".0")
 
 
 def column_names(table: Any, name: str) -> NDArray[Any] | None:
@@ -75,7 +90,7 @@ def action_names(costs: Any, name: str, actions: Any, n_actions: int) -> NDArray
     columns = column_names(costs, name)
     if actions is None:
         return columns
-    if columns is not None:
+    if columns is not None and not only_counts(columns):
         raise ValueError(
             f"actions is {actions!r}, but the columns of {name} already name them "
             f"{columns.tolist()}. Leave actions out, or rename the columns."

@@ -15,8 +15,8 @@ from cvar_opt._checks import Floats, check_fraction, check_weights
 from cvar_opt._costs import realized_costs
 from cvar_opt._costs.tables import align_columns, read_cost_table
 from cvar_opt._errors import warn_of_input
-from cvar_opt._estimators.inputs import check_examples, reading_features
-from cvar_opt._labels import check_row_labels
+from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._labels import aligned, only_counts
 from cvar_opt._risk import mean_cvar
 
 
@@ -53,7 +53,8 @@ class CostTableEstimator(BaseEstimator):
         X : array-like or sparse matrix of shape (n, n_features)
             The examples.
         y : array-like of shape (n, n_actions)
-            Their cost table. Named columns are matched to `actions_`, in any order.
+            Their cost table. Named columns are matched to `actions_`, in any order, and a pandas
+            index to that of X.
         sample_weight : array-like of shape (n,), optional
             The weight of each example.
 
@@ -62,7 +63,7 @@ class CostTableEstimator(BaseEstimator):
         float
         """
         beta, mean_weight = self._risk_levels()
-        check_row_labels(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         return -mean_cvar(self._realized_costs(X, y), beta, mean_weight, sample_weight)
 
     def _risk_levels(self) -> tuple[float, float]:
@@ -85,18 +86,14 @@ class CostTableEstimator(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Pass a cost table: see cvar_opt.cost_table."
             )
-        check_examples(X, y, sample_weight)
+        y, sample_weight = read_examples(X, y=y, sample_weight=sample_weight)
         with reading_features(X):
             X = self._validate_features(X, reset=True)
         costs, names = read_cost_table(y, "y")
         check_same_rows(X, costs)
         weights = check_weights(sample_weight, len(costs))
         if costs.shape[1] == 1:
-            warn_of_input(
-                "y has one column, so there is only one action to choose. If it holds class "
-                "labels, build a cost table from them with cvar_opt.cost_table. If it is a "
-                "number to predict, use CVaRRegressor."
-            )
+            _check_single_action(names)
         self._has_named_actions = names is not None
         self.actions_ = np.arange(costs.shape[1]) if names is None else names
         return X, costs, weights
@@ -121,7 +118,9 @@ class CostTableEstimator(BaseEstimator):
     def _validate_costs(self, y: ArrayLike) -> Floats:
         """Return a cost table with its columns in the order of `actions_`."""
         costs, names = read_cost_table(y, "y")
-        costs = align_columns(costs, names, self.actions_ if self._has_named_actions else None, "y")
+        # Actions that have no names are 0, 1, ..., and a frame may hold those in another order.
+        if self._has_named_actions or (names is not None and set(names) == set(self.actions_)):
+            costs = align_columns(costs, names, self.actions_, "y")
         if costs.shape[1] != len(self.actions_):
             raise ValueError(
                 f"y has {costs.shape[1]} columns, but the rule was fitted with "
@@ -145,6 +144,17 @@ class CostTableEstimator(BaseEstimator):
         if decisions.ndim == 2:
             return realized_costs(decisions, costs)
         return realized_costs((decisions[:, None] == self.actions_).argmax(axis=1), costs)
+
+
+def _check_single_action(names: NDArray[Any] | None) -> None:
+    """Refuse a named column. A bare one only warns: scikit-learn's estimator checks fit on one."""
+    way_out = (
+        "so there is only one action to choose. If it holds class labels, build a cost table from "
+        "them with cvar_opt.cost_table. If it is a number to predict, use CVaRRegressor."
+    )
+    if names is not None and not only_counts(names):
+        raise ValueError(f"y has one column, {names.tolist()[0]!r}, {way_out}")
+    warn_of_input(f"y has one column, {way_out}")
 
 
 def check_same_rows(X: Any, costs: Floats) -> None:

@@ -15,11 +15,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length
 
 from cvar_opt._checks import Floats, Indices, check_weights
-from cvar_opt._estimators.inputs import check_examples
 from cvar_opt._estimators.joint_base import Data, JointEstimator, check_choice
 from cvar_opt._estimators.targets import read_column
 from cvar_opt._estimators.training import Program, Setting
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 from cvar_opt._losses import MarginLoss
 from cvar_opt._losses.multinomial import MultinomialLoss
 
@@ -212,7 +211,7 @@ class CVaRClassifier(ClassifierMixin, JointEstimator):
             The true classes.
         sample_weight : array-like of shape (n,), optional
         """
-        check_row_labels(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 
     def _check_parameters(self) -> None:
@@ -220,7 +219,6 @@ class CVaRClassifier(ClassifierMixin, JointEstimator):
         check_choice(self.loss, "loss", list(_LOSSES))
 
     def _validate_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
-        check_examples(X, y, sample_weight)
         labels = read_column(self, y)
         X = self._validate_features(X, reset=True)
         check_consistent_length(X, labels)

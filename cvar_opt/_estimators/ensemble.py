@@ -19,6 +19,7 @@ from cvar_opt._estimators.learners import check_cost_learner
 from cvar_opt._estimators.mixture import mixed_shares, rule_shares
 from cvar_opt._estimators.splitting import deal_folds, group_codes, splitter_folds
 from cvar_opt._estimators.wrapper import Wrapper
+from cvar_opt._labels import aligned
 from cvar_opt._solvers import check_solver
 
 
@@ -159,6 +160,7 @@ class CVaREnsemble(Wrapper):
         n_rounds = check_count(self.n_rounds, "n_rounds", minimum=0)
         patience, solver = check_count(self.patience, "patience"), check_solver(self.solver)
         learner = CostTree() if self.estimator is None else check_cost_learner(self.estimator)
+        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X, costs, weights = self._validate_fit(X, y, sample_weight)
         rng = check_random_state(self.random_state)
         given, columns = self._starting_rules(X, costs)

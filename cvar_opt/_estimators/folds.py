@@ -8,6 +8,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._errors import InfeasibleError
 from cvar_opt._estimators.matrix_free import AugmentedLagrangian, Iterate, suits_folds
+from cvar_opt._estimators.splitting import Splits
 from cvar_opt._estimators.training import Program, Setting
 from cvar_opt._problem import Problem
 from cvar_opt._risk import value_at_risk
@@ -19,8 +20,6 @@ from cvar_opt._solvers.native.start import Start
 
 FOLD_TOL = 1e-4  # far below the noise of a held-out risk
 _NEAR_TIE = 0.5  # in standard errors of the difference between two risks
-
-Splits = list[tuple[Indices, Indices]]
 
 
 class Sample(NamedTuple):

@@ -8,14 +8,14 @@ import numpy as np
 
 from cvar_opt._checks import check_unmasked, format_label
 from cvar_opt._checks.frames import as_frame, labels_of, row_index, warn_of_numbered_features
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 
 
-def check_examples(X: Any, y: Any, sample_weight: Any = None, **others: Any) -> None:
-    """Refuse masked features, and warn of row numbers in X and of indexes that disagree."""
+def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
+    """Return the other inputs of a fit in X's row order. Refuse masks and row numbers in X."""
     check_unmasked(X, "X")
     warn_of_numbered_features(X)
-    check_row_labels(X=X, y=y, sample_weight=sample_weight, **others)
+    return aligned(X=X, **others)[1:]
 
 
 @contextmanager

@@ -119,10 +119,10 @@ class JointRule(CostTableEstimator, JointEstimator):
     def _score_names(self) -> list[Any]:
         return self.actions_.tolist()
 
-    def _setting(self, program: Program, rng: RandomState, clock: Monitor) -> Setting:
+    def _setting(self, program: Program, groups: Any, rng: RandomState, clock: Monitor) -> Setting:
         if len(self.actions_) == 1 or self.surrogate == CONSTANT.loss:
             return CONSTANT
-        return super()._setting(program, rng, clock)
+        return super()._setting(program, groups, rng, clock)
 
     def _finish_fit(self, program: Program, setting: Setting, scores: Floats) -> None:
         self.surrogate_, self.constant_action_, self.advice_ = setting.loss, None, None
@@ -184,8 +184,8 @@ class CVaRPolicy(JointRule):
         Divide each feature by its weighted standard deviation or, if it takes only two values,
         by their difference. So 0/1 columns keep their scale.
     cv : int, splitter or list of (train, test) indices, default=5
-        The folds of the selection. A number gives shuffled folds. A splitter gets each row's
-        cheapest action as its label.
+        The folds of the selection. A number gives shuffled folds, which keep each of `fit`'s
+        `groups` whole. A splitter gets each row's cheapest action as its label.
     solver : str, default="auto"
         As in `solve`.
     tol : float, default=1e-7

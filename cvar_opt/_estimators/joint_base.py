@@ -11,7 +11,6 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
@@ -27,10 +26,10 @@ from cvar_opt._errors import ConvergenceWarning, InfeasibleError
 from cvar_opt._estimators.base import only_numbers
 from cvar_opt._estimators.deciding.limits import read_caps
 from cvar_opt._estimators.features import Features, linear_features, rbf_features, scores_of
-from cvar_opt._estimators.folds import Splits
-from cvar_opt._estimators.inputs import check_examples, reading_features
+from cvar_opt._estimators.inputs import read_examples, reading_features
 from cvar_opt._estimators.matrix_free import solve_sparse
 from cvar_opt._estimators.selection import leading_components, select
+from cvar_opt._estimators.splitting import Splits, group_codes, splitter_folds
 from cvar_opt._estimators.training import Caps, Program, Setting
 from cvar_opt._problem import Problem
 from cvar_opt._risk import cvar
@@ -90,19 +89,32 @@ class JointEstimator(BaseEstimator):
     time_limit: float | None = None
     _timed_out = False  # whether `time_limit` cut the selection or the solve short
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    # With metadata routing, the groups of an outer search reach the selection's folds too.
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Choose the settings that are ``"auto"``, then solve and certify the joint program.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n, n_features)
-            The examples.
+            The examples. If they have a pandas index, the other inputs are matched to it by theirs.
         y : array-like of shape (n,) or (n, n_actions)
             The targets or labels. For a policy or an allocator, the cost table: what each action
             would have cost on each example. Larger is worse, and a DataFrame's columns name the
             actions. `cost_table` builds one from labels.
         sample_weight : array-like of shape (n,), optional
             The relative weight of each example.
+        groups : array-like of shape (n,), optional
+            Rows that belong together, such as those of one customer. A number for `cv` keeps each
+            group in one fold, and a splitter gets the groups.
 
         Returns
         -------
@@ -116,9 +128,10 @@ class JointEstimator(BaseEstimator):
         self._forget_fit()
         self._check_parameters()
         clock, rng = Monitor(self.time_limit), check_random_state(self.random_state)
+        y, sample_weight, groups = read_examples(X, y=y, sample_weight=sample_weight, groups=groups)
         X, targets, weights = self._validate_fit(X, y, sample_weight)
         features, program = self._program(X, targets, weights, rng)
-        setting = self._setting(program, rng, clock)
+        setting = self._setting(program, groups, rng, clock)
         solution = self._solve(program, setting, clock)
         self._timed_out |= clock.expired and not solution.certificate.optimal
         coef, intercept = program.rule(setting, solution.x)
@@ -130,7 +143,14 @@ class JointEstimator(BaseEstimator):
         self._finish_fit(program, setting, program.features @ coef.T + intercept)
         return self
 
-    def make_problem(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Problem:
+    def make_problem(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Problem:
         """Return the `Problem` that `fit` solves on these rows, leaving the estimator as it is.
 
         Settings that are ``"auto"`` take the values that `fit` chose; before `fit`, they are
@@ -139,7 +159,7 @@ class JointEstimator(BaseEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, groups
             As for `fit`.
 
         Returns
@@ -148,8 +168,8 @@ class JointEstimator(BaseEstimator):
             Its objective is in the units of the costs, and its features are the scaled ones.
         """
         self._check_parameters()
+        y, sample_weight, groups = read_examples(X, y=y, sample_weight=sample_weight, groups=groups)
         if self.__sklearn_is_fitted__():
-            check_examples(X, y, sample_weight)
             X, targets = self._validate_predict(X), self._validate_targets(y)
             weights = check_weights(sample_weight, len(targets))
             check_consistent_length(X, targets)
@@ -161,7 +181,7 @@ class JointEstimator(BaseEstimator):
             X, targets, weights = model._validate_fit(X, y, sample_weight)
         rng = check_random_state(copy.deepcopy(self.random_state))
         _, program = model._program(X, targets, weights, rng)
-        return program.problem(model._setting(program, rng, Monitor(self.time_limit)))
+        return program.problem(model._setting(program, groups, rng, Monitor(self.time_limit)))
 
     def coefficients(self) -> "pd.DataFrame":
         """Return a linear rule's coefficients by name, on X in its own units. It needs pandas.
@@ -309,18 +329,18 @@ class JointEstimator(BaseEstimator):
             caps=self._caps(),
         )
 
-    def _setting(self, program: Program, rng: RandomState, clock: Monitor) -> Setting:
-        losses = self._candidate_losses(program)
+    def _setting(self, program: Program, groups: Any, rng: RandomState, clock: Monitor) -> Setting:
+        losses, codes = self._candidate_losses(program), group_codes(groups, program.n_rows)
         l2 = None if self.l2 == "auto" else float(self.l2)
         if l2 == math.inf:
             return program.constant(losses[0])
         if l2 is not None and len(losses) == 1:
             return Setting(losses[0], l2)
-        cv = self._splits(program)
+        cv = self._splits(program, groups)
         if self.kernel != "linear":
             program = leading_components(program, rng)
         share = Monitor(_SELECTION_SHARE * clock.remaining, self.verbose)
-        setting = select(program, losses, l2, cv, rng, check_solver(self.solver), share)
+        setting = select(program, losses, l2, cv, codes, rng, check_solver(self.solver), share)
         if share.expired:
             self._timed_out = True
             warnings.warn(
@@ -331,10 +351,10 @@ class JointEstimator(BaseEstimator):
             )
         return setting
 
-    def _splits(self, program: Program) -> int | Splits:
+    def _splits(self, program: Program, groups: Any) -> int | Splits:
         if isinstance(self.cv, numbers.Integral):
             return int(self.cv)
-        return list(check_cv(self.cv).split(program.features, program.strata))
+        return splitter_folds(self.cv, program.features, program.strata, groups)
 
     def _solve(self, program: Program, setting: Setting, clock: Monitor) -> Solution:
         seconds = max(clock.remaining, (1 - _SELECTION_SHARE) * clock.time_limit)

@@ -18,10 +18,10 @@ from cvar_opt._checks import (
     check_weights,
     labels_of,
 )
-from cvar_opt._costs.tables import action_names, is_continuous, warn_of_row_order
+from cvar_opt._costs.tables import action_names, check_row_order, is_continuous
 from cvar_opt._estimators import held_out
 from cvar_opt._estimators.deciding.policy import ScenarioPolicy, Scenarios
-from cvar_opt._estimators.inputs import check_examples, reading_features
+from cvar_opt._estimators.inputs import read_examples, reading_features
 from cvar_opt._estimators.learners import check_classifier, fit_clone
 from cvar_opt._labels import only_counts
 
@@ -177,7 +177,7 @@ class PlugInPolicy(ScenarioPolicy):
         self
         """
         self._start_fit()
-        check_examples(X, y, sample_weight, groups=groups)
+        y, sample_weight, groups = read_examples(X, y=y, sample_weight=sample_weight, groups=groups)
         labels = _read_labels(y)
         given = check_weights(sample_weight, len(labels))
         check_classifier(self.estimator, weighted=given is not None)
@@ -189,7 +189,7 @@ class PlugInPolicy(ScenarioPolicy):
         _check_one_each(len(costs), len(labels))
         if not callable(self.costs) and not self._row_names():
             way_out = "Pass costs as a pandas DataFrame whose index names the outcomes."
-            warn_of_row_order(y, self.costs, self.classes_.tolist(), "costs", way_out)
+            check_row_order(y, self.costs, self.classes_.tolist(), "costs", way_out, self.actions)
         names = action_names(self.costs, "costs", self.actions, costs.shape[2])
         self.actions_ = np.arange(costs.shape[2]) if names is None else names
         limits = self._read_limits()

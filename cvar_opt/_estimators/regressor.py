@@ -11,11 +11,10 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_consistent_length
 
 from cvar_opt._checks import Floats, check_floats, check_positive, check_weights
-from cvar_opt._estimators.inputs import check_examples
 from cvar_opt._estimators.joint_base import Data, JointEstimator, check_choice
 from cvar_opt._estimators.targets import read_column
 from cvar_opt._estimators.training import Program, Setting
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 from cvar_opt._losses.absolute import AbsoluteLoss
 from cvar_opt._losses.residual import ResidualLoss
 from cvar_opt._losses.squared import SquaredLoss
@@ -177,7 +176,7 @@ class CVaRRegressor(RegressorMixin, JointEstimator):
             The true targets.
         sample_weight : array-like of shape (n,), optional
         """
-        check_row_labels(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 
     def _check_parameters(self) -> None:
@@ -191,7 +190,6 @@ class CVaRRegressor(RegressorMixin, JointEstimator):
             )
 
     def _validate_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
-        check_examples(X, y, sample_weight)
         targets = self._validate_targets(y)
         X = self._validate_features(X, reset=True)
         check_consistent_length(X, targets)

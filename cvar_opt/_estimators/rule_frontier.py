@@ -38,7 +38,7 @@ from cvar_opt._estimators.splitting import (
     splitter_folds,
     takes_groups,
 )
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 from cvar_opt._risk import cvar
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ def rule_frontier(
     values = sorted({check_fraction(value, "Each of mean_weights") for value in given})
     if y is None:
         raise ValueError("y is None. Pass what the estimator's fit takes, such as a cost table.")
-    check_row_labels(X=X, y=y, sample_weight=sample_weight, groups=groups)
+    X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
     X, y, groups = indexable(X, y, groups)
     weights = check_weights(sample_weight, len(y))
     rule_has_own_groups = "groups" in (params or ())

@@ -11,8 +11,9 @@ from sklearn.utils.extmath import randomized_svd
 
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._estimators.base import check_some_split
-from cvar_opt._estimators.folds import FOLD_TOL, Folds, Sample, Splits, Trial
+from cvar_opt._estimators.folds import FOLD_TOL, Folds, Sample, Trial
 from cvar_opt._estimators.scaling import column_variances
+from cvar_opt._estimators.splitting import Splits, deal_folds
 from cvar_opt._estimators.training import Program, Setting
 from cvar_opt._solvers.monitor import Monitor
 
@@ -29,6 +30,7 @@ def select(
     losses: Sequence[str],
     l2: float | None,
     cv: int | Splits,
+    groups: Indices | None,
     rng: RandomState,
     solver: str,
     clock: Monitor,
@@ -50,7 +52,7 @@ def select(
     untried = Setting(losses[0], ridges[len(ridges) // 2])
     if len(rows) < 2:
         return untried
-    splits = _split(cv, rows, program.n_rows, rng)
+    splits = _split(cv, groups, rows, program.n_rows, rng)
     folds = Folds(Sample(sample, program, rows), splits, solver, clock)
 
     trials = _walk(folds, losses, ridges, constant if l2 is None else None)
@@ -139,8 +141,12 @@ def _sample(program: Program, rng: RandomState) -> tuple[Indices, Floats | None]
     return rows[drawn], p[drawn] / chance[drawn]
 
 
-def _split(cv: int | Splits, rows: Indices, n_rows: int, rng: RandomState) -> Splits:
+def _split(
+    cv: int | Splits, groups: Indices | None, rows: Indices, n_rows: int, rng: RandomState
+) -> Splits:
     """Split the sample. A user's own splits count all `n_rows`, and are cut down to it."""
+    if isinstance(cv, int) and groups is not None:
+        return deal_folds(cv, rng.permutation(len(rows)), groups=groups[rows])
     if isinstance(cv, int):
         return list(KFold(min(cv, len(rows)), shuffle=True, random_state=rng).split(rows))
     position = np.full(n_rows, -1)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from cvar_opt._checks import Floats, Indices, check_floats
-from cvar_opt._checks.frames import warn_of_confusion_cells
+from cvar_opt._checks.frames import check_no_confusion_cells
 from cvar_opt._labels import check_row_labels, first_index, read_point
 from cvar_opt._losses.base import Loss, Rows
 from cvar_opt._losses.piecewise import PiecewiseRows
@@ -25,7 +25,7 @@ class HingeLoss(Loss):
 
     def __init__(self, features: Any, costs: Any) -> None:
         table = check_floats(costs, "costs", (2,))
-        warn_of_confusion_cells(costs, "costs")
+        check_no_confusion_cells(costs, "costs")
         self._index = first_index(costs, features)
         check_row_labels(features=features, costs=costs)
         n_rows, n_actions = table.shape

@@ -12,8 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from cvar_opt._checks import Floats, Indices
-from cvar_opt._estimators.inputs import check_examples, reading_features
-from cvar_opt._labels import check_row_labels
+from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._default import default_estimator
 from cvar_opt.imbalanced._held_out import (
@@ -128,7 +128,7 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         metric, rng = get_metric(self.metric), check_random_state(self.random_state)
         if self.search not in ("auto", "smooth", "exact"):
             raise ValueError(f'search must be "auto", "smooth" or "exact", but is {self.search!r}.')
-        check_examples(X, y, groups=groups)
+        y, groups = read_examples(X, y=y, groups=groups)
         labels, classes, codes = _check_labels(y)
         X, labels = indexable(X, labels)
         if self._is_prefit():
@@ -185,7 +185,7 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             The true labels.
         sample_weight : array-like of shape (n_rows,), optional
         """
-        check_row_labels(X=X, y=y)
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         return score_labels(self.metric, y, self.predict(X), sample_weight, self.classes_)
 
     @property

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from cvar_opt._checks import Floats, Indices
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._inputs import encode_labels, row_weights
 
 MetricLike = str | Callable[[Floats], float]
@@ -80,7 +80,9 @@ def _tabulate(
     y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None, known: ArrayLike | None
 ) -> tuple[NDArray[Any], Floats]:
     """Return ``known`` and every label that occurs, sorted, and their confusion matrix."""
-    check_row_labels(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
+    y_true, y_pred, sample_weight = aligned(
+        y_true=y_true, y_pred=y_pred, sample_weight=sample_weight
+    )
     classes, codes = encode_labels(y_true, "y_true")
     guesses, guess_codes = encode_labels(y_pred, "y_pred")
     if len(codes) != len(guess_codes):

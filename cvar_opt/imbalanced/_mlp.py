@@ -19,8 +19,9 @@ from cvar_opt._checks import (
     check_unmasked,
     labels_of,
 )
-from cvar_opt._costs.tables import warn_of_row_order
-from cvar_opt._estimators.inputs import check_examples, reading_features
+from cvar_opt._costs.tables import check_row_order
+from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._costs import ratio_costs
 from cvar_opt.imbalanced._inputs import canonical_order, check_cost_matrix, encode_labels
 from cvar_opt.imbalanced._metrics import score_labels
@@ -119,7 +120,7 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
         self
         """
         hidden = self._check_options()
-        check_examples(X, y)
+        (y,) = read_examples(X, y=y)
         check_unmasked(y, "y")
         with reading_features(X):
             features, labels = validate_data(self, X, y, dtype=np.float64)
@@ -133,7 +134,7 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
             if labels_of(self.cost_matrix, "index") in (None, tuple(range(len(self.classes_)))):
                 way_out = "Pass a pandas DataFrame whose index and columns are the classes."
                 classes = self.classes_.tolist()
-                warn_of_row_order(y, self.cost_matrix, classes, "cost_matrix", way_out)
+                check_row_order(y, self.cost_matrix, classes, "cost_matrix", way_out)
 
         order = canonical_order(features, codes)
         self._scaler = StandardScaler().set_output(transform="default").fit(features[order])
@@ -164,6 +165,18 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
         """
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+            The true labels.
+        sample_weight : array-like of shape (n_rows,), optional
+        """
+        return super().score(*aligned(X=X, y=y, sample_weight=sample_weight))
 
     def _train(
         self, watched: dict[str, tuple[Floats, Indices]], rng: np.random.RandomState
@@ -209,8 +222,8 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
     def _check_validation_data(self, data: tuple[ArrayLike, ArrayLike]) -> tuple[Floats, Indices]:
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise ValueError(f"validation_data must be a pair (X, y), but is {data!r:.80}.")
-        check_examples(*data)
-        X, (classes, codes) = self._standardize(data[0]), encode_labels(data[1], "validation y")
+        (y,) = read_examples(data[0], y=data[1])
+        X, (classes, codes) = self._standardize(data[0]), encode_labels(y, "validation y")
         if len(X) != len(codes):
             raise ValueError(f"validation_data has {len(X)} rows, but {len(codes)} labels.")
         unknown = set(classes.tolist()) - set(self.classes_.tolist())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._checks import Floats
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._costs import ratio_costs, weight_costs
 from cvar_opt.imbalanced._inputs import check_proba, encode_labels, row_weights
 from cvar_opt.imbalanced._line_search import best_column, best_weight
@@ -100,7 +100,7 @@ def search_cost_matrix(
     scorer = get_metric(metric)
     if full_matrix not in (True, False):
         raise ValueError(f"full_matrix must be True or False, but is {full_matrix!r}.")
-    check_row_labels(y=y, proba=proba, sample_weight=sample_weight)
+    y, proba, sample_weight = aligned(y=y, proba=proba, sample_weight=sample_weight)
     classes, codes = encode_labels(y)
     if len(classes) < 2:
         raise ValueError(f"y has one class, {classes.tolist()}. A search needs at least two.")

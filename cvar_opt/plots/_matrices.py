@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_floats, check_weights, labels_of
-from cvar_opt._labels import check_row_labels
+from cvar_opt._checks import Floats, check_floats, check_unmasked, check_weights, labels_of
+from cvar_opt._labels import aligned
 from cvar_opt.plots._style import get_axes, plain
 
 if TYPE_CHECKING:
@@ -52,6 +52,11 @@ def confusion_matrix(
     from sklearn import metrics
     from sklearn.utils.multiclass import unique_labels
 
+    y_true, y_pred, sample_weight = aligned(
+        y_true=y_true, y_pred=y_pred, sample_weight=sample_weight
+    )
+    check_unmasked(y_true, "y_true")
+    check_unmasked(y_pred, "y_pred")
     try:
         seen = unique_labels(y_true, y_pred).tolist()
     except (TypeError, ValueError) as error:
@@ -70,7 +75,6 @@ def confusion_matrix(
             f"y_true and y_pred hold {len(classes):,} classes, and at most {_MOST_CLASSES} can be "
             "drawn. Group the rare ones."
         )
-    check_row_labels(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
     weights = check_weights(sample_weight, len(y_true))
     counts = np.array([[len(y_true) if weights is None else weights.sum()]])
     if len(classes) > 1:  # scikit-learn warns of a single class

@@ -115,27 +115,6 @@ def test_a_reordering_that_release_one_took_only_warns():
     for pair in (co.MarginLoss, co.SimplexHingeLoss):
         with pytest.warns(co.InputWarning, match="costs has the index of features"):
             pair(X, COSTS[::-1])
-    with pytest.warns(co.InputWarning, match="fn_cost has the index of y"):
-        co.cost_table(CLASSES, fn_cost=ONES[::-1])
-    with pytest.warns(co.InputWarning, match="decisions has the index of costs"):
-        co.realized_costs(CLASSES[::-1], COSTS)
-
-
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_estimators_compare_indexes(name):
-    model, y = ESTIMATORS[name]
-    with pytest.warns(co.InputWarning, match="sample_weight has the index of X"):
-        model.fit(X, y, ONES[::-1])
-    for call in (model.fit, model.score, lambda *data: co.cvar_scorer()(model, *data)):
-        with pytest.warns(co.InputWarning, match="y has the index of X in another order"):
-            call(X, y[::-1])
-
-
-def test_rule_frontier_compares_indexes():
-    with pytest.warns(co.InputWarning, match="sample_weight has the index of X"):
-        co.rule_frontier(
-            ESTIMATORS["policy"][0], X, COSTS, mean_weights=[0.5], cv=2, sample_weight=ONES[::-1]
-        )
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -157,7 +136,7 @@ def test_estimators_refuse_masked_features_and_name_a_gap(name):
 @pytest.mark.parametrize(("y", "labels"), [([1, 2, 3], None), ([0, 1, 1], [1, 0])])
 def test_labels_that_are_positions_of_other_columns(y, labels):
     matrix = 1 - np.eye(len(set(y)))
-    with pytest.warns(co.InputWarning, match="the decision 1 would mean column 1, not column 0"):
+    with pytest.raises(ValueError, match="the decision 1 would mean column 1, not column 0"):
         co.cost_table(y, matrix, labels=labels)
     table = co.cost_table(y, matrix, labels=labels, actions=labels or y)
     assert co.realized_costs([*y[:2], y[2] - 1], table).tolist() == [0, 0, 1]
@@ -176,15 +155,15 @@ LEVELS = ["low", "mid", "high"]
 )
 def test_ordered_categories_beside_a_bare_matrix(y):
     matrix = [[0, 1], [2, 3], [4, 5]]
-    with pytest.warns(co.InputWarning, match=r"categories are in the order \['low', 'mid'"):
-        assert co.cost_table(y, matrix)[:, 0].tolist() == [2, 4, 0]
+    with pytest.raises(ValueError, match=r"categories are in the order \['low', 'mid'"):
+        co.cost_table(y, matrix)
     assert co.cost_table(y, matrix, labels=LEVELS).tolist() == matrix
 
 
 def test_the_positive_class_is_named():
     y, costs = ["fraud", "legit"], {"fn_cost": 500, "fp_cost": 5}
-    with pytest.warns(co.InputWarning, match="'legit' is taken as the positive class"):
-        assert co.cost_table(y, **costs).tolist() == [[0, 5], [500, 0]]
+    with pytest.raises(ValueError, match="pos_label='fraud' or pos_label='legit'"):
+        co.cost_table(y, **costs)
     for told in ({"pos_label": "fraud"}, {"labels": ["legit", "fraud"]}):
         assert co.cost_table(y, **costs, **told).tolist() == [[500, 0], [0, 5]]
     for told in ({"pos_label": "Fraud"}, {"pos_label": "fraud", "labels": y}):
@@ -243,7 +222,7 @@ def test_nan_is_located_by_its_labels(entry):
 
 def test_the_cells_of_a_confusion_matrix_are_no_actions():
     cells = pd.DataFrame({"FP": 1.0, "FN": 5.0, "TP": 0.0, "TN": 0.0}, DATES)
-    with pytest.warns(co.InputWarning, match="read as actions.*cost_table"):
+    with pytest.raises(ValueError, match=r"read as actions.*cost_table"):
         ESTIMATORS["wrapper"][0].fit(X, cells)
 
 
@@ -267,11 +246,9 @@ def test_the_plug_in_names_the_remedy():
     with pytest.raises(ValueError, match=r"Pass a function costs\(X\)"):
         co.PlugInPolicy(classifier, np.ones((N, 2, 2))).fit(X, CLASSES)
     y, matrix = pd.cut(X.u, 3, labels=LEVELS), 1 - np.eye(3)
-    with pytest.warns(co.InputWarning, match="categories are in the order"):
+    with pytest.raises(ValueError, match="categories are in the order"):
         co.PlugInPolicy(classifier, matrix, cv=2).fit(X, y)
-    model = co.PlugInPolicy(classifier, pd.DataFrame(matrix, LEVELS), cv=2).fit(X, y)
-    with pytest.warns(co.InputWarning, match="groups has the index of X"):
-        model.predict(X, groups=CLASSES[::-1])
+    co.PlugInPolicy(classifier, pd.DataFrame(matrix, LEVELS), cv=2).fit(X, y)
 
 
 def test_plain_input_loads_no_library_of_frames():

@@ -10,14 +10,6 @@ from cvar_opt import verify
 FRAME = pd.DataFrame(co.datasets.make_scenarios(200, 4, random_state=0), columns=list("DBCA"))
 
 
-def test_actions_that_are_the_labels_in_another_order():
-    with pytest.warns(co.InputWarning, match="in one order"):
-        co.cost_table(["bad", "good"], fn_cost=5, pos_label="bad", actions=["bad", "good"])
-    with pytest.warns(co.InputWarning, match="in one order"):
-        co.cost_table(["good", "bad"], [[0, 1], [5, 0]], actions=["good", "bad"])
-    co.cost_table(["bad", "good"], fn_cost=5, pos_label="bad", actions=["good", "bad"])
-
-
 def test_a_list_of_named_rows_is_matched_to_its_limits():
     rows = pd.DataFrame([[0, 1, 0, 1], [0, 1, 1, 0]], ["tech", "fin"], FRAME.columns)
     limits = {"fin": 0.4, "tech": 0.1}
@@ -76,5 +68,5 @@ def test_dates_and_intervals_do_not_spoil_a_file(tmp_path):
 
 
 def test_a_loss_sees_the_costs_of_errors_taken_for_actions():
-    with pytest.warns(co.InputWarning, match="cost_table"):
+    with pytest.raises(ValueError, match="cost_table"):
         co.MarginLoss(FRAME, FRAME.set_axis(["FP", "FN", "TP", "TN"], axis=1))

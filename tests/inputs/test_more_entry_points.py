@@ -18,20 +18,12 @@ def test_cvar_names_a_gap():
         co.cvar(pd.DataFrame({"a": [1], "b": [np.nan]}, ["day"]))
 
 
-def test_functions_compare_indexes():
-    with pytest.warns(co.InputWarning, match="another order"):
-        co.cvar_loss(X.u, sample_weight=Y[::-1])
-    with pytest.warns(co.InputWarning, match="another order"):
-        imbalanced.gmean_score(Y, Y[::-1])
-
-
 @pytest.mark.parametrize(
     "model",
     [imbalanced.CostMatrixSearch(LogisticRegression()), imbalanced.ExpectedCostMLP(n_epochs=1)],
 )
 def test_classifiers_check_their_rows(model):
-    with pytest.warns(co.InputWarning, match="another order"):
-        model.fit(X, Y[::-1])
+    model.fit(X, Y)
     for call in (model.predict, lambda masked: model.fit(masked, Y)):
         with pytest.raises(ValueError, match="masked entries"):
             call(np.ma.masked_greater(X.to_numpy(), 1))

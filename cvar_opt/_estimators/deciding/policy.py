@@ -19,7 +19,7 @@ from cvar_opt._estimators.deciding.limited_rule import Mixture, decide, limit_ru
 from cvar_opt._estimators.deciding.limits import Limits, read_limits
 from cvar_opt._estimators.deciding.scenarios import ROUNDING, Forecast, Prices
 from cvar_opt._estimators.splitting import group_codes
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 from cvar_opt._risk import mean_cvar, value_at_risk
 
 # The costs (rows, scenarios, actions) and the probabilities (rows, scenarios) of some rows.
@@ -147,7 +147,7 @@ class ScenarioPolicy(BaseEstimator):
         -------
         float
         """
-        check_row_labels(X=X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         costs = self._realized_costs(X, y, groups)
         return -mean_cvar(costs, self.beta, self.mean_weight, sample_weight)
 
@@ -178,7 +178,7 @@ class ScenarioPolicy(BaseEstimator):
 
     def _forecasts(self, X: Any, groups: ArrayLike | None) -> Iterator[Forecast]:
         check_is_fitted(self)
-        check_row_labels(X=X, groups=groups)
+        X, groups = aligned(X=X, groups=groups)
         n_rows, blocks = self._scenarios(X)
         positions, start = np.zeros(n_rows, np.intp), 0
         if self._groups is not None:

@@ -16,7 +16,7 @@ from cvar_opt._estimators.forecast.costs import fit_cost_model
 from cvar_opt._estimators.forecast.encoding import fit_encoding
 from cvar_opt._estimators.forecast.outcomes import choose_classifier, find_outcomes
 from cvar_opt._estimators.learners import check_classifier, fit_clone
-from cvar_opt._labels import check_row_labels
+from cvar_opt._labels import aligned
 
 # Scenarios for one outcome: 12 with up to six outcomes, and fewer beyond, to bound the work.
 _MOST_SCENARIOS, _LEAST_SCENARIOS, _ALL_SCENARIOS = 12, 4, 72
@@ -142,7 +142,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         self
         """
         self._start_fit()
-        check_row_labels(X=X, groups=groups)
+        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X, costs, given = self._validate_fit(X, y, sample_weight)
         if isinstance(self.estimator, FrozenEstimator):
             raise ValueError(
