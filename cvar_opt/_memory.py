@@ -1,21 +1,19 @@
 """How much memory there is, and the refusal of work that would not fit."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-_ASSUMED_MEMORY = 16 * 2**30  # where the system does not tell, as on Windows
+import psutil
+
 _MEMBERSHIPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @cache
 def machine_memory() -> float:
     """Return the bytes that this process may use: the machine's, or its container's limit."""
-    known = hasattr(os, "sysconf")
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if known else _ASSUMED_MEMORY
-    return min([total, *_limits()])
+    return float(min([psutil.virtual_memory().total, *_limits()]))
 
 
 def check_memory(n_bytes: float, what: str, remedy: str) -> None:

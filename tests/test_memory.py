@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 import cvar_opt as co
@@ -38,3 +40,10 @@ def test_with_no_limit_it_is_the_machines(container):
     whole = _memory.machine_memory()
     container("4:memory:/\n", {"memory/memory.limit_in_bytes": "9223372036854771712"})
     assert _memory.machine_memory() == whole < 1e15
+
+
+def test_a_system_with_no_sysconf_tells_its_memory_too(container, monkeypatch):
+    container("", {})
+    monkeypatch.delattr("os.sysconf", raising=False)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=256 * 10**9))
+    assert _memory.machine_memory() == 256e9

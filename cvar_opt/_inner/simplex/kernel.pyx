@@ -1,10 +1,12 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False
+# cython: initializedcheck=False, freethreading_compatible=True
 """A long-step simplex in the space of the variables (Barrodale and Roberts; Koenker and d'Orey).
 
 It minimises ``cost @ x + weights @ max(x @ columns + offsets, 0)`` over a box. Each row is a kink.
 At a vertex every variable rests, on a bound, or is fixed by an active kink. A step leaves one of
 them along the steepest edge, and goes to the minimum on that edge, past any number of kinks.
+
+It needs no GIL: all that changes is in one `Simplex`, which the call that made it never shares.
 """
 
 from libc.math cimport INFINITY, exp, fabs, fmax, fmin, log, sqrt
