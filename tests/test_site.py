@@ -3,10 +3,13 @@
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
+from sphinx.project import Project
 
 from docs import run_examples
+from docs._ext.pages import Site
 
 FILES = {
     "README.md": "# Overview\n\n[Home](docs/index.md)\n",
@@ -58,6 +61,13 @@ def test_links_lead_to_reports_and_sources_and_back(site):
     report = (site / "benchmarks/speed/README.html").read_text(encoding="utf-8")
     assert 'href="../../page.html#part"' in report
     assert (site / "_images/plot.png").is_file()
+
+
+def test_the_search_index_is_not_told_where_a_page_was_generated(tmp_path):
+    generated = tmp_path / "out/.doctrees/generated/terms.rst"
+    project = Site(Project(tmp_path / "docs", [".md", ".rst"]), {"reference/terms": generated})
+    assert Path(project.doc2path("reference/terms", absolute=True)) == generated
+    assert Path(project.doc2path("reference/terms", absolute=False)) == Path("reference/terms.rst")
 
 
 def test_formulas_need_no_network(site):

@@ -41,6 +41,9 @@ class Site(Project):
         if docname not in self.outside:
             return path
         file = self.outside[docname]
+        if not absolute and file.suffix == ".rst":
+            # It is generated in the output folder, and the search index would publish that path.
+            return type(path)(docname + file.suffix)
         return type(path)(file if absolute else os.path.relpath(file, self.srcdir))
 
 
