@@ -115,11 +115,12 @@ def _member(archive: zipfile.ZipFile, name: str) -> Array:
 
 
 class Wanted(NamedTuple):
-    """A dense matrix of scenarios or features, as a header describes it."""
+    """A matrix of scenarios or features, as a header describes it."""
 
-    sha256: str
+    sha256: str  # of its values, if it is sparse
     shape: tuple[int, ...]
     names: list[Any] | None  # of its columns
+    is_dense: bool
 
     def is_in(self, array: Array) -> bool:
         return array.shape == self.shape and self.sha256 in by_digest([array])
@@ -128,10 +129,13 @@ class Wanted(NamedTuple):
 def _wanted(header: dict[str, Any], held: dict[str, Array]) -> Iterator[Wanted]:
     for loss in (term["loss"] for term in header["terms"] if term["kind"] == "risk"):
         groups = loss["groups"] if loss["curve"] == "max" else [[{"matrix": loss["features"]}]]
-        for piece in (piece for group in groups for piece in group if "sha256" in piece["matrix"]):
-            names = header["names"] if "places" in piece else None
-            names = names and [names[j] for j in held[piece["places"]["sha256"]]]
-            yield Wanted(piece["matrix"]["sha256"], tuple(piece["matrix"]["shape"]), names)
+        for piece in (piece for group in groups for piece in group):
+            matrix, places = piece["matrix"], piece.get("places")
+            names = (
+                places and header["names"] and [header["names"][j] for j in held[places["sha256"]]]
+            )
+            values = matrix.get("values", matrix)
+            yield Wanted(values["sha256"], tuple(values["shape"]), names, values is matrix)
 
 
 def read(path: Any, find: Callable[[list[Wanted]], list[Array]] | None = None) -> dict[str, Any]:
@@ -1055,7 +1059,7 @@ def mismatch(array: Array, wanted: list[Wanted]) -> str:
     for cause, changed in slips.items():
         if any(each.is_in(form) for each in wanted for form in precisions(changed)):
             return cause
-    if array.shape not in (shapes := sorted({each.shape for each in wanted})):
+    if array.shape not in (shapes := sorted({each.shape for each in wanted if each.is_dense})):
         return (
             f"Its shape is {array.shape}, and the file's dense matrices have {shapes}. {SAME_DATA}"
         )
@@ -1075,6 +1079,7 @@ def read_table(path: str, wanted: list[Wanted]) -> list[Array]:
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         lines = [line.removeprefix("# ") for line in file]  # as `np.savetxt` marks a header
     need(not any("\0" in line for line in lines), "it is no .npy, .npz or text in UTF-8")
+    wanted = [each for each in wanted if each.is_dense]
     need(wanted, "the solution has no dense matrix. Give a sparse one as SciPy's .npz, in CSR")
     end = [re.sub(r'"[^"]*"', "", line) for line in lines if re.search(r"\d", line)][-SAMPLE:]
     separator = next((s for s in "\t;|, " if 2 * sum(s in line for line in end) > len(end)), ",")

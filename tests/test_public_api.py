@@ -38,6 +38,7 @@ def signature(function):
 def members(cls):
     """Return the fields, properties and methods that the package gives a class."""
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    fields = [field for field in fields if field.name[0] != "_"]
     found = dict.fromkeys([*getattr(cls, "_fields", ()), *(field.name for field in fields)], "")
     for base in reversed(cls.__mro__):
         for name, value in vars(base).items() if base.__module__.startswith("cvar_opt") else ():

@@ -1,7 +1,6 @@
 """What a solve returns."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -10,9 +9,11 @@ import numpy as np
 
 from cvar_opt._certificate import Certificate, Verdict
 from cvar_opt._checks import Floats
+from cvar_opt._losses.parts import Minorant
 from cvar_opt._problem import Problem
 from cvar_opt._rows import Array
 from cvar_opt._solution.multipliers import Multipliers, export
+from cvar_opt._solution.prices import shadow_prices
 from cvar_opt._terms.base import Report
 
 __all__ = ["Multipliers", "Progress", "Solution", "build_solution"]
@@ -24,7 +25,7 @@ class Progress(NamedTuple):
     Attributes
     ----------
     seconds : float
-        The time since the solve began.
+        The time since the solve began. A saved file has no timings, so after `load` it is NaN.
     objective, lower_bound : float
         The bounds on the optimum, from above and from below.
     checked : bool
@@ -40,6 +41,9 @@ class Progress(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """An answer with its certificate. Figures are in the units of the losses.
+
+    It holds no copy of the scenarios, and none of its figures changes if their array is reused.
+    Only `problem` refers to them, so `save` raises an error once they have changed.
 
     Attributes
     ----------
@@ -65,6 +69,9 @@ class Solution:
         - ``"max_mean"``, ``"max_cvar"``: a float, and ``{level: price}``; at most 0.
         - A key or a position in `subject_to`: a float, which is at most 0 for ``<=``, at least 0
           for ``>=``, and of either sign for ``==``.
+
+        Each vector is a list that computes and indexes as an array does, so `json.dumps` writes the
+        whole dict, if your own keys and labels are strings or numbers.
     certificate : Certificate
         What is proved about x.
     problem : Problem
@@ -88,6 +95,8 @@ class Solution:
     problem: Problem
     solver: str
     history: tuple[Progress, ...] = field(default=())
+    # What each variable and the offset add to the CVaR, if the loss is linear.
+    _split: tuple[Floats, float] | None = field(default=None, kw_only=True)
 
     @property
     def names(self) -> tuple[Any, ...] | None:
@@ -103,15 +112,21 @@ class Solution:
     def contributions(self) -> Floats:
         """Each variable's part of the CVaR: its size times its mean loss under the tail weights.
 
-        They sum to the CVaR, less the part of an offset. Only a linear loss has them. Each call is
-        one pass over the tail.
+        With `offset_contribution` they sum to the CVaR. Only a linear loss has them.
         """
-        risk = self.problem._risk
-        if risk is None:
+        return self._linear_split()[0].copy()
+
+    @property
+    def offset_contribution(self) -> float:
+        """The part of the CVaR that the loss's offset adds: its mean under the tail weights."""
+        return self._linear_split()[1]
+
+    def _linear_split(self) -> tuple[Floats, float]:
+        if self.problem._risk is None:
             raise ValueError("Contributions are to a CVaR, and this problem has no such term.")
-        if risk._has_pieces:
+        if self._split is None:
             raise ValueError("Only a linear loss has contributions: no other is a sum over x.")
-        return self.x * self.problem._risk_rows().minorant(self.tail_weights, None).gradient
+        return self._split
 
     def save(self, path: str | PathLike[str], *, data: bool = True) -> None:
         """Write the problem, x and its proof to one .npz file, which every later release reads.
@@ -121,10 +136,18 @@ class Solution:
         Parameters
         ----------
         path : str or path
-            Used as it is. An older file there is replaced only once the new one is whole.
+            Used as it is. An older file there is replaced only once the new one is whole, and
+            never if it is read-only.
         data : bool, default True
             If False, each matrix of scenarios or features leaves only its SHA-256. Offsets,
             weights, costs and targets are still stored.
+
+        Raises
+        ------
+        ValueError
+            If the data or x has changed since the solve.
+        PermissionError
+            If the file or its folder is read-only.
         """
         from cvar_opt._storage import save  # which is built on this class
 
@@ -149,16 +172,37 @@ def build_solution(
     """Report a verdict in the user's terms."""
     point, dual, certificate = verdict.point, verdict.dual, verdict.certificate
     multipliers, report = export(problem, point, dual), Report(math.nan, math.nan, math.nan, None)
-    if problem._risk is not None:
-        term, place = point.model.owners[value := problem._assembly.values[problem._risk]]
-        report = point.states[term].report(dual.terms[term], place, _is_tight(verdict, value))
+    split = None
+    if (risk := problem._risk) is not None:
+        term, place = point.model.owners[value := problem._assembly.values[risk]]
+        tight = _is_tight(verdict, value)
+        report = point.states[term].report(dual.terms[term], place, tight)
         if multipliers.tail_weights is None:
             multipliers = replace(multipliers, tail_weights=report.tail_weights)
+        if not risk._has_pieces:
+            losses = _tail_losses(verdict, value, tight and risk._level.alpha is None)
+            split = point.x * losses.gradient, float(losses.constant)
     return Solution(
         point.x, point.objective, report.cvar, report.value_at_risk, report.mean,
-        report.tail_weights, multipliers, _shadow_prices(problem, verdict), certificate, problem,
-        solver, history,
+        report.tail_weights, multipliers, shadow_prices(problem, verdict), certificate, problem,
+        solver, history, _split=split,
     )  # fmt: skip
+
+
+def _tail_losses(verdict: Verdict, value: int, by_multipliers: bool) -> Minorant:
+    """Return the mean row of a linear loss under the tail weights that are reported.
+
+    If those are the multipliers, the judge has it already. If not, only the tail's rows are read.
+    """
+    if by_multipliers:
+        return verdict.lagrangian.minorants[value]
+    index, place = verdict.point.model.owners[value]
+    state: Any = verdict.point.states[index]
+    term: Any = verdict.point.model.terms[index]
+    mean_row: Minorant = term.affine_form(place) or term.rows.minorant(
+        state.tail(place).weights, None
+    )
+    return mean_row
 
 
 def _is_tight(verdict: Verdict, value: int) -> bool:
@@ -168,27 +212,3 @@ def _is_tight(verdict: Verdict, value: int) -> bool:
         return False
     shortfall = point.values[value] - minorant.constant - minorant.gradient @ point.x
     return bool(shortfall <= verdict.certificate.tol * point.scale.of(0))
-
-
-def _shadow_prices(problem: Problem, verdict: Verdict) -> dict[Any, Any]:
-    constraints, dual, prices = problem._constraints, verdict.dual, dict[Any, Any]()
-    reduced_costs = verdict.reduced_costs
-    for name, bounded in constraints.bounded.items():
-        side = reduced_costs > 0 if name == "lower" else reduced_costs < 0
-        if problem._positions is not None:  # a search's own bounds hold the other variables
-            side &= verdict.point.x == getattr(constraints, name)
-        prices[name] = np.where(bounded & side, reduced_costs, 0.0)
-    by_row = 0.0 - dual.linear[: len(constraints.rhs)]
-    for source in dict.fromkeys(constraints.sources.tolist()):
-        values = by_row[constraints.sources == source]
-        prices[source] = float(values[0]) if source == "budget" else values
-    for named, slot in zip(problem._limits, problem._assembly.slots, strict=True):
-        table = prices.setdefault(named.path[0], {}) if len(named.path) > 1 else prices
-        price = (dual.caps if slot.is_cap else dual.linear)[slot.index]
-        table[named.path[-1]] = 0.0 - slot.sign * float(price)
-    if not any(label is not None for label in constraints.labels):
-        return prices
-    # A label that could mean two things gets no key of its own.
-    counts = Counter([*prices, *constraints.labels])
-    labelled = zip(constraints.labels, by_row.tolist(), strict=True)
-    return prices | {key: price for key, price in labelled if key is not None and counts[key] == 1}

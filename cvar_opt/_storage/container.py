@@ -1,23 +1,19 @@
-"""Write a header and its arrays as one .npz file, whole or not at all."""
+"""Write a header and its arrays as one .npz file."""
 
 import hashlib
 import json
-import os
-import shutil
-import uuid
 import zipfile
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cvar_opt._losses.parts import Data
+from cvar_opt._storage.files import write_whole
 from cvar_opt.verify import canonical, digest
 
 
 def write(path: Any, header: dict[str, Any], data: bool = True) -> None:
-    """Write beside the path, and then rename. Without `data`, each `Data` leaves only digests."""
+    """Write the file. Without `data`, each `Data` leaves only digests."""
     arrays: dict[str, Any] = {}
 
     def encode(value: Any, kept: bool = True) -> Any:
@@ -36,22 +32,7 @@ def write(path: Any, header: dict[str, Any], data: bool = True) -> None:
     for name, content in (("header", text), ("checksum", hashlib.sha256(text).digest())):
         arrays[name] = np.frombuffer(content, dtype=np.uint8)
 
-    target = Path(os.path.realpath(path))  # so that a link keeps pointing at the file
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {target.parent} to save {target.name} in.")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"path must name a file, but {path} is a folder or a device.")
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, partial)
-            _write_arrays(file, arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, lambda file: _write_arrays(file, arrays))
 
 
 def sparse_parts(matrix: Any) -> dict[str, Any]:

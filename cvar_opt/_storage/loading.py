@@ -1,7 +1,7 @@
 """From a file to a solution, which is judged afresh."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -9,10 +9,7 @@ import numpy as np
 
 from cvar_opt import verify
 from cvar_opt._certificate.dual import Dual
-from cvar_opt._checks import as_numbers
 from cvar_opt._labels import check_unique
-from cvar_opt._losses import LinearLoss
-from cvar_opt._losses.parts import Data
 from cvar_opt._problem import Problem
 from cvar_opt._problem.arguments import NamedLimit
 from cvar_opt._problem.constraints import Constraints
@@ -24,7 +21,7 @@ from cvar_opt._solution import Multipliers, Progress, Solution
 from cvar_opt._solution.leaves import Leaves, pack
 from cvar_opt._solution.multipliers import export
 from cvar_opt._solvers import certify, solution_at
-from cvar_opt._storage.container import sparse_parts
+from cvar_opt._storage.data import arrays_for, matrices
 from cvar_opt._storage.names import decoded
 from cvar_opt._storage.saving import safest
 from cvar_opt._storage.terms import atoms_of, matrix_of
@@ -43,6 +40,7 @@ def load(path: Any, data: Any = None) -> Solution:
     data : optional
         For a file saved with ``data=False``: its matrix of losses or features, a loss, or a
         `Problem`; or a list or dict of those, in any order. Each is recognised by its SHA-256.
+        If both it and the file have names, its columns go by name, in any order.
 
     Returns
     -------
@@ -53,7 +51,7 @@ def load(path: Any, data: Any = None) -> Solution:
     ------
     ValueError
         If the file is truncated, altered, oversized or of a newer format, or the data is missing
-        or is not that which was saved.
+        or has other numbers or names than that which was saved.
 
     Examples
     --------
@@ -65,47 +63,11 @@ def load(path: Any, data: Any = None) -> Solution:
     ...     load(f"{folder}/proof.npz", data=losses).certificate.optimal
     True
     """
-    arrays = [] if data is None else list(_arrays(data))
+    given = [] if data is None else list(matrices(data))
     with verify.refusing(path):
-        header = verify.read(path, None if data is None else lambda _: arrays)
+        header = verify.read(path, None if data is None else partial(arrays_for, given))
         stored = verify.Problem(header)  # which checks every shape and sign
         return _solution(header, stored, _problem(header))
-
-
-def _arrays(data: Any) -> Iterator[Any]:
-    """Yield the arrays by which a user's matrices would be stored."""
-    if isinstance(data, Problem):
-        yield from _stored_arrays([term.stored() for term in data._model.terms])
-    elif hasattr(data, "_rows"):
-        yield from _stored_arrays(data._rows.stored())
-    elif isinstance(data, Mapping) or (isinstance(data, list | tuple) and _are_matrices(data)):
-        for each in data.values() if isinstance(data, Mapping) else data:
-            yield from _arrays(each)
-    else:
-        if not hasattr(data, "shape"):
-            data = as_numbers(data, "data")
-        if len(data.shape) != 2:
-            raise ValueError(
-                f"data must be a matrix, a loss, a Problem or a list of those, got shape "
-                f"{tuple(data.shape)}. Offsets and weights are in the file."
-            )
-        yield from _arrays(LinearLoss(data))
-
-
-def _are_matrices(items: Any) -> bool:
-    """Tell a list of matrices from a matrix that is a list of rows."""
-    return any(
-        isinstance(each, Problem) or hasattr(each, "_rows") or np.ndim(each) > 1 for each in items
-    )
-
-
-def _stored_arrays(stored: Any) -> Iterator[Any]:
-    if isinstance(stored, Data):
-        dense = isinstance(stored.matrix, np.ndarray)
-        yield from [stored.matrix] if dense else sparse_parts(stored.matrix).values()
-    elif isinstance(stored, dict | list):
-        for each in stored.values() if isinstance(stored, dict) else stored:
-            yield from _stored_arrays(each)
 
 
 def _problem(header: dict[str, Any]) -> Problem:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvar_opt._certificate import Certificate, Verdict
+from cvar_opt._certificate import Verdict
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats
 from cvar_opt._errors import SolveError
 from cvar_opt._problem import Problem
 from cvar_opt._problem.point import Point
 from cvar_opt._ratio import RatioSolution
-from cvar_opt._rows import take_weights
+from cvar_opt._rows import probabilities, take_weights
 from cvar_opt._solution import Multipliers, Solution
+from cvar_opt._solution.changes import changed, unchanged_problem
 from cvar_opt._solution.multipliers import overlay
 from cvar_opt._solvers import _judge, solve_by
 from cvar_opt._solvers.monitor import Monitor
@@ -29,11 +30,14 @@ def save(solution: Solution, path: Any, data: bool) -> None:
     """Do the work of `Solution.save`."""
     if not isinstance(data, bool | np.bool_):
         raise ValueError(f"data must be True or False, got {type(data).__name__}.")
-    problem, tol = solution.problem._afresh(), solution.certificate.tol
+    problem, tol = unchanged_problem(solution), solution.certificate.tol
     verdict = _judge(problem, solution.x, solution.multipliers, tol)
-    _check_unchanged(solution.certificate, verdict)
+    if solution.certificate.optimal and not verdict.certificate.optimal:
+        raise changed(f"it was optimal, and is now judged {verdict.certificate!r}")
     table = [sparse.csr_array(row[None]) for row in _multipliers(problem, solution, verdict)]
     claim = verdict.certificate.to_dict()
+    history = np.array(solution.history, dtype=np.float64).reshape(-1, 4)
+    history[:, 0] = np.nan  # no timings, so that the same solve gives the same bytes
     header = {
         "format": FORMAT,
         "claim": {key: claim[key] for key in ("objective", "lower_bound", "tol")},
@@ -43,20 +47,9 @@ def save(solution: Solution, path: Any, data: bool) -> None:
         "multipliers": sparse.vstack(table, format="csr"),
         "branches": solution.multipliers.branches,
         "solver": solution.solver,
-        "history": np.array(solution.history, dtype=np.float64).reshape(-1, 4),
+        "history": history,
     }
     write(path, header, data)
-
-
-def _check_unchanged(before: Certificate, verdict: Verdict) -> None:
-    """A solution holds no copy of its data, so it may no longer be about what would be saved."""
-    now = verdict.certificate
-    moved = abs(now.objective - before.objective) > now.tol * verdict.point.scale.of(0)
-    if moved or (before.optimal and not now.optimal):
-        raise ValueError(
-            f"The solution had {before!r}, but is now judged {now!r}. If its data or x has "
-            "changed since the solve, solve again."
-        )
 
 
 def _statement(problem: Problem) -> dict[str, Any]:
@@ -99,12 +92,22 @@ def _statement(problem: Problem) -> dict[str, Any]:
 
 
 def _weights(sample: Any) -> Floats | None:
-    """Return the weights as they were given, so that no rounding of their sum is stored."""
+    """Return the weights as they were given, so that no rounding of their sum is stored.
+
+    If the caller has reused that array, return the probabilities that the solve made of it.
+    """
     if isinstance(sample.p, float):
         return None
-    backend = sample.loss._rows.backend
-    given = backend.vector(sample.sample_weight, "sample_weight")
-    return take_weights(backend, given, np.arange(sample.loss.n_rows))
+    backend, rows = sample.loss._rows.backend, np.arange(sample.loss.n_rows)
+    with suppress(ValueError):
+        if (
+            backend.total(abs(probabilities(backend, sample.sample_weight, len(rows)) - sample.p))
+            == 0
+        ):
+            return take_weights(
+                backend, backend.vector(sample.sample_weight, "sample_weight"), rows
+            )
+    return take_weights(backend, sample.p, rows)
 
 
 def _multipliers(problem: Problem, solution: Solution, verdict: Verdict) -> Iterator[Floats]:
