@@ -988,8 +988,10 @@ class Table:
             cell = f"line {self.lines[row]}, column {column + 1}"
             raise ValueError(f"{cell} has {self.text(row, column)!r}, which is no finite number")
         place = f"lines {self.lines[start]} to {self.lines[end - 1]}"
-        if above := int(is_number[:start, columns].all(axis=1).sum()):
-            place += f" (without the {above} of numbers above them)"
+        above = self.values[:start, columns]
+        above = above[(above != np.arange(d)).any(axis=1)]  # 0, 1, 2... is pandas' default header
+        if unused := int(np.isfinite(above).all(axis=1).sum()):
+            place += f" (rows of numbers left out above them: {unused})"
         place += f", {d} of {len(filled)} columns of numbers"
         for array in filter(wanted.is_in, precisions(block)):
             return array, place

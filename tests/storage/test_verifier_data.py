@@ -92,7 +92,7 @@ def test_names_that_are_not_text(said, names):
 def test_rows_that_are_left_out_are_counted(said):
     status, words = said(LOSSES[3:], LOSSES.to_csv())
     assert status == 0
-    assert "lines 5 to 9 (without the 3 of numbers above them)" in words
+    assert "lines 5 to 9 (rows of numbers left out above them: 3)" in words
 
 
 @pytest.mark.parametrize(
