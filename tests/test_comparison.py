@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+import re
 import sys
 
 import numpy as np
@@ -148,6 +149,26 @@ def test_printed_digits_suit_the_units(unit, offset):
     table = compare(A * unit + offset)
     shown = float(repr(table).splitlines()[2].split()[1].replace(",", ""))
     assert shown - offset == pytest.approx(A.mean() * unit, rel=0.05, abs=0)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-4, 1, 1e12])
+def test_small_figures_keep_their_digits_beside_large_ones(unit):
+    costs = {"a": 1e3 * A, "b": 1e3 * B, "a and a fee": 1e3 * A + 0.002, "small": 1e-4 * A}
+    table = compare({name: unit * each for name, each in costs.items()}, 0.9)
+    lines = [line for line in repr(table).splitlines()[1:] if line.startswith("  ")]
+    for line, estimate in zip(lines, table.estimates, strict=True):
+        shown = [float(each.replace(",", "")) for each in re.findall(r"[-+]?\d[\d,.e+-]*", line)]
+        if estimate.verdict == "baseline":
+            continue
+        value, low, high, difference, *ends = shown[-6:]
+        assert value == pytest.approx(estimate.value, rel=0.1, abs=(high - low) / 2)
+        assert low < high
+        assert np.sign(ends).tolist() == [
+            np.sign(estimate.difference_low),
+            np.sign(estimate.difference_high),
+        ]
+        if estimate.rule == "a and a fee":
+            assert difference == pytest.approx(0.002 * unit, rel=0.01, abs=0)
 
 
 def test_frame_and_pickle():

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 Measure = Literal["mean", "value_at_risk", "cvar"]
 Verdict = Literal["baseline", "better", "worse", "unclear"]
 
+_MOST_DIGITS = 12  # beyond these lies the rounding of sums of doubles
+_MOST_ZEROS = 7  # a figure that needs more of them, before or after the point, gets an exponent
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -82,11 +85,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         paired = any(estimate.verdict != "baseline" for estimate in self.estimates)
-        interval, style = f"{100 * self.confidence_level:g}% interval", self._number_style()
+        interval, decimals = f"{100 * self.confidence_level:g}% interval", self._decimals()
         rows = [["", "tail rows", "value", interval]]
         rows[0] += ["difference", interval, ""] if paired else []
         for heading, group in groupby(self.estimates, _heading):
-            rows += [[heading], *(_cells(estimate, style) for estimate in group)]
+            rows += [[heading], *(_cells(estimate, decimals) for estimate in group)]
         widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(len(rows[0]))]
         lines = [
             "  ".join(
@@ -102,18 +105,24 @@ class Comparison:
             notes[-1] += f"\n* Under {THIN_TAIL} rows in the tail: the intervals are too narrow."
         return "\n".join([*lines, " ".join(notes)])
 
-    def _number_style(self) -> str:
-        """Show two digits of a typical interval's width, whatever the units: more are noise."""
-        widths = [each.high - each.low for each in self.estimates if each.high > each.low]
-        if not widths:
-            return ".6g"
-        decimals = 1 - math.floor(math.log10(statistics.median(widths)))
-        return f",.{max(decimals, 0)}f" if -7 <= decimals <= 7 else ".4g"
+    def _decimals(self) -> int | None:
+        """Return the decimals that show two digits of a typical interval's width, if any."""
+        widths = [each.high - each.low for each in self.estimates if _has_width(each)]
+        return 1 - _exponent(statistics.median(widths)) if widths else None
 
 
 def is_thin(estimate: Estimate) -> bool:
     """Tell whether too few rows stand behind a measure of the tail."""
     return estimate.measure != "mean" and estimate.tail_rows < THIN_TAIL
+
+
+def _noise(estimate: Estimate) -> float:
+    """Return the size of the rounding error in an estimate's figures."""
+    return max(abs(estimate.low), abs(estimate.high)) / 10**_MOST_DIGITS
+
+
+def _has_width(estimate: Estimate) -> bool:
+    return estimate.high - estimate.low > _noise(estimate)
 
 
 def _heading(estimate: Estimate) -> str:
@@ -122,19 +131,47 @@ def _heading(estimate: Estimate) -> str:
     return f"{'CVaR' if estimate.measure == 'cvar' else 'VaR'} {estimate.beta:.12g}"
 
 
-def _cells(estimate: Estimate, style: str) -> list[str]:
+def _cells(estimate: Estimate, decimals: int | None) -> list[str]:
     count = f"{estimate.tail_rows:,.1f}".removesuffix(".0")
+    figures = estimate.value, estimate.low, estimate.high
+    noise = _noise(estimate)
     cells = [
         f"  {estimate.rule}",
         "" if estimate.measure == "mean" else "*" * is_thin(estimate) + count,
-        f"{estimate.value:z{style}}",
-        f"[{estimate.low:z{style}}, {estimate.high:z{style}}]",
+        *_with_interval(figures, "z" + _style(figures, decimals, noise)),
     ]
     if estimate.verdict == "baseline":
         return cells
-    return [
-        *cells,
-        f"{estimate.difference:+z{style}}",
-        f"[{estimate.difference_low:+z{style}}, {estimate.difference_high:+z{style}}]",
-        estimate.verdict,
-    ]
+    gaps = estimate.difference, estimate.difference_low, estimate.difference_high
+    # The end that is nearer to 0 decides the verdict, so its sign must show.
+    style = _style(gaps, decimals, noise, decisive=min(map(abs, gaps[1:])))
+    return [*cells, *_with_interval(gaps, "+z" + style), estimate.verdict]
+
+
+def _with_interval(figures: tuple[float, float, float], style: str) -> list[str]:
+    value, low, high = (format(figure, style) for figure in figures)
+    return [value, f"[{low}, {high}]"]
+
+
+def _style(
+    figures: tuple[float, float, float], decimals: int | None, noise: float, decisive: float = 0.0
+) -> str:
+    """Return the format of a value and its interval: the table's decimals, or more if needed.
+
+    They must show two digits of the largest figure, and one of the interval's width and of
+    `decisive`. Anything up to `noise` is rounding error, and needs none.
+    """
+    if decimals is None:
+        return ".6g"
+    size, width = max(map(abs, figures)), figures[2] - figures[1]
+    for amount, digits in ((size, 2), (width, 1), (decisive, 1)):
+        if amount > noise:
+            decimals = max(decimals, digits - 1 - _exponent(amount))
+    if abs(decimals) <= _MOST_ZEROS:
+        return f",.{max(decimals, 0)}f"
+    digits = _exponent(size) + 1 + decimals if size else 1
+    return f".{min(max(digits, 1), _MOST_DIGITS)}g"
+
+
+def _exponent(amount: float) -> int:
+    return math.floor(math.log10(amount))
