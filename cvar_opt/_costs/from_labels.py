@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cvar_opt._checks import Floats, check_floats, check_unmasked
 from cvar_opt._checks.frames import as_frame, new_frame, row_index
 from cvar_opt._costs.tables import (
+    USUAL_PAIRS,
     action_names,
     check_row_order,
     distinct_values,
@@ -16,8 +17,6 @@ from cvar_opt._costs.tables import (
     is_continuous,
 )
 from cvar_opt._labels import aligned, is_default_index, only_counts
-
-_USUAL_PAIRS = [0, 1], [-1, 1]  # 1 is plainly positive, as in scikit-learn; True equals it
 
 
 def cost_table(
@@ -80,6 +79,8 @@ def cost_table(
            [30.,  0.]])
     """
     cells = {"tn_cost": tn_cost, "fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost}
+    if (index := row_index(y)) is None or is_default_index(index):
+        aligned(**cells, y=y)  # refuses costs in two orders, of which y could have either
     y, *in_order = aligned(y=y, **cells)
     cells = dict(zip(cells, in_order, strict=True))
     check_unmasked(y, "y")
@@ -161,7 +162,7 @@ def _check_no_guess(y: Any, cost_matrix: Any, order: list[Any], actions: Any) ->
     if cost_matrix is not None:
         way_out = "Give their order with labels=."
         check_row_order(y, cost_matrix, order, "cost_matrix", way_out, actions)
-    elif order not in _USUAL_PAIRS:
+    elif order not in USUAL_PAIRS:
         raise ValueError(
             f"y holds the classes {order}, and nothing says which is the positive class. Name it "
             f"with pos_label={order[0]!r} or pos_label={order[1]!r}."

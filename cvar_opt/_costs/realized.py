@@ -37,7 +37,7 @@ def realized_costs(decisions: ArrayLike, costs: ArrayLike) -> Floats:
     Returns
     -------
     ndarray of shape (n,)
-        In the order of the rows of `costs`.
+        In the order of the rows of `decisions`.
 
     Examples
     --------
@@ -47,7 +47,7 @@ def realized_costs(decisions: ArrayLike, costs: ArrayLike) -> Floats:
     >>> realized_costs([[0.5, 0.5], [0.25, 0.75]], costs)
     array([2., 4.])
     """
-    costs, decisions = aligned(costs=costs, decisions=decisions)
+    decisions, costs = aligned(decisions=decisions, costs=costs)
     table, names = read_cost_table(costs, "costs")
     check_unmasked(decisions, "decisions")
     chosen = to_host(decisions) if is_device_array(decisions) else np.asarray(decisions)

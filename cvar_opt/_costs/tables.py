@@ -11,6 +11,8 @@ from cvar_opt._checks.devices import is_device_array, to_host
 from cvar_opt._checks.frames import category_order, check_no_confusion_cells
 from cvar_opt._labels import only_counts
 
+USUAL_PAIRS = [0, 1], [-1, 1]  # 1 is plainly positive, as in scikit-learn; True equals it
+
 
 def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]:
     """Return a cost table as finite float64 numbers, with its column names if it has any."""

@@ -15,7 +15,7 @@ from cvar_opt._checks import Floats, check_fraction, check_weights
 from cvar_opt._costs import realized_costs
 from cvar_opt._costs.tables import align_columns, read_cost_table
 from cvar_opt._errors import warn_of_input
-from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._labels import aligned, only_counts
 from cvar_opt._risk import mean_cvar
 
@@ -105,6 +105,7 @@ class CostTableEstimator(BaseEstimator):
             return self._validate_features(X, reset=False)
 
     def _validate_features(self, X: Any, *, reset: bool) -> Any:
+        check_feature_labels(self, X, reset=reset)
         if not self._passes_X_through:
             with only_numbers():
                 return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)

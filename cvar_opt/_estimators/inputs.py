@@ -8,7 +8,7 @@ import numpy as np
 
 from cvar_opt._checks import check_unmasked, format_label
 from cvar_opt._checks.frames import as_frame, labels_of, row_index, warn_of_numbered_features
-from cvar_opt._labels import aligned
+from cvar_opt._labels import aligned, format_labels, only_counts
 
 
 def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
@@ -16,6 +16,25 @@ def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
     check_unmasked(X, "X")
     warn_of_numbered_features(X)
     return aligned(X=X, **others)[1:]
+
+
+def check_feature_labels(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Hold columns that are named by numbers or dates to those of `fit`, in their order.
+
+    scikit-learn does the same for names that are text, and takes all others by position.
+    """
+    labels = labels_of(X, "columns")
+    if reset:
+        is_text = labels is not None and all(isinstance(each, str) for each in labels)
+        estimator._feature_labels = None if is_text else labels
+    seen = getattr(estimator, "_feature_labels", None)
+    if seen is None or labels is None or labels == seen:
+        return
+    if set(labels) == set(seen) or not (only_counts(labels) or only_counts(seen)):
+        raise ValueError(
+            f"X has the columns {format_labels(labels)}, but fit saw {format_labels(seen)}. Pass "
+            "the same columns in the same order, or an array."
+        )
 
 
 @contextmanager

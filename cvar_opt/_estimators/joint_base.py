@@ -26,7 +26,7 @@ from cvar_opt._errors import ConvergenceWarning, InfeasibleError
 from cvar_opt._estimators.base import only_numbers
 from cvar_opt._estimators.deciding.limits import read_caps
 from cvar_opt._estimators.features import Features, linear_features, rbf_features, scores_of
-from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._estimators.matrix_free import solve_sparse
 from cvar_opt._estimators.selection import leading_components, select
 from cvar_opt._estimators.splitting import Splits, group_codes, splitter_folds
@@ -276,6 +276,7 @@ class JointEstimator(BaseEstimator):
 
     def _validate_features(self, X: Any, *, reset: bool) -> Any:
         """Return X as a finite float64 array or CSR matrix."""
+        check_feature_labels(self, X, reset=reset)
         with reading_features(X), only_numbers():
             return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
 

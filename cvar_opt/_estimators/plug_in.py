@@ -21,7 +21,7 @@ from cvar_opt._checks import (
 from cvar_opt._costs.tables import action_names, check_row_order, is_continuous
 from cvar_opt._estimators import held_out
 from cvar_opt._estimators.deciding.policy import ScenarioPolicy, Scenarios
-from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._estimators.learners import check_classifier, fit_clone
 from cvar_opt._labels import only_counts
 
@@ -178,6 +178,7 @@ class PlugInPolicy(ScenarioPolicy):
         """
         self._start_fit()
         y, sample_weight, groups = read_examples(X, y=y, sample_weight=sample_weight, groups=groups)
+        check_feature_labels(self, X, reset=True)
         labels = _read_labels(y)
         given = check_weights(sample_weight, len(labels))
         check_classifier(self.estimator, weighted=given is not None)
@@ -235,6 +236,7 @@ class PlugInPolicy(ScenarioPolicy):
             ) from None
 
     def _probabilities(self, X: Any) -> Floats:
+        check_feature_labels(self, X, reset=False)
         with reading_features(X):
             return self._calibrated(held_out.probabilities_of(self.estimator_, X))
 

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from cvar_opt._checks import Floats, Indices
-from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._default import default_estimator
@@ -129,6 +129,7 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self.search not in ("auto", "smooth", "exact"):
             raise ValueError(f'search must be "auto", "smooth" or "exact", but is {self.search!r}.')
         y, groups = read_examples(X, y=y, groups=groups)
+        check_feature_labels(self, X, reset=True)
         labels, classes, codes = _check_labels(y)
         X, labels = indexable(X, labels)
         if self._is_prefit():
@@ -200,6 +201,7 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _proba(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
+        check_feature_labels(self, X, reset=False)
         with reading_features(X):
             return aligned_proba(self.estimator_, X, self.classes_)
 

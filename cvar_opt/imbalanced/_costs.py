@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._checks import Floats, Indices, labels_of
+from cvar_opt._costs.tables import spelling
+from cvar_opt._labels import only_counts
 from cvar_opt.imbalanced._inputs import check_cost_matrix, check_proba, encode_labels
 
 
@@ -65,13 +67,22 @@ def predict_least_cost(
     ['c']
     """
     size = len(check_cost_matrix(cost_matrix, None))
-    labels = np.asarray(
-        (labels_of(cost_matrix, "columns") or range(size)) if classes is None else classes
-    )
+    labels = np.asarray(_classes_of(cost_matrix, proba, size) if classes is None else classes)
     if labels.ndim != 1 or len(set(labels.tolist())) != len(labels):
         raise ValueError(f"classes must name each column once, but is {labels.tolist()!r:.80}.")
     chosen = decide(check_proba(proba, labels), check_cost_matrix(cost_matrix, labels))
     return chosen if classes is None else labels[chosen]
+
+
+def _classes_of(cost_matrix: Any, proba: Any, size: int) -> Any:
+    """Return the classes in the order of the matrix's columns. A bare one has that of `proba`."""
+    for axis in ("columns", "index"):
+        if not only_counts(names := labels_of(cost_matrix, axis) or ()):
+            return names
+    columns = labels_of(proba, "columns") or ()
+    # Columns that are 0, 1, ... in any order name positions in the matrix.
+    are_positions = {spelling(each) for each in columns} == set(map(str, range(size)))
+    return range(size) if are_positions or len(columns) != size else columns
 
 
 def decide(proba: Floats, costs: Floats) -> Indices:

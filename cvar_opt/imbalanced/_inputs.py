@@ -1,12 +1,14 @@
 """Turn labels, probabilities, weights and cost matrices into checked arrays."""
 
 from numbers import Real
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._checks import Floats, Indices, check_floats, check_unmasked, check_weights, labels_of
+from cvar_opt._costs.tables import spelling
 
 
 def encode_labels(y: ArrayLike, name: str = "y") -> tuple[NDArray[Any], Indices]:
@@ -76,7 +78,8 @@ def check_proba(proba: ArrayLike, classes: NDArray[Any]) -> Floats:
     empty = np.flatnonzero(~values.any(axis=1))
     if empty.size:
         raise ValueError(f"Row {empty[0]} of proba is all zero. Each row must favour some class.")
-    return np.ascontiguousarray(values[:, _positions(proba, "proba", "columns", classes)])
+    columns = _positions(proba, "proba", "columns", classes)
+    return np.ascontiguousarray(values if columns is None else values[:, columns])
 
 
 def check_cost_matrix(cost_matrix: ArrayLike, classes: NDArray[Any] | None) -> Floats:
@@ -96,7 +99,15 @@ def check_cost_matrix(cost_matrix: ArrayLike, classes: NDArray[Any] | None) -> F
     rows, columns = (
         _positions(cost_matrix, "cost_matrix", axis, classes) for axis in ("index", "columns")
     )
-    return costs[np.ix_(rows, columns)]
+    in_order = list(range(len(classes)))
+    if None in (rows, columns) and (rows or columns or in_order) != in_order:
+        has, lacks = ("rows", "columns") if rows else ("columns", "rows")
+        raise ValueError(
+            f"cost_matrix names its {has}, in another order than the classes {classes.tolist()}, "
+            f"but not its {lacks}, which could be in either order. Pass a pandas DataFrame whose "
+            "index and columns are both the classes."
+        )
+    return costs[np.ix_(rows or in_order, columns or in_order)]
 
 
 def canonical_order(X: NDArray[Any], codes: Indices) -> Indices:
@@ -104,23 +115,18 @@ def canonical_order(X: NDArray[Any], codes: Indices) -> Indices:
     return np.lexsort((codes, *X.T))
 
 
-def _positions(table: Any, name: str, axis: str, classes: NDArray[Any]) -> list[int]:
-    """Find each class along an axis of a data frame: by name if the names are the classes."""
-    in_order = list(range(len(classes)))
+def _positions(table: Any, name: str, axis: str, classes: NDArray[Any]) -> list[int] | None:
+    """Find each class by name along an axis of a data frame. Return None if it has no names."""
     given = list(labels_of(table, axis) or ()) if labels_of(table, "columns") else []
-    names, wanted = [_spelling(each) for each in given], [_spelling(each) for each in classes]
-    if sorted(names) == sorted(wanted):
-        return [names.index(label) for label in wanted]
-    # 0, 1, ... is what pandas calls rows and columns that were never named.
-    misplaced = any(each in wanted and each != wanted[at] for at, each in enumerate(names))
-    if misplaced and given != in_order:
-        raise ValueError(
-            f"{name} has the {axis} {given}, but the classes are {classes.tolist()}. "
-            "Name each class once, or pass an array in the order of the classes."
-        )
-    return in_order
-
-
-def _spelling(label: Any) -> str:
-    """Write a label so that 1, 1.0 and a CSV header's "1" are the same."""
-    return str(label).removesuffix(".0")
+    names, wanted = [spelling(each) for each in given], [spelling(each) for each in classes]
+    shared = commonprefix(names)  # noqa: RUF071 (these are no paths)
+    for start in range(len(shared) + 1):  # "proba_a" names the class "a"
+        if sorted(endings := [each[start:] for each in names]) == sorted(wanted):
+            return [endings.index(label) for label in wanted]
+    # What pandas and polars call rows and columns that were never named.
+    if all(each in (at, f"column_{at}") for at, each in enumerate(given)):
+        return None
+    raise ValueError(
+        f"{name} has the {axis} {given}, but the classes are {classes.tolist()}. "
+        "Name each class once, or pass an array in the order of the classes."
+    )

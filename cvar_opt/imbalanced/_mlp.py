@@ -20,7 +20,7 @@ from cvar_opt._checks import (
     labels_of,
 )
 from cvar_opt._costs.tables import check_row_order
-from cvar_opt._estimators.inputs import read_examples, reading_features
+from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._costs import ratio_costs
 from cvar_opt.imbalanced._inputs import canonical_order, check_cost_matrix, encode_labels
@@ -122,6 +122,7 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
         hidden = self._check_options()
         (y,) = read_examples(X, y=y)
         check_unmasked(y, "y")
+        check_feature_labels(self, X, reset=True)
         with reading_features(X):
             features, labels = validate_data(self, X, y, dtype=np.float64)
         # From a list, scikit-learn would make a missing label the class "nan".
@@ -207,6 +208,7 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
         }
 
     def _standardize(self, X: ArrayLike) -> Floats:
+        check_feature_labels(self, X, reset=False)
         with reading_features(X):
             return self._scaler.transform(validate_data(self, X, dtype=np.float64, reset=False))
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._checks import Floats
+from cvar_opt._costs.tables import USUAL_PAIRS
 from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._costs import ratio_costs, weight_costs
 from cvar_opt.imbalanced._inputs import check_proba, encode_labels, row_weights
@@ -112,10 +113,23 @@ def search_cost_matrix(
             f"sample_weight is zero on every row of {classes[sample.support == 0].tolist()}. "
             "Give each class some weight, or drop its rows and its column of proba."
         )
+    if np.ndim(proba) == 1:
+        _check_second_class(sample, classes.tolist())
     sample = sample.take(np.flatnonzero(sample.weight))
     costs = exact_search(sample, scorer, full_matrix=full_matrix)
     confusion = sample.confusion(costs)
     return SearchResult(costs, checked_score(scorer, confusion), classes, recalls(confusion))
+
+
+def _check_second_class(sample: Sample, classes: list[Any]) -> None:
+    """Refuse one column that looks like the first class's, unless 1 is plainly the positive."""
+    first, second = np.bincount(sample.y, sample.weight * sample.proba[:, 1]) / sample.support
+    if classes not in USUAL_PAIRS and first > second:
+        raise ValueError(
+            f"A 1-D proba is the probability of the second class, {classes[1]!r}, but it is higher "
+            f"on the rows of {classes[0]!r} ({first:.3g} against {second:.3g} in the mean). Pass "
+            f"a column for each of {classes}, as predict_proba gives."
+        )
 
 
 def exact_search(sample: Sample, metric: Metric, *, full_matrix: bool) -> Floats:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvar_opt._checks import Floats, check_floats, check_unmasked, check_weights, labels_of
-from cvar_opt._labels import aligned
+from cvar_opt._labels import aligned, only_counts
 from cvar_opt.plots._style import get_axes, plain
 
 if TYPE_CHECKING:
@@ -142,6 +142,13 @@ def _labelled(matrix: Any, costs: Floats, labels: Any) -> tuple[Floats, list[Any
     def arranged(names: list[Any], axis: str) -> tuple[list[int], list[Any]]:
         if labels_of(matrix, axis) and len(names) == len(wanted) and set(names) == set(wanted):
             return [names.index(label) for label in wanted], wanted
+        # Other names only rename the rows, unless some of them name another row already.
+        pairs = zip(names, wanted, strict=True) if names == rows and not only_counts(names) else ()
+        if any(old in wanted and old != new for old, new in pairs):
+            raise ValueError(
+                f"labels is {wanted}, but matrix has the {axis} {names}. Give the same classes, "
+                "or leave labels out."
+            )
         return list(range(len(names))), wanted if names == rows else names
 
     (down, row_names), (across, column_names) = (

@@ -52,9 +52,9 @@ FITS = {
 # Each takes its first input as it is, and the others through `move`.
 FUNCTIONS = {
     "cost_table": lambda move: co.cost_table(CLASSES, fn_cost=move(WEIGHTS), fp_cost=move(X.v)),
-    "realized_costs": lambda move: co.realized_costs(move(GUESSES), COSTS),
+    "realized_costs": lambda move: co.realized_costs(GUESSES, move(COSTS)),
     "shares": lambda move: co.realized_costs(
-        move(pd.DataFrame({"act": WEIGHTS / 2, "wait": 1 - WEIGHTS / 2})), COSTS
+        pd.DataFrame({"act": WEIGHTS / 2, "wait": 1 - WEIGHTS / 2}), move(COSTS)
     ),
     "cvar_loss": lambda move: co.cvar_loss(X.u, 0.5, sample_weight=move(WEIGHTS)),
     "compare": lambda move: repr(
@@ -137,6 +137,19 @@ def test_a_shuffled_training_set_goes_by_position_beside_an_array():
 def test_a_cost_table_keeps_the_labels_of_its_rows():
     table = co.cost_table(CLASSES.to_numpy(), fn_cost=WEIGHTS, actions=["wait", "act"])
     assert table.index.equals(DATES)
+    with pytest.raises(ValueError, match="order of y is not known"):
+        co.cost_table(CLASSES.to_numpy(), fn_cost=WEIGHTS, fp_cost=WEIGHTS[::-1])
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_features_named_by_numbers_keep_their_order(name):
+    model, y, _ = FITS[name]
+    for names in ([0, 1], [2020, 2021]):
+        features = X.set_axis(names, axis=1)
+        model = clone(model).fit(features, y)
+        assert_array_equal(model.predict(features), model.predict(features.to_numpy()))
+        with pytest.raises(ValueError, match="but fit saw"):
+            model.predict(features[names[::-1]])
 
 
 def test_searches_and_pipelines_take_split_frames():

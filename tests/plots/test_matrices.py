@@ -57,3 +57,16 @@ def test_labels_reorder_a_frame_that_has_them_and_name_anything_else():
 def test_bad_input(plot, arguments, options, message):
     with pytest.raises(ValueError, match=message):
         plot(*arguments, **options)
+
+
+def test_series_are_matched_by_their_indexes():
+    truth = pd.Series(["a", "a", "b"], list("xyz"))
+    ax = plots.confusion_matrix(truth, truth[::-1])
+    assert ax.images[0].get_array().tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(ValueError, match="index of y_pred"):
+        plots.confusion_matrix(truth, truth.set_axis(list("wxy")))
+
+
+def test_labels_do_not_give_a_row_the_name_of_another():
+    with pytest.raises(ValueError, match="matrix has the index"):
+        plots.cost_matrix(pd.DataFrame([[0, 1], [5, 0]], ["well", "ill"]), labels=["ill", "Well"])
