@@ -9,6 +9,8 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Indices, as_numbers, check_floats, format_label
 from cvar_opt._checks.frames import row_index
+from cvar_opt._checks.lazy import check_fixed_order, collected, have_same_index, is_dask_frame
+from cvar_opt._checks.lists import listed_index
 from cvar_opt._errors import warn_of_input
 
 _LABELS_SHOWN = 3
@@ -68,6 +70,25 @@ def places(keys: Sequence[Any], name: str, variables: Sequence[Any]) -> list[int
     return [known[key] for key in keys]
 
 
+def read_names(names: Any, own: tuple[Any, ...] | None, count: int) -> tuple[Any, ...]:
+    """Check the argument `names`, for `count` columns that may have their `own` names already."""
+    if isinstance(names, str | bytes | set | frozenset) or not hasattr(names, "__iter__"):
+        raise ValueError(f"names must list the columns' names in order, got {names!r:.60}.")
+    listed = tuple(names.tolist() if isinstance(names, np.ndarray) else names)
+    if len(listed) != count:
+        raise ValueError(
+            f"names has {len(listed):,} entries, but losses has {count:,} columns. Pass one for "
+            "each."
+        )
+    if own is not None and own != listed and not only_counts(own):
+        raise ValueError(
+            f"names starts with {format_labels(listed)}, but losses has its own names, "
+            f"{format_labels(own)}. Leave names out, or pass an array."
+        )
+    check_unique(listed, "names")
+    return listed
+
+
 def check_unique(names: Sequence[Any] | None, name: str) -> None:
     """Refuse a table that has two columns of one name."""
     if names is not None and len(set(names)) < len(names):
@@ -78,7 +99,8 @@ def check_unique(names: Sequence[Any] | None, name: str) -> None:
 def aligned(**inputs: Any) -> tuple[Any, ...]:
     """Pair the rows of several inputs by their labels, or raise.
 
-    This is the one rule for row labels. Only a pandas index labels rows.
+    This is the one rule for row labels. A pandas index labels rows, as do the names of a list of
+    Series. A Dask frame that is paired with anything is brought into memory.
 
     - The same labels in another order are put in the order of the first input that has labels.
     - Labels that differ, or that repeat and come in another order, are an error.
@@ -112,46 +134,89 @@ def aligned(**inputs: Any) -> tuple[Any, ...]:
     >>> amount.tolist()
     [5, 90]
     """
-    orders = row_orders({name: row_index(value) for name, value in inputs.items()})
-    if not orders:
+    per_row = {name: value for name, value in inputs.items() if _has_rows(value)}
+    if len(per_row) < 2:
         return tuple(inputs.values())
-    moved = None
-    for name, value in inputs.items():
-        if name in orders:
-            moved = name if orders[name] is not None else moved
-        elif moved and (getattr(value, "shape", ()) or isinstance(value, list | tuple)):
-            raise ValueError(
-                f"{name} has no row labels, and the index of {moved} is in another order than "
-                f"that of {next(iter(orders))}, so the order of {name} is not known. Give {name} "
-                "an index, or put all of them in one order."
-            )
-    return tuple(
-        value if (order := orders.get(name)) is None else value.take(order)
-        for name, value in inputs.items()
-    )
+    for name, value in per_row.items():
+        if is_dask_frame(value):
+            check_fixed_order(value, name)
+            per_row[name] = collected(value, name)
+    orders = row_orders({name: index_of(value) for name, value in per_row.items()})
+    return tuple(_taken(value, orders.get(name)) for name, value in (inputs | per_row).items())
 
 
-def row_orders(indexes: Mapping[str, Any]) -> dict[str, Indices | None]:
-    """Apply the rule of `aligned` to indexes, each of which may be None.
+def in_order_of(index: Any, values: Any, name: str, owner: str = "losses") -> Any:
+    """Return values in the order of rows whose labels are `index`, by the rule of `aligned`.
 
-    Return, for each index that counts as labels, the positions to take from its rows, or None if
-    they are in order already. If no rows have to move, return nothing.
+    The index is what `index_of` gave, and may be None. Two Dask frames with the same index stay
+    where they are; otherwise the index and the values, but not the rows, are brought into memory.
+    """
+    if not _has_rows(values):
+        return values
+    for label, each in ((owner, index), (name, values)):
+        if is_dask_frame(each):
+            check_fixed_order(each, label)
+    if index is None or index_of(values) is None:
+        return values
+    if is_dask_frame(index) and is_dask_frame(values) and have_same_index(index, values):
+        return values
+    index, values = (each.compute() if is_dask_frame(each) else each for each in (index, values))
+    return _taken(values, row_orders({owner: index, name: index_of(values)}).get(name))
+
+
+def index_of(value: Any) -> Any:
+    """Return the labels of the rows of a frame, a Dask frame or a list of Series, or else None."""
+    if isinstance(value, list | tuple):
+        return listed_index(value)
+    return value.index if is_dask_frame(value) else row_index(value)
+
+
+def shared_index(*indexes: Any) -> Any:
+    """Return the labels of rows that have been aligned: the first that are not a default index."""
+    given = [index for index in indexes if index is not None]
+    if len(given) < 2 or is_dask_frame(given[0]):
+        return given[0] if given else None
+    return next((each for each in given if not is_default_index(each)), given[0])
+
+
+def row_orders(indexes: Mapping[str, Any]) -> dict[str, Indices]:
+    """Apply the rule of `aligned` to the indexes of some inputs, or None where one has no labels.
+
+    Return the positions to take from each input whose rows have to move.
     """
     given = {name: index for name, index in indexes.items() if index is not None}
     if len(given) < 2:
         return {}
     labelled = {name: index for name, index in given.items() if not is_default_index(index)}
-    if len(labelled) < len(given) and (shuffled := [*filter(is_shuffled, labelled.values())]):
+    if len(labelled) < len(given):
+        shuffled = {len(index) for index in labelled.values() if is_shuffled(index)}
         labelled = {
             name: index
             for name, index in given.items()
-            if name in labelled or len(index) == len(shuffled[0])
+            if name in labelled or len(index) in shuffled
         }
-    if len(labelled) < 2:
-        return {}
-    (first, reference), *others = labelled.items()
-    orders = {name: _order_of(index, name, reference, first) for name, index in others}
-    return {first: None, **orders} if any(each is not None for each in orders.values()) else {}
+    orders: dict[str, Indices] = {}
+    first = next(iter(labelled), "")
+    for name, index in indexes.items():
+        if name not in labelled and orders:
+            raise ValueError(
+                f"{name} has no row labels, and the index of {next(iter(orders))} is in another "
+                f"order than that of {first}, so the order of {name} is not known. Give {name} an "
+                "index, or put all of them in one order."
+            )
+        if name in labelled and (order := _order_of(index, name, given[first], first)) is not None:
+            orders[name] = order
+    return orders
+
+
+def _has_rows(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+
+
+def _taken(value: Any, order: Indices | None) -> Any:
+    if order is None:
+        return value
+    return [value[row] for row in order] if isinstance(value, list | tuple) else value.take(order)
 
 
 def is_default_index(index: Any) -> bool:
@@ -219,22 +284,9 @@ class Borrowed:
     index: Any
 
 
-def first_index(own: Any, other: Any) -> Any:
-    """Return the labels of the rows that two inputs share, as `check_indexes` takes them."""
-    if (index := row_index(own)) is not None or (index := row_index(other)) is None:
-        return index
-    return Borrowed(index)
-
-
 def check_row_labels(**inputs: Any) -> None:
     """Warn if inputs that are paired row by row have indexes that disagree."""
     check_indexes({name: row_index(value) for name, value in inputs.items()})
-
-
-def check_same_order(index: Any, values: Any, name: str) -> None:
-    """Compare the index of some values with that of the losses, and refuse another order."""
-    if index is not None:
-        check_indexes({"losses": index, name: row_index(values)}, refuse_reordering=True)
 
 
 def check_indexes(indexes: Mapping[str, Any], *, refuse_reordering: bool = False) -> None:

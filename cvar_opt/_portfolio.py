@@ -16,6 +16,7 @@ def minimize_cvar(
     beta: float = 0.95,
     *,
     sample_weight: Any = None,
+    names: Any = None,
     mean_weight: float = 0.0,
     l2: Any = 0.0,
     lower: Any = 0.0,
@@ -48,7 +49,11 @@ def minimize_cvar(
     beta : float, default 0.95
         The level: 0.95 means the worst 5%, 0 the mean and 1 the maximum.
     sample_weight : array-like of shape (scenarios,), optional
-        Relative probabilities. Rows of zero weight are ignored.
+        Relative probabilities. A Series is matched to a DataFrame's rows by its index. Rows of zero
+        weight are ignored.
+    names : sequence of length assets, optional
+        The assets' names, for a matrix that cannot carry them: an array, a memory map, or a sparse,
+        Dask or GPU array. The matrix is not copied.
     mean_weight : float, default 0
         The mean's share of the objective, from 0 to 1.
     l2 : float or one for each asset, default 0
@@ -85,7 +90,7 @@ def minimize_cvar(
     """
     monitor = start_monitor(time_limit, verbose)
     problem = portfolio_problem(
-        losses, beta, sample_weight=sample_weight, mean_weight=mean_weight, l2=l2,
+        losses, beta, sample_weight=sample_weight, names=names, mean_weight=mean_weight, l2=l2,
         lower=lower, upper=upper, budget=budget, A_ub=A_ub, b_ub=b_ub, A_eq=A_eq, b_eq=b_eq,
         max_mean=max_mean, max_cvar=max_cvar, max_assets=max_assets, min_position=min_position,
     )  # fmt: skip
@@ -93,10 +98,10 @@ def minimize_cvar(
 
 
 def portfolio_problem(
-    losses: Any, beta: float, *, sample_weight: Any, lower: Any, **options: Any
+    losses: Any, beta: float, *, sample_weight: Any, lower: Any, names: Any = None, **options: Any
 ) -> Problem:
     """Build a `Problem` in which the assets that `lower` does not name stay long only."""
-    sample = Sample(losses, sample_weight)
+    sample = Sample(losses, sample_weight, names)
     if is_named(lower):
         assets = sample.loss._variables
         named = per_variable(dict.fromkeys(lower.keys(), 1), "lower", assets, 0.0) > 0

@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, axis_labels, check_fraction, check_shape
-from cvar_opt._labels import check_same_order, row_index
-from cvar_opt._rows import Array, Backend, backend_of, blank_ignored_rows, check_rows, probabilities
+from cvar_opt._labels import in_order_of, index_of
+from cvar_opt._rows import (
+    Array,
+    Backend,
+    backend_of,
+    blank_ignored_rows,
+    check_frame,
+    check_rows,
+    probabilities,
+)
 from cvar_opt._rows.quantile import MARGINS, quantile, try_quantile
 from cvar_opt._rows.tail import Tail, excess, pending_mean, try_figures
 
@@ -28,7 +36,8 @@ def cvar(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
     beta : float, default 0.95
         The level: 0.95 means the worst 5%, 0 gives the mean and 1 the maximum.
     sample_weight : array-like of shape (n,), optional
-        Relative probabilities, by position. Rows of zero weight are ignored.
+        Relative probabilities. A Series is matched to pandas losses by its index. Rows of zero
+        weight are ignored.
 
     Returns
     -------
@@ -52,7 +61,8 @@ def value_at_risk(losses: Any, beta: float = 0.95, *, sample_weight: Any = None)
     beta : float, default 0.95
         The level: 0 gives the minimum and 1 the maximum.
     sample_weight : array-like of shape (n,), optional
-        Relative probabilities, by position. Rows of zero weight are ignored.
+        Relative probabilities. A Series is matched to pandas losses by its index. Rows of zero
+        weight are ignored.
 
     Returns
     -------
@@ -122,11 +132,12 @@ def _by_column(
     measure: Callable[..., list[float]], losses: Any, beta: float, sample_weight: Any
 ) -> Any:
     beta = check_fraction(beta, "beta")
-    check_same_order(row_index(losses), sample_weight, "sample_weight")
+    sample_weight = in_order_of(index_of(losses), sample_weight, "sample_weight")
     backend = backend_of(losses)
     table = backend.adopt(losses, "losses")
     check_shape(tuple(table.shape), "losses", (1, 2))
     p = probabilities(backend, sample_weight, table.shape[0])
+    check_frame(losses, backend, table, p)
     table = blank_ignored_rows(backend, table, p)
     checked = backend.floats(table) if table.ndim == 1 else table
     check_rows(backend, checked, "losses", labels=axis_labels(losses))

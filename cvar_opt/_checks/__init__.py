@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvar_opt._checks.devices import is_device_array, to_host, with_host_entries
-from cvar_opt._checks.frames import as_frame, frame_values, is_dask_frame, labels_of, row_index
-from cvar_opt._errors import warn_of_input
+from cvar_opt._checks.frames import as_frame, frame_values, labels_of, row_index
+from cvar_opt._checks.lazy import collected, is_dask_frame
+from cvar_opt._checks.lists import first_masked, listed_values
 from cvar_opt._memory import check_memory
 
 Floats = NDArray[np.float64]
@@ -60,6 +61,13 @@ def check_count(value: Any, name: str, *, minimum: int = 1) -> int:
     return int(value)
 
 
+def check_flag(value: Any, name: str) -> bool:
+    """Return True or False, and refuse anything that would only pass for one of them."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r:.60}.")
+    return bool(value)
+
+
 def _unwrapped(value: Any) -> Any:
     """Return the number in a 0-d array of any library, and anything else as it is."""
     if getattr(value, "ndim", None) != 0:
@@ -72,7 +80,10 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
     """View array-like input as a real NumPy array, copying and converting only if it must."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return value
-    if not isinstance(value, float | int | list | tuple):
+    if isinstance(value, list | tuple):
+        check_unmasked(value, name)
+        value = listed_values(value, name)
+    elif not isinstance(value, float | int):
         value = _from_other_library(value, name)
     try:
         try:
@@ -98,11 +109,7 @@ def _from_other_library(value: Any, name: str) -> Any:
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(np.float64), np.nan)
     if is_dask_frame(value):
-        warn_of_input(
-            f"{name} is a Dask {type(value).__name__}, but is needed in memory here, so all of it "
-            "is collected. Call .compute() first to say so."
-        )
-        return _from_other_library(value.compute(), name)
+        return _from_other_library(collected(value, name), name)
     return to_host(value) if is_device_array(value) else value
 
 
@@ -123,10 +130,10 @@ def _not_numbers(value: Any, name: str, error: Exception) -> ValueError:
 
 def check_unmasked(value: Any, name: str) -> None:
     """Refuse masked entries, whose hidden values NumPy and scikit-learn would read."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if (place := first_masked(value)) is not None:
         raise ValueError(
-            f"{name} has masked entries, the first at {np.argwhere(value.mask)[0].tolist()}. Drop "
-            f"those rows, or pass {name}.filled(value)."
+            f"{name} has masked entries, the first at {place}. Drop those rows, or fill them with "
+            "numpy.ma.filled."
         )
 
 

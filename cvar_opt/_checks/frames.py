@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cvar_opt._errors import warn_of_input
+from cvar_opt._checks.lists import listed_columns
 
 _LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "modin", "cudf"})
 # What pandas, polars and pyarrow call a saved index when they read it back.
@@ -24,11 +24,6 @@ _ROWS_OF_A_COUNT = 10  # a shorter run of whole numbers may well be data
 def is_frame_type(kind: type) -> bool:
     """Tell, with no import, whether a class comes from a library of data frames."""
     return any(base.__module__.partition(".")[0] in _LIBRARIES for base in kind.__mro__)
-
-
-def is_dask_frame(value: Any) -> bool:
-    """Tell whether this is a DataFrame or a Series of Dask's."""
-    return type(value).__module__.startswith(("dask.dataframe", "dask_expr"))
 
 
 def as_frame(value: Any) -> Any:
@@ -60,11 +55,17 @@ def row_index(data: Any) -> Any:
 
 
 def labels_of(value: Any, attribute: str) -> tuple[Any, ...] | None:
-    """Return a frame's ``columns`` or ``index``, or None for an array or a list."""
+    """Return a frame's ``columns`` or ``index``, or None for an array.
+
+    The columns of a list of Series or dicts are their keys, unless those only count.
+    """
     if isinstance(value, np.ndarray):
         return None
     if attribute == "index":
         labels = row_index(value)
+    elif isinstance(value, list | tuple):
+        labels = listed_columns(value)
+        labels = None if labels == tuple(range(len(labels or ()))) else labels
     else:
         frame = as_frame(value)
         labels = getattr(value if frame is None else frame, "columns", None)
@@ -82,9 +83,8 @@ def frame_values(frame: Any, name: str) -> NDArray[Any]:
 
     native = frame.to_native()
     if isinstance(frame, nw.DataFrame) and _holds_numpy_floats(native):
-        values = np.asarray(native)
-        warn_of_row_numbers(frame.columns, name, _reset_index(frame.columns, values))
-        return values
+        check_no_saved_index(frame, name)
+        return np.asarray(native)
     schema = _schema(frame)
     kinds = set(schema.values())
     if any(kind.is_temporal() for kind in kinds):  # NumPy may read a date as a number
@@ -96,39 +96,27 @@ def frame_values(frame: Any, name: str) -> NDArray[Any]:
         return _column_values(frame)
     if not schema:
         return np.empty(frame.shape)
+    check_no_saved_index(frame, name)
     if all(kind.is_float() or kind.is_integer() for kind in kinds) and row_index(native) is None:
-        values = frame.to_numpy()  # a view, where the library holds one block
-    else:  # pandas would box each entry of a frame of Arrow columns
-        values = np.array([_column_values(column) for column in frame.iter_columns()]).T
-    counting = _reset_index(list(schema), values)
-    if any(kind.is_float() for kind in kinds) and len(kinds) > 1:
-        whole = [place for place, kind in enumerate(schema.values()) if kind.is_integer()]
-        counting += [at for at in whole if _counts(values[:, at])]
-    warn_of_row_numbers(list(schema), name, counting)
-    return values
+        return frame.to_numpy()  # a view, where the library holds one block
+    # pandas would box each entry of a frame of Arrow columns.
+    return np.array([_column_values(column) for column in frame.iter_columns()]).T
 
 
-def warn_of_row_numbers(names: Any, name: str, counting: list[int] | None = None) -> None:
-    """Warn of a column that is named as a saved index is, or whose place is among `counting`."""
-    for place, column in enumerate(names or ()):
-        if place in (counting or ()) or (
-            isinstance(column, str) and _SAVED_INDEX.fullmatch(column)
-        ):
-            warn_of_input(
-                f"{name} has the column {column!r}, which looks like row numbers but is used as "
-                "data. Drop it, or read the file with index_col=0. If it is data, pass an array."
-            )
-            return
-
-
-def warn_of_numbered_features(X: Any) -> None:
-    """Warn of row numbers in features of any kinds, which may well count up for good reason."""
-    if not (names := labels_of(X, "columns")):
+def check_no_saved_index(table: Any, name: str) -> None:
+    """Refuse a frame with the column that saving or resetting its index leaves behind."""
+    frame = as_frame(table) if is_frame_type(table.__class__) else table
+    names = getattr(frame, "columns", ())
+    if len(names) < 2:
         return
-    counting = []
-    if names[0] in _RESET_INDEX and (frame := as_frame(X)) is not None:
-        counting = _reset_index(list(names), next(frame.iter_columns()).to_numpy()[:, None])
-    warn_of_row_numbers(names, "X", counting)
+    saved = [each for each in names if isinstance(each, str) and _SAVED_INDEX.fullmatch(each)]
+    if names[0] in _RESET_INDEX and _is_evenly_spaced(np.asarray(frame[names[0]])):
+        saved.append(names[0])
+    if saved:
+        raise ValueError(
+            f"{name} has the column {saved[0]!r}, which looks like row numbers or a saved index. "
+            "Drop it, or read the file with index_col=0. If it is data, rename it."
+        )
 
 
 def check_no_confusion_cells(costs: Any, name: str) -> None:
@@ -190,20 +178,13 @@ def _column_values(column: Any) -> NDArray[Any]:
     return column.to_numpy()
 
 
-def _reset_index(names: list[Any], values: NDArray[Any]) -> list[int]:
-    """Find the first column that `reset_index` adds, in any units. An asset may have its name."""
-    if names[0] not in _RESET_INDEX or values.dtype.kind not in "fi":
-        return []
-    steps = np.diff(np.sort(values[:, 0]))
-    if len(values) < _ROWS_OF_A_COUNT or not steps.min() > 0:
-        return []
-    multiples = steps / steps.min()
-    return [0] * bool(np.allclose(multiples, multiples.round(), rtol=0))
-
-
-def _counts(column: NDArray[Any]) -> bool:
-    """Tell whether a column counts up, or, as in negated returns, down."""
-    if len(column) < _ROWS_OF_A_COUNT or column.dtype.kind != "f":
+def _is_evenly_spaced(column: NDArray[Any]) -> bool:
+    """Tell row numbers, in any units and with any left out, from an asset that is named "index"."""
+    if column.dtype.kind not in "fiu" or len(column) < _ROWS_OF_A_COUNT:
         return False
-    step = column[1] - column[0]
-    return bool(abs(step) == 1 and (np.diff(column) == step).all())
+    ordered = np.sort(column)
+    steps = np.diff(ordered)
+    if ordered[0] < 0 < ordered[-1] or not steps.min() > 0:
+        return False
+    multiples = steps / steps.min()
+    return bool(np.allclose(multiples, multiples.round(), rtol=0))

@@ -16,7 +16,10 @@ from numpy.typing import NDArray
 
 from cvar_opt._checks import Floats, Indices, format_label
 
-PASS_AN_ARRAY = "If these are losses, pass an array with names=."
+PASS_AN_ARRAY = (
+    "If these are losses, pass an array with names=, as in "
+    "LinearLoss(table.to_numpy(), names=table.columns)."
+)
 
 _FEWEST_ROWS = 10  # a shorter run of numbers may have any pattern by chance
 _ROWS_READ = 1000  # enough to tell what a column is, however tall the table
@@ -30,8 +33,6 @@ _CODE_EDGES = np.outer(_CODES, [1 - _ROUNDING, 1 + _ROUNDING]).ravel()
 _CODE_GAP = 1.25  # a cap on real losses has other values nearer to it than this factor
 _CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_code_in`
 
-# What pandas, polars and pyarrow call a saved index when they read it back.
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?||__index_level_\d+__")
 _ROW_LABEL = re.compile(
     r"index|level_0|id|date|datetime|timestamp|(row|scenario|trial)[ _]?(id|nr|no|number)?",
     re.IGNORECASE,
@@ -88,7 +89,9 @@ def check_losses(
     if values.ndim != 2 or values.shape[1] < 2 or len(values) < _FEWEST_ROWS or _CHECKED.get():
         return
     least, most = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
-    if not (found := _first_fault(values, names, least, most)):
+    with np.errstate(invalid="ignore", over="ignore"):  # infinity has an error of its own
+        found = _first_fault(values, names, least, most)
+    if found is None:
         return
     column, fault = found
     label = column if names is None else format_label(names[column])
@@ -176,7 +179,7 @@ def _label_column(
         title = names[column] if names is not None and isinstance(names[column], str) else "?"
         if len(counts) < _FEWEST_ROWS:
             continue
-        if _SAVED_INDEX.fullmatch(title) or _is_calendar(counts):
+        if _is_calendar(counts):
             return column
         if _ROW_LABEL.fullmatch(title) and whole[column] and _is_monotone(counts):
             return column

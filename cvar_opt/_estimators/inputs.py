@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import check_unmasked, format_label
-from cvar_opt._checks.frames import as_frame, labels_of, row_index, warn_of_numbered_features
+from cvar_opt._checks.frames import as_frame, check_no_saved_index, labels_of, row_index
 from cvar_opt._labels import aligned, format_labels, only_counts
 
 
 def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
     """Return the other inputs of a fit in X's row order. Refuse masks and row numbers in X."""
     check_unmasked(X, "X")
-    warn_of_numbered_features(X)
+    check_no_saved_index(X, "X")
     return aligned(X=X, **others)[1:]
 
 

@@ -8,7 +8,7 @@ from scipy.linalg import helmert
 
 from cvar_opt._checks import Floats, Indices, check_floats
 from cvar_opt._checks.frames import check_no_confusion_cells
-from cvar_opt._labels import check_row_labels, first_index, read_point
+from cvar_opt._labels import aligned, index_of, read_point, shared_index
 from cvar_opt._losses.base import Loss, Rows
 from cvar_opt._losses.piecewise import PiecewiseRows
 from cvar_opt._losses.scores import read_features
@@ -24,10 +24,10 @@ class HingeLoss(Loss):
     """
 
     def __init__(self, features: Any, costs: Any) -> None:
+        features, costs = aligned(features=features, costs=costs)
         table = check_floats(costs, "costs", (2,))
         check_no_confusion_cells(costs, "costs")
-        self._index = first_index(costs, features)
-        check_row_labels(features=features, costs=costs)
+        self._index = shared_index(index_of(features), index_of(costs))
         n_rows, n_actions = table.shape
         if n_actions < 2:
             raise ValueError("costs has one column. Pass a column for each of two or more actions.")

@@ -9,7 +9,7 @@ from cvar_opt._checks import Floats, Indices, Labels, Mask, as_numbers, axis_lab
 from cvar_opt._inner.equations import Index, as_index
 from cvar_opt._inner.linear import LinearBlock
 from cvar_opt._inner.tails import LossBlock
-from cvar_opt._labels import check_same_order, check_unique, first_index
+from cvar_opt._labels import check_unique, in_order_of, index_of, read_names, shared_index
 from cvar_opt._losses.base import Loss, Rows
 from cvar_opt._losses.parts import (
     Data,
@@ -26,9 +26,8 @@ from cvar_opt._rows import (
     Backend,
     Focus,
     backend_of,
-    blank_ignored_rows,
+    check_frame,
     check_rows,
-    probabilities,
 )
 from cvar_opt._rows.weights import RowWeights
 
@@ -49,6 +48,9 @@ class LinearLoss(Loss):
         unchanged while it is in use. A DataFrame's columns name the variables.
     offset : array-like of shape (n,), optional
         What each scenario loses whatever x is, such as a liability or minus a benchmark's loss.
+        A Series is matched to a DataFrame's rows by its index.
+    names : sequence of length d, optional
+        The variables' names, for a matrix that cannot carry them.
 
     Examples
     --------
@@ -58,22 +60,17 @@ class LinearLoss(Loss):
 
     _rows: "LinearRows"
 
-    def __init__(self, matrix: Any, offset: Any = None) -> None:
-        self._read(matrix, offset)
+    def __init__(self, matrix: Any, offset: Any = None, *, names: Any = None) -> None:
+        self._read(matrix, offset, names)
+        check_frame(matrix, self._rows.backend, self._rows.matrix)
         self._rows.check()
 
     @classmethod
-    def _weighted(cls, matrix: Any, sample_weight: Any) -> tuple["LinearLoss", Array | float]:
-        """Return a loss and its probabilities. Rows of zero weight may hold anything.
-
-        The search for NaN in the others is left to the first pass.
-        """
+    def _unchecked(cls, matrix: Any, names: Any) -> "LinearLoss":
+        """Return a loss whose values are yet to be checked, as rows of zero weight need not be."""
         loss = cls.__new__(cls)
-        loss._read(matrix, None)
-        rows = loss._rows
-        p = probabilities(rows.backend, sample_weight, rows.n_rows)
-        rows.matrix = blank_ignored_rows(rows.backend, rows.matrix, p)
-        return loss, p
+        loss._read(matrix, None, names)
+        return loss
 
     def _reads_alike(self, other: "LinearLoss") -> bool:
         own, theirs = self._rows.matrix, other._rows.matrix
@@ -83,15 +80,17 @@ class LinearLoss(Loss):
             return True
         return own.__array_interface__ == theirs.__array_interface__ or np.array_equal(own, theirs)
 
-    def _read(self, matrix: Any, offset: Any) -> None:
-        index, self._names = labels = axis_labels(matrix)
-        self._index = index if offset is None else first_index(matrix, offset)
-        check_same_order(index, offset, "offset")
+    def _read(self, matrix: Any, offset: Any, names: Any) -> None:
+        (index, self._names), self._index = axis_labels(matrix), index_of(matrix)
         check_unique(self._names, "losses")
         backend = backend_of(matrix)
         matrix = backend.adopt(matrix, "losses")
         check_shape(tuple(matrix.shape), "losses", (2,))
+        if names is not None:
+            self._names = read_names(names, self._names, matrix.shape[1])
         if offset is not None:
+            offset = in_order_of(self._index, offset, "offset")
+            self._index = shared_index(self._index, index_of(offset))
             own_labels, offset = axis_labels(offset), backend.vector(offset, "offset")
             if tuple(offset.shape) != (matrix.shape[0],):
                 raise ValueError(
@@ -99,7 +98,7 @@ class LinearLoss(Loss):
                     "rows. Pass one for each row."
                 )
             check_rows(backend, offset, "offset", labels=own_labels)
-        self._rows = LinearRows(backend, matrix, offset, labels)
+        self._rows = LinearRows(backend, matrix, offset, (index, self._names))
 
 
 class LinearRows(Rows):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_floats, check_number
-from cvar_opt._labels import check_indexes, places, row_index
+from cvar_opt._checks import Floats, check_floats, check_number, labels_of
+from cvar_opt._checks.lazy import is_dask_frame
+from cvar_opt._labels import index_of, places, row_orders, shared_index
 from cvar_opt._losses.base import Loss
 from cvar_opt._losses.groups import Groups
 from cvar_opt._losses.linear import LinearLoss, LinearRows
@@ -26,7 +27,8 @@ class MaxLoss(Loss):
     ----------
     *linear_losses : LinearLoss, array-like of shape (n, d) or (n,), or float
         Each is a `LinearLoss` or its matrix, dense or sparse and in memory; or a constant, for all
-        scenarios or for each. DataFrames go by name, and each may hold only its own variables.
+        scenarios or for each. DataFrames go by name, and each may hold only its own variables. Rows
+        that have labels are put in the order of the first piece that has them.
 
     Examples
     --------
@@ -99,29 +101,30 @@ def _aligned(given: Sequence[Any], what: str) -> tuple[tuple[Any, ...] | None, A
         )
     names, n_rows = _common_names(losses, what), losses[0].n_rows
     n_variables = len(names) if names else losses[0].n_variables
-    found = []
-    for each in operands:
+    parts = [f"part {at + 1} of {what.replace('A sum', 'a sum')}" for at in range(len(given))]
+    indexes = {
+        part: read._index if isinstance(read, Loss) else index_of(raw)
+        for part, read, raw in zip(parts, operands, given, strict=True)
+        if isinstance(read, Loss) or read.ndim
+    }
+    orders, found = row_orders(indexes), []
+    for part, each in zip(parts, operands, strict=True):
         count = each.n_rows if isinstance(each, Loss) else len(each) if each.ndim else n_rows
         if count != n_rows:
             raise ValueError(
                 f"{what} got parts of {n_rows:,} and {count:,} rows. Give each the same scenarios."
             )
         if not isinstance(each, Loss):
-            found.append([[_constant(each, n_rows, n_variables)]])
+            found.append([[_constant(each[orders.get(part, ...)], n_rows, n_variables)]])
             continue
         maxima = _maxima(each, what)
+        if part in orders:
+            maxima = [[one.take(orders[part]) for one in own] for own in maxima]
         if names and each._names not in (None, names):
             at = np.array(places(each._variables, what, names))
             maxima = [[one.placed(at[one.places], n_variables) for one in own] for own in maxima]
         found.append(maxima)
-    indexes = {
-        f"part {place + 1} of {what.replace('A sum', 'a sum')}": (
-            read._index if isinstance(read, Loss) else row_index(raw)
-        )
-        for place, (read, raw) in enumerate(zip(operands, given, strict=True))
-    }
-    check_indexes(indexes, refuse_reordering=True)
-    return names, next((each for each in indexes.values() if each is not None), None), found
+    return names, shared_index(*(indexes[part] for part in indexes if part not in orders)), found
 
 
 def _read(operand: Any) -> Loss | Floats:
@@ -132,7 +135,9 @@ def _read(operand: Any) -> Loss | Floats:
             f"A loss combines with losses and constants, got {operand!r}. To add a term, first "
             "make the loss one: CVaR(loss) or Mean(loss)."
         )
-    if np.ndim(operand) < 2:
+    if is_dask_frame(operand):
+        raise ValueError("A loss combines with data in memory, got a Dask frame. Call .compute().")
+    if np.ndim(operand) < 2 and labels_of(operand, "columns") is None:
         return check_floats(operand, "A constant beside a loss", (0, 1))
     return LinearLoss(operand)
 

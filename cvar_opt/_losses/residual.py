@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, check_floats, check_number, check_positive
-from cvar_opt._labels import check_row_labels, first_index, read_point
+from cvar_opt._labels import aligned, index_of, read_point, shared_index
 from cvar_opt._losses.base import Loss, Rows
 from cvar_opt._losses.scores import read_features
 from cvar_opt._rows import Array
@@ -26,8 +26,8 @@ class ResidualLoss(Loss):
     """
 
     def __init__(self, features: Any, y: Any, *, center: float = 0.0, scale: float = 1.0) -> None:
-        targets, self._index = check_floats(y, "y"), first_index(y, features)
-        check_row_labels(features=features, y=y)
+        features, y = aligned(features=features, y=y)
+        targets, self._index = check_floats(y, "y"), shared_index(index_of(features), index_of(y))
         self._center, self._scale = check_number(center, "center"), check_positive(scale, "scale")
         features = read_features(features, len(targets), "y")
         self._rows = self._of_residuals(features, (targets - self._center) / self._scale)

@@ -15,7 +15,16 @@ from cvar_opt._checks import (
     check_shape,
     labels_of,
 )
-from cvar_opt._labels import check_indexes, is_named, per_variable, places, read_point, row_index
+from cvar_opt._labels import (
+    format_labels,
+    in_order_of,
+    index_of,
+    is_named,
+    only_counts,
+    per_variable,
+    places,
+    read_point,
+)
 from cvar_opt._problem.constraints import Constraints
 from cvar_opt._rows import backend_of, check_rows
 from cvar_opt._terms.algebra import Expression, Limit
@@ -147,9 +156,10 @@ def read_constraints(
     if budget is not None:
         total = np.array([check_number(budget, "budget")])
         constraints = constraints.with_rows(np.ones((1, len(variables))), total, True, "budget")
+    if variables.names is None:
+        _check_one_order([matrix for matrix, _ in rows.values()], variables)
     for kind in (kind for kind, pair in rows.items() if pair[0] is not None or pair[1] is not None):
-        matrix, rhs = _read_rows(*rows[kind], kind, variables)
-        labels = _row_labels(*rows[kind], len(rhs))
+        matrix, rhs, labels = _read_rows(*rows[kind], kind, variables)
         constraints = constraints.with_rows(matrix, rhs, kind == "eq", f"b_{kind}", labels)
     return constraints
 
@@ -161,41 +171,37 @@ def _read_bounds(values: Any, name: str, variables: Variables, missing: float) -
     return np.where(bounds * np.sign(missing) >= _NO_BOUND, missing, bounds)
 
 
-def _index_of_rows(matrix: Any, limits: Any) -> Any:
-    """Return a frame's index, or the names of a list of Series if the limits have those too."""
-    if not (isinstance(matrix, list | tuple) and is_named(limits)):
-        return row_index(matrix)
-    names = [getattr(row, "name", None) for row in matrix]
-    return names if set(names) == set(limits.keys()) else None
+def _check_one_order(matrices: list[Any], variables: Variables) -> None:
+    """Refuse tables that go by position, as the variables have no names, in two orders."""
+    columns = [labels_of(matrix, "columns") for matrix in matrices if matrix is not None]
+    orders = {names for names in columns if names and not set(names) <= set(variables.keys)}
+    if len(orders) > 1:
+        raise ValueError(
+            "A_ub and A_eq have different columns, or the same in another order, and the variables "
+            "have no names to match them to. Name the variables, with a DataFrame or names=."
+        )
 
 
-def _row_labels(matrix: Any, rhs: Any, count: int) -> list[Any] | None:
-    """Return the labels of a DataFrame's rows, or else of named limits, unless they only count."""
-    index = None if is_named(matrix) else _index_of_rows(matrix, rhs)
-    for labels in (index, rhs.keys() if is_named(rhs) else None):
-        if labels is not None and len(labels) == count and list(labels) != list(range(count)):
-            return list(labels)
-    return None
-
-
-def _read_rows(matrix: Any, limits: Any, kind: str, space: Variables) -> tuple[Any, Floats]:
+def _read_rows(
+    matrix: Any, limits: Any, kind: str, space: Variables
+) -> tuple[Any, Floats, list[Any] | None]:
+    """Return the rows, their limits, and their labels if they have any."""
     left, right, variables = f"A_{kind}", f"b_{kind}", space.keys
     if (matrix is None) != (limits is None):
         given, absent = (right, left) if matrix is None else (left, right)
         raise ValueError(f"{given} was given without {absent}. Pass both, or neither.")
     if matrix is None or (0 in np.shape(limits) and as_numbers(matrix, left).size == 0):
-        return np.empty((0, len(variables))), np.empty(0)
-    if is_named(limits):
-        limits = _in_row_order(limits, right, _index_of_rows(matrix, limits), left)
-    elif (index := row_index(matrix)) is not None and labels_of(limits, "columns") is not None:
-        limits = _frame_in_row_order(limits, right, index, left)
+        return np.empty((0, len(variables))), np.empty(0), None
+    limits, labels = _in_row_order(limits, right, matrix, left)
     listed = [matrix] if is_named(matrix) else matrix
     if isinstance(listed, list | tuple):
         matrix = [read_point(row, left, variables) if is_named(row) else row for row in listed]
     if hasattr(matrix, "tocsr") and matrix.ndim == 2:
         rows = (backend := backend_of(matrix)).adopt(matrix, left)
         check_rows(backend, rows, left)
-    elif space.names is not None and (columns := labels_of(matrix, "columns")) is not None:
+    elif (columns := labels_of(matrix, "columns")) and (
+        space.names is not None or (set(columns) <= set(variables) and not only_counts(columns))
+    ):
         given_rows = _gaps_as_zeros(matrix, left)
         rows = np.zeros((len(given_rows), len(variables)))
         rows[:, places(columns, left, variables)] = given_rows
@@ -207,7 +213,7 @@ def _read_rows(matrix: Any, limits: Any, kind: str, space: Variables) -> tuple[A
             f"{left} has shape {rows.shape}, but it needs a row for each of the {len(bounds)} "
             f"entries of {right} and a column for each of the {len(variables)} variables."
         )
-    return rows, bounds
+    return rows, bounds, labels
 
 
 def _gaps_as_zeros(frame: Any, name: str) -> Floats:
@@ -223,25 +229,45 @@ def _gaps_as_zeros(frame: Any, name: str) -> Floats:
     return rows
 
 
-def _frame_in_row_order(limits: Any, name: str, index: Any, matrix_name: str) -> Any:
-    """Match a frame of one column or one row to a DataFrame's rows, if it has their labels."""
+def _in_row_order(
+    limits: Any, name: str, matrix: Any, matrix_name: str
+) -> tuple[Any, list[Any] | None]:
+    """Return the limits in the order of the matrix's rows, and the labels that either gives them.
+
+    Limits are written one by one, so an order that only one side has is likely to be a slip.
+    """
+    index = None if is_named(matrix) else index_of(matrix)
+    if isinstance(matrix, list | tuple) and not is_named(limits):
+        index = None  # the names of Series, which no limit refers to
+    keys, values = _keys_and_values(limits, name)
+    if index is not None and keys is not None:
+        import pandas as pd
+
+        side = limits if isinstance(limits, pd.Series) else pd.Series(values, pd.Index(keys))
+        values = in_order_of(index, side, name, matrix_name).tolist()
+        if not only_counts(index) or set(keys) == set(index):
+            keys = list(index)
+    else:
+        owner, other = (name, matrix_name) if index is None else (matrix_name, name)
+        keys = keys if index is None else list(index)
+        if keys and not only_counts(keys) and set(keys) == set(range(len(keys))):
+            raise ValueError(
+                f"{owner} has the row labels {format_labels(keys)}, which are positions in another "
+                f"order, but {other} has no labels to match them to. Label both, or sort {owner} "
+                "with .sort_index(), or use .to_numpy() to pair the rows as they stand."
+            )
+    return values, None if keys is None or only_counts(keys) else keys
+
+
+def _keys_and_values(limits: Any, name: str) -> tuple[list[Any] | None, Any]:
+    """Take apart a dict, a Series, or a frame of one column or one row."""
+    if is_named(limits):
+        return [key for key, _ in limits.items()], [value for _, value in limits.items()]
+    if isinstance(limits, list | tuple) or (columns := labels_of(limits, "columns")) is None:
+        return None, limits
     values = check_floats(limits, name, (2,))
-    keys = labels_of(limits, "index" if values.shape[1] == 1 else "columns") or ()
-    if len(set(keys)) == values.size == len(index) and set(keys) == set(index):
-        return values.ravel()[places(list(index), name, keys)]
-    check_indexes({matrix_name: index, name: row_index(limits)})
-    return values
-
-
-def _in_row_order(limits: Any, name: str, index: Any, matrix_name: str) -> list[Any]:
-    """Match named limits to a DataFrame's rows. If either has no labels, they go by position."""
-    keys, values = [key for key, _ in limits.items()], [value for _, value in limits.items()]
-    rows, plain = [] if index is None else list(index), list(range(len(keys)))
-    if len(set(keys)) == len(keys) == len(rows) and set(keys) == set(rows):
-        return [values[keys.index(row)] for row in rows]
-    if index is not None and plain not in (keys, rows) and keys != rows:
-        raise ValueError(
-            f"{name} is labelled {keys}, but the rows of {matrix_name} are {rows}. "
-            "Use the same labels, or pass a list."
-        )
-    return values
+    if values.shape[1] == 1:
+        keys = labels_of(limits, "index")
+    else:
+        keys = columns if len(values) == 1 else None
+    return None if keys is None else list(keys), values.ravel()

@@ -17,8 +17,10 @@ from cvar_opt._checks import (
     not_finite,
 )
 from cvar_opt._checks.devices import is_device_array
-from cvar_opt._checks.frames import is_dask_frame
-from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
+from cvar_opt._checks.frames import labels_of
+from cvar_opt._checks.lazy import is_dask_frame
+from cvar_opt._checks.losses import check_losses
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, summed
 from cvar_opt._rows.host import HOST
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "Focus",
     "backend_of",
     "blank_ignored_rows",
+    "check_frame",
     "check_rows",
     "probabilities",
     "spaced_rows",
@@ -76,6 +79,19 @@ def check_rows(
     raise not_finite(name, values[column], (rows[0], column)[: array.ndim], labels)
 
 
+def check_frame(given: Any, backend: Backend, table: Array, p: Array | float = 1.0) -> None:
+    """Refuse a frame that does not hold losses. An array is taken at its word.
+
+    `table` is what the backend made of the frame. Rows in memory of zero weight are passed over.
+    """
+    if table.ndim != 2 or (names := labels_of(given, "columns")) is None:
+        return
+    values = backend.rows_at_hand(table)
+    if isinstance(p, np.ndarray) and not p.all():
+        values = values[p > 0]
+    check_losses(values, names)
+
+
 def blank_ignored_rows(backend: Backend, array: Array, p: Array | float) -> Array:
     """Return the array, or if it is not finite, a copy with zeros in the rows of zero weight."""
     if isinstance(p, float) or float(backend.xp.min(p)) > 0:
@@ -107,7 +123,7 @@ def _extent(local: Backend, _: int, weights: Array) -> tuple[float, float, float
 
 def _whole_extent(parts: list[tuple[float, float, float]]) -> tuple[float, float, float]:
     least, most, totals = zip(*parts, strict=True)
-    return min(least), max(most), sum(totals)
+    return min(least), max(most), summed(list(totals))
 
 
 def take_weights(backend: Backend, weights: Array | float, rows: Indices) -> Floats:

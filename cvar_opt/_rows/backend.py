@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices
+from cvar_opt._rows.sums import sum_in_pairs
 
 #: An array of the caller's kind, wherever it lives: NumPy, Dask, or on a device.
 Array = Any
@@ -88,6 +89,10 @@ class Backend(ABC):
         """Return the results of some sweeps, which are computed together."""
         return pending
 
+    def rows_at_hand(self, table: Array) -> Array:
+        """Return those rows of an adopted frame that can be looked at without a further pass."""
+        return table
+
     def kept(self, vector: Array) -> Array:
         """Return a long vector that is not computed again each time it is used."""
         return vector
@@ -148,5 +153,5 @@ def within(rows: Indices, start: int, length: int) -> Indices:
 
 
 def summed(parts: list[Any], *_: Any) -> Any:
-    """Combine the results of a sweep by adding them."""
-    return sum(parts[1:], parts[0])
+    """Combine the results of a sweep by adding them in pairs, so that roundings do not pile up."""
+    return sum_in_pairs(parts)

@@ -1,7 +1,7 @@
 """Dask arrays: each pass runs on the workers, block by block."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask
@@ -11,13 +11,16 @@ from dask.core import flatten
 from dask.delayed import Delayed
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._checks.frames import is_dask_frame, labels_of, warn_of_row_numbers
+from cvar_opt._checks.frames import check_no_saved_index
+from cvar_opt._checks.lazy import awaits_shuffle, is_dask_frame
 from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, Pending
 from cvar_opt._rows.host import HOST
 from cvar_opt._rows.sums import sum_in_pairs
 
 # With ``array.query-planning`` on, Dask's arrays lack `where` and the bridges to `delayed`.
 _PLANS_QUERIES = not hasattr(da.Array, "to_delayed")
+# Of a frame, brought to the client to see whether they are losses: in all, and from each partition.
+_ROWS_AT_HAND, _FEWEST_FROM_EACH = 5000, 8
 
 
 class _PlannedNamespace:
@@ -50,14 +53,20 @@ class DaskBackend(Backend):
     chunks: tuple[int, ...]
     #: The token of the frame that this was made for, and its partitions' lengths: they cost a wait.
     partitions: tuple[str, tuple[int, ...]] = ("", ())
+    #: The first rows of each of those partitions, which come with the same wait.
+    heads: tuple[Any, ...] = field(default=(), compare=False, repr=False)
     maps_blocks = True
 
     @classmethod
     def of(cls, array: Array) -> "DaskBackend":
         """Return the backend for an array's row chunks, or for a frame's partitions."""
         if is_dask_frame(array):
-            lengths = tuple(int(length) for length in array.map_partitions(len).compute())
-            return cls(tuple(filter(None, lengths)), (dask.base.tokenize(array), lengths))
+            # These are the partitions that `_from_frame` reads. Dask may fuse those of a file.
+            parts = array.to_delayed()
+            count = max(_ROWS_AT_HAND // len(parts), _FEWEST_FROM_EACH)
+            seen = dask.compute(*(dask.delayed(_length_and_head)(part, count) for part in parts))
+            lengths, heads = zip(*seen, strict=True)
+            return cls(tuple(filter(None, lengths)), (dask.base.tokenize(array), lengths), heads)
         if np.isnan(array.size):
             raise ValueError(
                 f"The Dask array has chunks of unknown size (shape {array.shape}). "
@@ -97,6 +106,9 @@ class DaskBackend(Backend):
 
     def wait(self, *pending: Pending) -> tuple[Any, ...]:
         return dask.compute(*pending)
+
+    def rows_at_hand(self, table: Array) -> Array:
+        return np.concatenate([_partition_values(head) for head in self.heads])
 
     def kept(self, vector: Array) -> Array:
         return vector.persist()
@@ -160,20 +172,20 @@ class DaskBackend(Backend):
 
     def _from_frame(self, frame: Any, name: str) -> Array:
         """Return a Dask DataFrame or Series as an array whose blocks are its partitions."""
-        columns = labels_of(frame, "columns") if frame.ndim == 2 else None
         kinds = dict(frame.dtypes) if frame.ndim == 2 else {frame.name: frame.dtype}
         for column in (column for column, kind in kinds.items() if kind.kind not in "fiub"):
             raise ValueError(
                 f"{name} has the column {column!r} of dtype {kinds[column]}. Drop or encode text "
                 "and date columns."
             )
-        warn_of_row_numbers(columns, name)
+        check_no_saved_index(frame._meta, name)
         token, lengths = self.partitions
         if token != dask.base.tokenize(frame):
             lengths = self.of(frame).partitions[1]
-        widths = () if columns is None else (len(columns),)
+        widths = (len(frame.columns),) if frame.ndim == 2 else ()
         parts = [dask.delayed(_partition_values)(part) for part in frame.to_delayed()]
-        return _from_blocks(parts, lengths, *widths)
+        array = _from_blocks(parts, lengths, *widths)
+        return array.persist() if awaits_shuffle(frame) else array  # each pass must see one order
 
     def _sent(self, array: Any) -> Array:
         """Send a NumPy array to the workers once, in the rows' chunks if it has as many rows."""
@@ -206,6 +218,10 @@ def _sum_over_blocks(
     pairs = zip(_blocks(matrix), _blocks(vector), strict=True)
     parts = [dask.delayed(function)(*pair, **options) for pair in pairs]
     return sum_in_pairs(dask.compute(*parts))
+
+
+def _length_and_head(partition: Any, count: int) -> tuple[int, Any]:
+    return len(partition), partition.iloc[:count].copy()
 
 
 def _partition_values(partition: Any) -> Floats:

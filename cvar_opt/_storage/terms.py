@@ -53,7 +53,11 @@ def atoms_of(stored: Stored, variables: Variables) -> list[Atom]:
     sample = Sample.of(_loss(stored["loss"], stored["made_by"], variables), stored["weights"])
     levels = list(zip(stored["levels"], stored["is_mean"], strict=True))
     need(not any(beta and is_mean for beta, is_mean in levels), "a mean has a level")
-    return [Mean(sample) if is_mean else CVaR(sample, beta) for beta, is_mean in levels]
+    subset = sample.loss.n_variables < len(variables)
+    return [
+        Mean(sample, subset=subset) if is_mean else CVaR(sample, beta, subset=subset)
+        for beta, is_mean in levels
+    ]
 
 
 def matrix_of(stored: Any, width: int) -> Any:

@@ -5,12 +5,12 @@ above its tangents, so its multiplier is the point at which the tangent is taken
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices, Mask, as_numbers, read_multipliers
+from cvar_opt._checks import Floats, Indices, Mask, as_numbers, check_flag, read_multipliers
 from cvar_opt._inner.squares import SquaresBlock
 from cvar_opt._labels import is_named
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
@@ -32,6 +32,9 @@ class Quadratic(Atom):
         name. A 1-D array, a dict, a Series or one number is a diagonal.
     center : float, array-like, dict or Series, default 0
         Such as a benchmark's weights. A variable that a dict or a Series leaves out gets 0.
+    subset : bool, default False
+        Whether a named matrix is meant to cover only some of a problem's variables. The others then
+        add nothing to the term. By default, a name that it lacks is an error.
 
     Examples
     --------
@@ -39,7 +42,7 @@ class Quadratic(Atom):
     2.0
     """
 
-    def __init__(self, matrix: Any, *, center: Any = 0.0) -> None:
+    def __init__(self, matrix: Any, *, center: Any = 0.0, subset: bool = False) -> None:
         super().__init__()
         self._center, self._factor = Vector.read(center, "Quadratic's center"), None
         if is_named(matrix) or as_numbers(matrix, "Quadratic's matrix").ndim < 2:
@@ -49,6 +52,8 @@ class Quadratic(Atom):
         else:
             names, diagonal, self._factor = read_matrix(matrix)
             self._diagonal = Vector(diagonal, names)
+        if not check_flag(subset, "subset") and self._diagonal.names is not None:
+            self._diagonal = replace(self._diagonal, whole=repr(self))
 
     def __repr__(self) -> str:
         size = self._diagonal.values.size

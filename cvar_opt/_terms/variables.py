@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, check_floats
-from cvar_opt._labels import is_named, places, read_point
+from cvar_opt._labels import format_labels, is_named, places, read_point
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +19,7 @@ class Axis:
     names: tuple[Any, ...] | None
     size: int | None
     is_matrix: bool = False  # of scenarios
+    whole: str | None = None  # the term as it was written, if it must name every variable
 
     def __str__(self) -> str:
         return f"the {self.argument} of {self.term!r}"
@@ -60,6 +60,7 @@ class Vector:
     values: Floats
     names: tuple[Any, ...] | None = None
     of_matrix: bool = False  # whether its names are those of a matrix's columns
+    whole: str | None = None  # as in `Axis`
 
     @classmethod
     def read(cls, values: Any, name: str) -> "Vector":
@@ -80,7 +81,7 @@ class Vector:
     def axis(self, term: object, argument: str) -> Axis:
         """Say what this says about the variables."""
         size = len(self.values) if self.values.ndim else None
-        return Axis(term, argument, self.names, size, self.of_matrix)
+        return Axis(term, argument, self.names, size, self.of_matrix, self.whole)
 
     def over(self, variables: Variables, missing: Floats | float = 0.0) -> Floats:
         """Return a number for each variable, and `missing` for those that are not named."""
@@ -103,6 +104,14 @@ def find_variables(
 
     `fallback` gives their number, if no term says.
     """
+    variables = _agreed_variables(objective, limits, fallback)
+    _check_whole(objective + limits, variables.keys)
+    return variables
+
+
+def _agreed_variables(
+    objective: list[Axis], limits: list[Axis], fallback: Callable[[], int | None] = lambda: None
+) -> Variables:
     axes = objective + limits
     named = [axis for axis in axes if axis.names is not None]
     plain = [axis for axis in axes if axis.names is None and axis.size is not None]
@@ -134,21 +143,38 @@ def variables_of_point(x: Any, axes: list[Axis]) -> tuple[Variables, Floats]:
     if not is_named(x):
         point = check_floats(x, "x")
         fits = (_are_positions(each, len(point)) if each.names else not each.size for each in axes)
-        variables = Variables.free(None, len(point)) if all(fits) else find_variables(axes, [])
+        variables = Variables.free(None, len(point)) if all(fits) else _agreed_variables(axes, [])
         if len(variables) != len(point):
             raise ValueError(
                 f"x has {len(point):,} values, but {axes[0].term!r} knows of {len(variables):,} "
                 "variables. Pass x by name, as in solution.weights, or one value for each."
             )
+        _check_whole(axes, [variables.keys[place] for place in np.flatnonzero(point)])
         return variables, point
     given = Vector.read(x, "x").names or ()
     if own and given and set(own).isdisjoint(given):
         raise ValueError(
             f"x names {list(given)[:5]}, but {axes[0].term!r} names {own[:5]}. Use the same names."
         )
-    whole = Axis("the call", "x", tuple(dict.fromkeys([*given, *own])), None, is_matrix=True)
-    variables = find_variables([whole, *axes], [])
-    return variables, read_point(x, "x", variables.keys)
+    listed = Axis("the call", "x", tuple(dict.fromkeys([*given, *own])), None, is_matrix=True)
+    variables = _agreed_variables([listed, *axes], [])
+    point = read_point(x, "x", variables.keys)
+    _check_whole(axes, [variables.keys[place] for place in np.flatnonzero(point)])
+    return variables, point
+
+
+def _check_whole(axes: list[Axis], variables: Sequence[Any]) -> None:
+    """Refuse a measure of risk that leaves a variable out, and so would take it as riskless."""
+    for axis in axes:
+        if axis.whole is None or axis.names is None or axis.names == variables:
+            continue
+        known = set(axis.names)
+        if missing := [name for name in variables if name not in known]:
+            raise ValueError(
+                f"{axis.whole} has no data for {format_labels(missing)}, which would count as "
+                "having no risk. Add the missing variables, with zeros for cash. If the term is "
+                "meant to cover only its own, as for a sub-book, give it subset=True."
+            )
 
 
 def _are_positions(axis: Axis, size: int) -> bool:
@@ -165,16 +191,16 @@ def _find_names(named: list[Axis], objective: list[Axis]) -> tuple[tuple[Any, ..
     matrices = [axis for axis in named if axis.is_matrix]
     books = [axis for axis in matrices if axis in objective]
     covered = set[Any]().union(*(sets[axis] for axis in matrices))
-    # A vector can add a variable that has no scenarios only if the objective has none either.
+    # A vector can add a variable that has no scenarios, unless a term of the objective needs them.
+    needs_all = any(axis.whole for axis in books)
     trusted = matrices + [
-        axis for axis in named if covered == everything or (not books and axis in objective)
+        axis for axis in named if covered == everything or (not needs_all and axis in objective)
     ]
     for axis in trusted if matrices else named:
         if sets[axis] == everything:
             return axis.names or (), str(axis)
-    overlaps = (sets[one] & sets[other] for one, other in combinations(books, 2))
     names = tuple(dict.fromkeys(name for axis in books for name in axis.names or ()))
-    if set(names) == everything and all(not each or each in sets.values() for each in overlaps):
+    if set(names) == everything:
         return names, "the objective"  # separate books, each with its own term
 
     widest = max(books or matrices or named, key=lambda axis: len(sets[axis]))
@@ -182,8 +208,8 @@ def _find_names(named: list[Axis], objective: list[Axis]) -> tuple[tuple[Any, ..
     unknown = [name for name in odd.names or () if name not in sets[widest]]
     raise ValueError(
         f"The names {unknown[:5]} in {odd} are not in {widest}, which start with "
-        f"{list(widest.names or ())[:5]}. Correct them, or if they are variables too, add them "
-        "there with zeros."
+        f"{list(widest.names or ())[:5]}. Correct them. If they are variables too, add them "
+        "there, with zeros for cash, or give a sub-book's term subset=True."
     )
 
 

@@ -9,6 +9,7 @@ from cvar_opt.terms import Absolute, CVaR, Linear, Quadratic
 NAMES = ["bonds", "gold", "oil", "tech"]
 BOOK = pd.DataFrame(co.datasets.make_scenarios(3000, 4, random_state=0), columns=NAMES)
 HELD = pd.Series([0.1, 0.2, 0.3, 0.4], NAMES)
+OIL = CVaR(BOOK[["oil"]], subset=True)
 
 
 @pytest.mark.parametrize("solver", ["native", "clarabel"])
@@ -23,7 +24,7 @@ def test_terms_are_matched_by_name_in_any_order(solver):
         lower=0,
         budget=1,
     )
-    sub_book = CVaR(BOOK[["tech", "gold"]], 0.9)
+    sub_book = CVaR(BOOK[["tech", "gold"]], 0.9, subset=True)
     by_name = co.minimize(
         CVaR(BOOK)
         + Linear({"oil": -0.01})
@@ -43,9 +44,9 @@ def test_terms_are_matched_by_name_in_any_order(solver):
 @pytest.mark.parametrize(
     ("objective", "limits", "names"),
     [
-        (CVaR(BOOK[["oil"]]) + CVaR(BOOK[["gold", "tech"]]), [], ["oil", "gold", "tech"]),
-        (CVaR(BOOK[["oil"]]), [CVaR(BOOK) <= 1], NAMES),
-        (Linear(HELD[::-1]), [CVaR(BOOK[["oil"]]) <= 1], NAMES[::-1]),
+        (OIL + CVaR(BOOK[["gold", "tech"]], subset=True), [], ["oil", "gold", "tech"]),
+        (OIL, [CVaR(BOOK) <= 1], NAMES),
+        (Linear(HELD[::-1]), [OIL <= 1], NAMES[::-1]),
         (CVaR(BOOK.to_numpy()) + Linear(HELD), [], NAMES),
         (CVaR(BOOK.to_numpy()) + Linear({2: 1}), [], None),
     ],
@@ -61,7 +62,7 @@ def test_the_variables(objective, limits, names):
         (CVaR(BOOK[NAMES[:3]]) + Linear(HELD), r"\['tech'\].*with zeros"),
         (
             CVaR(BOOK) + CVaR(BOOK.rename(columns={"oil": "Oil"})),
-            r"\['Oil'\] in the losses of CVaR",
+            "has no data for 'Oil'",
         ),
         (CVaR(BOOK[NAMES[:3]]) + Quadratic(BOOK.cov()), r"\['tech'\] in the matrix of Quadratic"),
         (CVaR(BOOK) + Absolute(center=[1, 0]), "4 variables in the losses.*2 in the center of Abs"),

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from cvar_opt._checks import check_fraction
-from cvar_opt._labels import check_same_order
-from cvar_opt._losses import LinearLoss, Loss, Rows
-from cvar_opt._rows import probabilities
+from cvar_opt._checks import check_flag, check_fraction
+from cvar_opt._labels import in_order_of, read_names
+from cvar_opt._losses import LinearLoss, Loss, MaxLoss, Rows
+from cvar_opt._rows import blank_ignored_rows, check_frame, probabilities
 from cvar_opt._terms.algebra import Atom, Expression
 from cvar_opt._terms.base import Term
 from cvar_opt._terms.linear import Linear
@@ -19,27 +19,28 @@ from cvar_opt._terms.variables import Axis, Variables, Vector
 class Sample:
     """A user's losses and weights, read once. A bare matrix is searched for NaN on first use."""
 
-    def __init__(self, losses: Any, sample_weight: Any) -> None:
+    def __init__(self, losses: Any, sample_weight: Any, names: Any = None) -> None:
         if isinstance(losses, Expression):
             raise ValueError(
                 f"losses must be scenarios, got the term {losses!r}. Pass terms to minimize or "
                 "Problem.from_terms."
             )
-        self.source, self.sample_weight = losses, sample_weight
-        self.loss: Loss
-        if isinstance(losses, Loss):
-            self.loss = losses
-            self.p = probabilities(losses._rows.backend, sample_weight, losses.n_rows)
-        else:
-            self.loss, self.p = LinearLoss._weighted(losses, sample_weight)
-        check_same_order(self.loss._index, sample_weight, "sample_weight")
+        self.source = losses
+        is_loss = isinstance(losses, Loss)
+        self.loss = _named(losses, names) if is_loss else LinearLoss._unchecked(losses, names)
+        self.sample_weight = in_order_of(self.loss._index, sample_weight, "sample_weight")
+        rows: Any = self.loss._rows
+        self.p = probabilities(rows.backend, self.sample_weight, rows.n_rows)
+        if not is_loss:
+            check_frame(losses, rows.backend, rows.matrix, self.p)
+            rows.matrix = blank_ignored_rows(rows.backend, rows.matrix, self.p)
 
     @classmethod
-    def of(cls, losses: Any, sample_weight: Any) -> "Sample":
+    def of(cls, losses: Any, sample_weight: Any, names: Any = None) -> "Sample":
         """Read losses and search them for NaN, unless they are a `Sample` already."""
         if isinstance(losses, Sample):
             return losses
-        sample = cls(losses, sample_weight)
+        sample = cls(losses, sample_weight, names)
         sample.loss._rows.check()
         return sample
 
@@ -54,20 +55,36 @@ class Sample:
         return self.loss._rows.backend.total(abs(self.p - other.p)) == 0
 
 
+def _named(loss: Loss, names: Any) -> Loss:
+    """Return the same loss with these names for its variables, if there are any."""
+    if names is None:
+        return loss
+    if not isinstance(loss, LinearLoss | MaxLoss):
+        raise ValueError(f"names is for a matrix, a LinearLoss or a MaxLoss, got {loss!r}.")
+    named = copy.copy(loss)
+    named._names = read_names(names, loss._names, loss.n_variables)
+    return named
+
+
 class Risk(Atom):
     """A measure of some losses, at a level."""
 
     _has_tail = True
+    _subset = True  # for a term in a stored estimator that was made without the option
 
-    def __init__(self, losses: Any, level: Level, sample_weight: Any) -> None:
+    def __init__(
+        self, losses: Any, level: Level, sample_weight: Any, names: Any, subset: bool
+    ) -> None:
         super().__init__()
-        self._sample, self._level = Sample.of(losses, sample_weight), level
+        self._sample, self._level = Sample.of(losses, sample_weight, names), level
+        self._subset = check_flag(subset, "subset")
         self._has_pieces = not self._sample.loss._rows.is_affine
 
     @property
     def _axes(self) -> list[Axis]:
         loss = self._sample.loss
-        return [Axis(self, "losses", loss._names, loss.n_variables, is_matrix=True)]
+        whole = None if self._subset or not loss._names else repr(self)
+        return [Axis(self, "losses", loss._names, loss.n_variables, is_matrix=True, whole=whole)]
 
     @property
     def _risk(self) -> "Risk":
@@ -101,13 +118,20 @@ class CVaR(Risk):
     Parameters
     ----------
     losses : array-like of shape (n, d), or a loss
-        Scenarios by variables; larger is worse, so pass ``-returns``. A DataFrame goes by name, and
-        may hold only some of the variables. For an offset, pass a `LinearLoss`. The data is used
-        where it lies, so leave it unchanged while the term is in use.
+        Scenarios by variables; larger is worse, so pass ``-returns``. A DataFrame goes by name. For
+        an offset, pass a `LinearLoss`. The data is used where it lies, so leave it unchanged while
+        the term is in use.
     beta : float, default 0.95
         The level: 0.95 means the worst 5%, 0 the mean and 1 the maximum.
     sample_weight : array-like of shape (n,), optional
-        Relative probabilities. Rows of zero weight are ignored.
+        Relative probabilities. A Series is matched to a DataFrame's rows by its index. Rows of zero
+        weight are ignored.
+    names : sequence of length d, optional
+        The variables' names, for a matrix that cannot carry them: an array, a memory map, or a
+        sparse, Dask or GPU array. The matrix is not copied.
+    subset : bool, default False
+        Whether the term is meant to cover only some of a problem's variables, as that of a sub-book
+        is. The others then add nothing to it. By default, a name that it lacks is an error.
 
     Examples
     --------
@@ -115,8 +139,17 @@ class CVaR(Risk):
     1.5
     """
 
-    def __init__(self, losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> None:
-        super().__init__(losses, Level(check_fraction(beta, "CVaR's beta")), sample_weight)
+    def __init__(
+        self,
+        losses: Any,
+        beta: float = 0.95,
+        *,
+        sample_weight: Any = None,
+        names: Any = None,
+        subset: bool = False,
+    ) -> None:
+        level = Level(check_fraction(beta, "CVaR's beta"))
+        super().__init__(losses, level, sample_weight, names, subset)
 
     def __repr__(self) -> str:
         return f"CVaR({self._shape()}, {self._level.beta:.12g})"
@@ -129,7 +162,7 @@ class Mean(Risk):
 
     Parameters
     ----------
-    losses, sample_weight
+    losses, sample_weight, names, subset
         As in `CVaR`.
 
     Examples
@@ -140,8 +173,10 @@ class Mean(Risk):
 
     _has_tail = False
 
-    def __init__(self, losses: Any, *, sample_weight: Any = None) -> None:
-        super().__init__(losses, Level(0.0), sample_weight)
+    def __init__(
+        self, losses: Any, *, sample_weight: Any = None, names: Any = None, subset: bool = False
+    ) -> None:
+        super().__init__(losses, Level(0.0), sample_weight, names, subset)
 
     def __repr__(self) -> str:
         return f"Mean({self._shape()})"
@@ -151,4 +186,7 @@ class Mean(Risk):
         if not loss._rows.is_affine:
             return None
         mean = Scenarios(loss._rows, self._sample.p).mean
-        return Linear(Vector(-mean.gradient, loss._names, of_matrix=True)) - mean.constant
+        whole = None if self._subset else repr(self)
+        return (
+            Linear(Vector(-mean.gradient, loss._names, of_matrix=True, whole=whole)) - mean.constant
+        )
