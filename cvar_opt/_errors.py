@@ -34,9 +34,10 @@ class ConvergenceWarning(UserWarning):
 
 
 class InputWarning(UserWarning):
-    """An input was read in a way that may not be meant. The message says how to make it plain.
+    """An input was read rightly, but at a cost or with a use that may not be meant.
 
-    One cause is two pandas inputs whose indexes differ.
+    One cause is a Dask frame that has to be collected into memory. An input that could be misread
+    never gives this warning: it raises ``ValueError``.
     """
 
 

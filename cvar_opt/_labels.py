@@ -1,8 +1,6 @@
-"""Match dicts, Series and DataFrames by their labels, so that none is misread by position."""
+"""Match variables by name and rows by index, so that nothing is misread by position."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,6 @@ from cvar_opt._checks import Floats, Indices, as_numbers, check_floats, format_l
 from cvar_opt._checks.frames import row_index
 from cvar_opt._checks.lazy import check_fixed_order, collected, have_same_index, is_dask_frame
 from cvar_opt._checks.lists import listed_index
-from cvar_opt._errors import warn_of_input
 
 _LABELS_SHOWN = 3
 
@@ -277,56 +274,6 @@ def format_labels(labels: Sequence[Any]) -> str:
     return shown + f" and {len(labels) - _LABELS_SHOWN:,} more" * (len(labels) > _LABELS_SHOWN)
 
 
-@dataclass(frozen=True, eq=False)
-class Borrowed:
-    """The index of another argument, for rows that have none. A clash with it only warns."""
-
-    index: Any
-
-
-def check_row_labels(**inputs: Any) -> None:
-    """Warn if inputs that are paired row by row have indexes that disagree."""
-    check_indexes({name: row_index(value) for name, value in inputs.items()})
-
-
-def check_indexes(indexes: Mapping[str, Any], *, refuse_reordering: bool = False) -> None:
-    """Warn of the first two indexes that disagree. Rows are paired by position all the same.
-
-    An index of 0, 1, ... is what rows that were never labelled have, so it disagrees only with a
-    reordering of itself. Different lengths are left to the caller's check of the shapes.
-    """
-    given = [(name, index) for name, index in indexes.items() if index is not None]
-    doubts = []
-    for (first, one), (second, other) in combinations(given, 2):
-        refuses = refuse_reordering and Borrowed not in (type(one), type(other))
-        one, other = (each.index if isinstance(each, Borrowed) else each for each in (one, other))
-        if (clash := _first_clash(one, other)) is None:
-            continue
-        way_out = "Use .reindex() to match the rows by label, or .to_numpy() to match by position."
-        if one.nlevels == other.nlevels and one.isin(other).all() and other.isin(one).all():
-            cause = f"{second} has the index of {first} in another order"
-            if refuses:
-                raise ValueError(f"{cause}. {way_out}")
-        elif only_counts(one) or only_counts(other):
-            continue
-        else:
-            cause = f"{second} has other row labels than {first}"
-        doubts.append(
-            f"{cause}: rows go by position, so its {format_label(other[clash])} is paired with "
-            f"{format_label(one[clash])}. {way_out}"
-        )
-    if doubts:
-        warn_of_input(doubts[0])
-
-
 def only_counts(labels: Any) -> bool:
     """Tell whether labels are 0, 1, ..., as those of rows or columns that were never named."""
     return all({label} == {place} for place, label in enumerate(labels))
-
-
-def _first_clash(one: Any, other: Any) -> int | None:
-    if len(one) != len(other) or one.equals(other):
-        return None
-    pairs = enumerate(zip(one, other, strict=True))
-    # In a set, a missing label can be compared too.
-    return next((place for place, (own, theirs) in pairs if {own} != {theirs}), None)

@@ -23,7 +23,8 @@ PASS_AN_ARRAY = (
 
 _FEWEST_ROWS = 10  # a shorter run of numbers may have any pattern by chance
 _ROWS_READ = 1000  # enough to tell what a column is, however tall the table
-_FAR_LARGER = 50  # the positions of one book seldom differ so much in size
+_FAR_LARGER = 100  # the positions of one book seldom differ so much in size
+_OFF_CENTRE = 0.15  # of their range: the mean of dates is mid-way, and that of sorted claims is not
 _ROUNDING = 2e-7  # relative, of a float32 number that was divided by 100
 
 # Runs of nines, also read as per cent. 0.99 is left out, as it is a common loss on default.
@@ -34,7 +35,8 @@ _CODE_GAP = 1.25  # a cap on real losses has other values nearer to it than this
 _CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_code_in`
 
 _ROW_LABEL = re.compile(
-    r"index|level_0|id|date|datetime|timestamp|(row|scenario|trial)[ _]?(id|nr|no|number)?",
+    r"index|level_0|id|date|datetime|time|timestamp|year|month|week|day|period"
+    r"|(row|scenario|trial)[ _]?(id|nr|no|number)?",
     re.IGNORECASE,
 )
 
@@ -98,6 +100,18 @@ def check_losses(
     raise ValueError(f"The column {label} of {name} {fault} {way_out}")
 
 
+def check_no_row_labels(values: Floats, names: Sequence[Any] | None, name: str) -> None:
+    """Refuse row numbers or dates in a named table of costs, where any other pattern is usual."""
+    if names is None or values.shape[1] < 2:
+        return
+    one_sign = np.flatnonzero((values.min(axis=0) >= 0) | (values.max(axis=0) <= 0))
+    if (column := _label_column(values, _sample(values), names, one_sign)) is not None:
+        raise ValueError(
+            f"The column {format_label(names[column])} of {name} looks like row numbers or dates. "
+            "Drop it, or make it the index. If it holds costs, pass an array."
+        )
+
+
 def _first_fault(
     values: NDArray[Any], names: Sequence[Any] | None, least: Floats, most: Floats
 ) -> tuple[int, str] | None:
@@ -113,7 +127,7 @@ def _first_fault(
     one_sign = np.flatnonzero(varies & ((least >= 0) | (most <= 0)))
     if not one_sign.size:
         return None
-    sample = values[:: -(-len(values) // _ROWS_READ)].astype(float)
+    sample = _sample(values)
     if (column := _label_column(values, sample, names, one_sign)) is not None:
         return column, (
             f"runs from {least[column]:.10g} to {most[column]:.10g}, and looks like row numbers or "
@@ -125,6 +139,10 @@ def _first_fault(
             "Convert prices with cvar_opt.losses_from_prices(prices)."
         )
     return None
+
+
+def _sample(values: NDArray[Any]) -> Floats:
+    return values[:: -(-len(values) // _ROWS_READ)].astype(float)
 
 
 def _known(column: NDArray[Any]) -> Floats:
@@ -164,33 +182,27 @@ def _sizes(sample: Floats) -> Floats:
 def _label_column(
     values: NDArray[Any], sample: Floats, names: Sequence[Any] | None, one_sign: Indices
 ) -> int | None:
-    """Find a column of one sign that holds row numbers or dates."""
-    whole = _is_whole(sample)
+    """Find a column of one sign that holds row numbers or dates, whole or divided by 100."""
     candidates = one_sign[_is_whole(100 * sample[:, one_sign])]
     if not candidates.size:
         return None
-    fractional = np.setdiff1d(np.flatnonzero(~whole), candidates)
-    others = sample[:, fractional]
-    size = _sizes(others).max() if fractional.size else np.inf
-    beside_gains = ((others < 0).any(axis=0) & ~_is_monotone(others)).any()
+    whole, unsorted = _is_whole(sample), ~_is_monotone(sample)
+    sizes = _sizes(sample) * (unsorted | ~whole)  # which leaves out any other column of dates
+    has_gains = ~whole & unsorted & (sample < 0).any(axis=0) & (sample > 0).any(axis=0)
     for column in candidates.tolist():
         unit = 1 if whole[column] else 100
         counts = np.abs(unit * _known(sample[:, column])).round()
-        title = names[column] if names is not None and isinstance(names[column], str) else "?"
-        if len(counts) < _FEWEST_ROWS:
+        if len(counts) < _FEWEST_ROWS or not np.ptp(counts):
             continue
-        if _is_calendar(counts):
-            return column
-        if _ROW_LABEL.fullmatch(title) and whole[column] and _is_monotone(counts):
-            return column
-        if not (fractional.size or _ROW_LABEL.fullmatch(title)):
-            continue
-        far_larger = np.median(counts) / unit > _FAR_LARGER * size
-        if far_larger and whole[column] and _is_monotone(counts):
-            return column
-        if (far_larger or beside_gains or _ROW_LABEL.fullmatch(title)) and _numbers_the_rows(
-            unit * values[:, column]
-        ):
+        is_titled = names is not None and bool(_ROW_LABEL.fullmatch(str(names[column])))
+        beside_fractions = not np.delete(whole, column).all()
+        largest_other = np.delete(sizes, column).max()
+        is_large = beside_fractions and counts.mean() / unit > _FAR_LARGER * largest_other
+        centre = (counts.mean() - counts.min()) / np.ptp(counts)
+        is_even = abs(centre - 0.5) < _OFF_CENTRE
+        runs = whole[column] and not unsorted[column] and (is_titled or (is_large and is_even))
+        stands_out = is_titled or is_large or has_gains.any()
+        if runs or _is_calendar(counts) or (stands_out and _counts_rows(unit * values[:, column])):
             return column
     return None
 
@@ -200,7 +212,7 @@ def _is_monotone(values: Floats) -> NDArray[np.bool_]:
     return ~((steps > 0).any(axis=0) & (steps < 0).any(axis=0))
 
 
-def _numbers_the_rows(column: NDArray[Any]) -> bool:
+def _counts_rows(column: NDArray[Any]) -> bool:
     """Tell whether a column holds 0, 1, ... or 1, 2, ..., in any order and of either sign."""
     counts = np.sort(np.abs(column.astype(float)).round())
     return bool(counts[0] <= 1 and (np.diff(counts) == 1).all())
@@ -219,28 +231,36 @@ def _price_column(
     values: NDArray[Any], sample: Floats, one_sign: Indices, varying: Indices
 ) -> int | None:
     """Find prices: most columns of a table of one sign, or a column far larger than the rest."""
-    if len(one_sign) < len(varying):
-        sizes = _sizes(sample)
-        rest = sizes[np.setdiff1d(varying, one_sign)].max()
-        large = one_sign[sizes[one_sign] > _FAR_LARGER * rest].tolist()
-        return next((each for each in large if _is_random_walk(values[:, each])), None)
-    tried = one_sign[:: -(-len(one_sign) // _PRICE_COLUMNS)].tolist()
-    walks = [each for each in tried if _is_random_walk(values[:, each])]
-    return walks[0] if 2 * len(walks) > len(tried) else None
+    tried = varying[:: -(-len(varying) // _PRICE_COLUMNS)]
+    walks = [each for each in tried.tolist() if each in one_sign and _is_walk(values[:, each])]
+    if 2 * len(walks) > len(tried):
+        return walks[0]
+    sizes = _sizes(sample)
+    large = one_sign[sizes[one_sign] > _FAR_LARGER * sizes[varying].min()]
+    rest = np.setdiff1d(varying, large)
+    large = large[sizes[large] > _FAR_LARGER * sizes[rest].max()][:_PRICE_COLUMNS]
+    return next((each for each in large.tolist() if _is_walk(values[:, each])), None)
 
 
-def _is_random_walk(column: NDArray[Any]) -> bool:
+def _is_walk(column: NDArray[Any]) -> bool:
     """Tell whether a column of one sign moves by small steps, each independent of the last."""
     prices = np.abs(_known(column[-_ROWS_READ:]))
     levels = np.log(prices[prices > 0])
     steps = np.diff(levels)
     steps = steps[steps != 0]  # a price stays as it is on a holiday
-    if len(steps) + 1 < _FEWEST_PRICES or np.mean(steps**2) > _PRICE_STEPS * levels.var():
+    if len(steps) + 1 < _FEWEST_PRICES or steps @ steps / len(steps) > _PRICE_STEPS * levels.var():
         return False
-    signs = np.sign(steps)
-    ranked = signs * np.abs(steps).argsort().argsort()  # so that a few jumps do not decide
+    ranked = np.sign(steps) * np.abs(steps).argsort().argsort()  # so that no few jumps decide
+    # Losses in sorted scenarios may be rough from row to row, but their local means are smooth.
+    length = round(np.sqrt(len(levels)) / 2)
+    means = levels[: len(levels) // length * length].reshape(-1, length).mean(axis=1)
     return bool(
         np.median(np.abs(steps)) < _PRICE_MOVE
-        and np.mean(signs[1:] != signs[:-1]) > _PRICE_TURNS
+        and min(_turns(steps), _turns(np.diff(means))) > _PRICE_TURNS
         and ranked[1:] @ ranked[:-1] > _PRICE_REBOUND * (ranked @ ranked)
     )
+
+
+def _turns(steps: Floats) -> float:
+    """Return the share of steps that go against the one before."""
+    return float(np.mean(steps[1:] * steps[:-1] < 0))

@@ -9,6 +9,7 @@ from scipy import sparse
 from cvar_opt._checks import Floats, check_floats, labels_of
 from cvar_opt._checks.devices import is_device_array, to_host
 from cvar_opt._checks.frames import category_order, check_no_confusion_cells
+from cvar_opt._checks.losses import check_no_row_labels
 from cvar_opt._labels import only_counts
 
 USUAL_PAIRS = [0, 1], [-1, 1]  # 1 is plainly positive, as in scikit-learn; True equals it
@@ -38,6 +39,7 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
         raise ValueError(f"{name} must be a cost table, but holds text. {way_out}")
     table, names = check_floats(value, name, ndim=(2,)), column_names(value, name)
     check_no_confusion_cells(value, name)
+    check_no_row_labels(table, names, name)
     return table, names
 
 

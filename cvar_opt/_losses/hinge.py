@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import helmert
 
 from cvar_opt._checks import Floats, Indices, check_floats
-from cvar_opt._checks.frames import check_no_confusion_cells
+from cvar_opt._checks.frames import check_no_confusion_cells, labels_of
+from cvar_opt._checks.losses import check_no_row_labels
 from cvar_opt._labels import aligned, index_of, read_point, shared_index
 from cvar_opt._losses.base import Loss, Rows
 from cvar_opt._losses.piecewise import PiecewiseRows
@@ -27,6 +28,7 @@ class HingeLoss(Loss):
         features, costs = aligned(features=features, costs=costs)
         table = check_floats(costs, "costs", (2,))
         check_no_confusion_cells(costs, "costs")
+        check_no_row_labels(table, labels_of(costs, "columns"), "costs")
         self._index = shared_index(index_of(features), index_of(costs))
         n_rows, n_actions = table.shape
         if n_actions < 2:

@@ -12,6 +12,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import cvar_opt as co
+from cvar_opt._losses.squared import SquaredLoss
 from cvar_opt.terms import CVaR, Linear, Mean
 
 N = 60
@@ -70,11 +71,10 @@ def test_a_frame_of_limits_is_matched_by_label_and_gaps_are_zeros(kind, as_row):
     assert matrix.isna().sum().sum() == 2
 
 
-def test_a_frame_of_limits_with_other_labels_goes_by_position():
+def test_a_frame_of_limits_with_other_labels_is_refused():
     matrix = pd.DataFrame([{"a": 1}, {"b": 1}], index=["first", "second"])
-    with pytest.warns(co.InputWarning, match="b_eq has other row labels than A_eq"):
-        found = co.minimize_cvar(LOSSES, A_eq=matrix, b_eq=pd.DataFrame([0.1, 0.2], ["x", "y"]))
-    np.testing.assert_allclose(found.x, [0.1, 0.2, 0.7])
+    with pytest.raises(ValueError, match="only b_eq has 'x', 'y'"):
+        co.minimize_cvar(LOSSES, A_eq=matrix, b_eq=pd.DataFrame([0.1, 0.2], ["x", "y"]))
 
 
 def test_a_limit_of_nothing_but_gaps_is_refused():
@@ -87,20 +87,21 @@ def test_a_limit_of_nothing_but_gaps_is_refused():
     [co.LinearLoss, lambda a, b: co.LinearLoss(a) + b, co.MaxLoss],
     ids=["offset", "sum", "max"],
 )
-def test_a_shifted_offset_warns_at_the_callers_line_and_goes_by_position(build):
-    offset = -LOSSES.a.shift(1, freq="D")
-    with pytest.warns(co.InputWarning, match="2020-01-02 is paired with 2020-01-01") as caught:
-        loss = build(LOSSES, offset)
-    assert [each.filename for each in caught] == [__file__]
-    np.testing.assert_array_equal(loss([1, 0, 0]), build(LOSSES, offset.to_numpy())([1, 0, 0]))
+def test_an_offset_goes_by_label(build):
+    found = build(LOSSES, -LOSSES.a[::-1])([1, 0, 0])
+    np.testing.assert_array_equal(found, build(LOSSES, -LOSSES.a.to_numpy())([1, 0, 0]))
+    with pytest.raises(ValueError, match=r"index.* has 2020-03-01, and only .* has 2020-01-01"):
+        build(LOSSES, -LOSSES.a.shift(1, freq="D"))
 
 
 @pytest.mark.parametrize("entry", ON_LOSSES)
-def test_weights_are_compared_with_the_losses(entry):
-    with pytest.warns(co.InputWarning, match="sample_weight has other row labels"):
-        ON_LOSSES[entry](LOSSES, sample_weight=ONES.shift(1, freq="D"))
-    with pytest.raises(ValueError, match="another order"):
-        ON_LOSSES[entry](LOSSES, sample_weight=ONES[::-1])
+def test_weights_go_by_label(entry):
+    weights = pd.Series(np.arange(1.0, N + 1), DATES)
+    losses = LOSSES - np.average(LOSSES, axis=0, weights=weights) - 0.001
+    wanted = ON_LOSSES[entry](losses, sample_weight=weights.to_numpy())
+    np.testing.assert_array_equal(ON_LOSSES[entry](losses, sample_weight=weights[::-1]), wanted)
+    with pytest.raises(ValueError, match="index of sample_weight does not match"):
+        ON_LOSSES[entry](losses, sample_weight=weights.shift(1, freq="D"))
 
 
 def test_indexes_that_say_nothing_or_the_same_are_silent():
@@ -109,12 +110,16 @@ def test_indexes_that_say_nothing_or_the_same_are_silent():
     assert co.cvar(utc, sample_weight=utc.tz_convert("Asia/Tokyo") * 0 + 1) == co.cvar(utc)
 
 
-def test_a_reordering_that_release_one_took_only_warns():
-    with pytest.warns(co.InputWarning, match="another order"):
-        co.minimize_cvar(co.LinearLoss(LOSSES.to_numpy(), ONES), sample_weight=ONES[::-1])
-    for pair in (co.MarginLoss, co.SimplexHingeLoss):
-        with pytest.warns(co.InputWarning, match="costs has the index of features"):
-            pair(X, COSTS[::-1])
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [(co.MarginLoss, COSTS), (co.SimplexHingeLoss, COSTS), (SquaredLoss, X.u + X.v**2)],
+)
+def test_the_target_of_a_loss_goes_by_label(loss, target):
+    x = np.array([0.3, -0.2, 0.1])
+    np.testing.assert_array_equal(loss(X, target[::-1])(x), loss(X, target)(x))
+    weights = pd.Series(np.arange(N), DATES)
+    wanted = Mean(loss(X, target), sample_weight=weights)(x)
+    assert Mean(loss(X.to_numpy(), target), sample_weight=weights[::-1])(x) == wanted
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -129,7 +134,7 @@ def test_estimators_refuse_masked_features_and_name_a_gap(name):
     if name not in ("wrapper", "forecast"):  # which leave a gap to the estimator inside
         with pytest.raises(ValueError, match="row 2020-01-04, column 'v'"):
             model.fit(X.assign(v=X.v.mask(DATES[3] == DATES)), y)
-    with pytest.warns(co.InputWarning, match="X has the column 'Unnamed: 0'"):
+    with pytest.raises(ValueError, match="X has the column 'Unnamed: 0'"):
         model.fit(X.assign(**{"Unnamed: 0": range(N)}), y)
 
 
@@ -176,13 +181,16 @@ def test_the_positive_class_is_named():
 @pytest.mark.parametrize("entry", ["minimize_cvar", "minimize", "CVaRPortfolio", *UNWEIGHTED])
 def test_row_numbers_from_a_csv(entry):
     returns = pd.read_csv(io.StringIO((-LOSSES).reset_index(drop=True).to_csv()))
-    with pytest.warns(co.InputWarning, match="column 'Unnamed: 0', which looks like row numbers"):
+    with pytest.raises(ValueError, match="column 'Unnamed: 0', which looks like row numbers"):
         EVERYWHERE[entry](-returns)
 
 
 def test_row_numbers_under_any_name():
-    with pytest.warns(co.InputWarning, match="column 'id'"):
-        co.minimize_cvar(LOSSES.assign(id=-np.arange(1, N + 1)))
+    with pytest.raises(ValueError, match="column 'n'"):
+        co.minimize_cvar(LOSSES.assign(n=-np.arange(1, N + 1)))
+    for fit in (co.MarginLoss, ESTIMATORS["policy"][0].fit):
+        with pytest.raises(ValueError, match="column 'id'"):
+            fit(X, COSTS.assign(id=range(N)))
     co.minimize_cvar(LOSSES.assign(count=np.arange(N) % 7))
 
 

@@ -22,7 +22,7 @@ def test_a_list_of_named_rows_is_matched_to_its_limits():
 def test_a_reset_index_in_any_units_but_not_an_asset_of_that_name():
     for frame in (FRAME.sample(frac=0.7, random_state=0), (1e4 * FRAME).astype(int)):
         for factor in (-1, 0.01):
-            with pytest.warns(co.InputWarning, match="'index'"):
+            with pytest.raises(ValueError, match="'index'"):
                 co.cvar(factor * frame.reset_index())
     co.cvar(FRAME.rename(columns={"D": "index"}))
 
@@ -49,7 +49,7 @@ def test_a_negative_zero_is_the_same_number(tmp_path):
 
 
 def test_an_estimator_sees_a_reset_index():
-    with pytest.warns(co.InputWarning, match="'index'"):
+    with pytest.raises(ValueError, match="'index'"):
         co.CVaRRegressor(l2=1).fit(FRAME.reset_index(), FRAME["A"])
 
 
