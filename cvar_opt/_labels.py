@@ -237,9 +237,11 @@ def _order_of(index: Any, name: str, reference: Any, first: str) -> Indices | No
     levels = list(reference.names)
     if index.names != levels and set(index.names) == set(levels) and None not in levels:
         index = index.reorder_levels(levels)
+    if index.nlevels != reference.nlevels:
+        index, reference = index.to_flat_index(), reference.to_flat_index()
     if index.equals(reference):
         return None
-    if len(index) == len(reference) and index.nlevels == reference.nlevels:
+    if len(index) == len(reference):
         if index.is_unique and reference.is_unique:
             order = index.get_indexer(reference)
             if (order >= 0).all() and np.bincount(order).max() == 1:

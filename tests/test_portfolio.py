@@ -217,10 +217,6 @@ def with_a_bad_entry(value):
         ({"tol": 0}, "tol must be above 0"),
         ({"time_limit": -1}, "time_limit must be above 0"),
         ({"warm_start": [1]}, "warm_start has shape"),
-        (
-            {"losses": pd.DataFrame(L), "sample_weight": pd.Series([1, 2, 3, 4], [3, 2, 1, 0])},
-            "another order",
-        ),
     ],
 )
 def test_bad_input(options, message):
@@ -235,18 +231,10 @@ def test_constraint_rows_and_limits_are_matched_by_label(frame):
     table = pd.DataFrame({"tech": [0, 1], "gold": [1, 0], "bonds": [1, 0]}, ["safe", "bold"])
     solution = co.minimize_cvar(frame, A_ub=table, b_ub={"bold": 0.2, "safe": 0.3})
     assert_allclose(solution.x, expected)
-    with pytest.raises(ValueError, match=r"b_ub is labelled.*'bolt'"):
+    with pytest.raises(ValueError, match=r"only b_ub has 'bolt'"):
         co.minimize_cvar(frame, A_ub=table, b_ub=pd.Series({"bolt": 0.2, "safe": 0.3}))
     backwards = pd.Series(solution.weights)[::-1]
     assert_allclose(solution.problem.loss(backwards), frame @ expected)
-
-
-def test_a_series_in_another_order_is_refused(frame):
-    backwards = frame["oil"].abs()[::-1]
-    with pytest.raises(ValueError, match=r"offset.*another order"):
-        co.LinearLoss(frame, backwards)
-    with pytest.raises(ValueError, match="another order"):
-        co.cvar(frame["oil"], sample_weight=backwards)
 
 
 @pytest.mark.parametrize("limit", [1e9, 1e20])

@@ -195,12 +195,12 @@ def _label_column(
         if len(counts) < _FEWEST_ROWS or not np.ptp(counts):
             continue
         is_titled = names is not None and bool(_ROW_LABEL.fullmatch(str(names[column])))
-        beside_fractions = not np.delete(whole, column).all()
+        beside_fractions = np.delete(unsorted & ~whole, column).any()
         largest_other = np.delete(sizes, column).max()
         is_large = beside_fractions and counts.mean() / unit > _FAR_LARGER * largest_other
         centre = (counts.mean() - counts.min()) / np.ptp(counts)
         is_even = abs(centre - 0.5) < _OFF_CENTRE
-        runs = whole[column] and not unsorted[column] and (is_titled or (is_large and is_even))
+        runs = not unsorted[column] and ((is_titled and whole[column]) or (is_large and is_even))
         stands_out = is_titled or is_large or has_gains.any()
         if runs or _is_calendar(counts) or (stands_out and _counts_rows(unit * values[:, column])):
             return column

@@ -69,7 +69,7 @@ def test_pieces_go_by_name():
     plain = co.MaxLoss(*(each.to_numpy() for each in placed)) + placed[0].to_numpy() * [0, 0, 0, 1]
     assert_allclose(named({"a": 1, "b": 2, "c": 3}), plain([0, 3, 2, 1]))
     by_name, by_place = (
-        co.minimize(CVaR(one) + CVaR(other, 0.5), lower=0, budget=1, solver="native")
+        co.minimize(CVaR(one) + CVaR(other, 0.5, subset=True), lower=0, budget=1, solver="native")
         for one, other in ((book, named), (book.to_numpy(), plain))
     )
     assert by_name.certificate.optimal
@@ -96,7 +96,7 @@ def test_it_can_be_unbounded_or_infeasible():
         (lambda: -co.MaxLoss(A, B), "not convex"),
         (lambda: co.MaxLoss(co.MaxLoss(A, B) + C, 0), "a sum with a maximum"),
         (lambda: co.MarginLoss([[1]], [[0, 1]]) + 1, "takes a LinearLoss or a MaxLoss"),
-        (lambda: co.MaxLoss(pd.DataFrame(A), pd.DataFrame(B)[::-1]), "another order"),
+        (lambda: co.MaxLoss(pd.DataFrame(A)[1:], pd.DataFrame(B)[-2::-1]), "index"),
         (lambda: co.MaxLoss(pd.DataFrame(A), pd.DataFrame(B)[[1, 0]], C), "order is not known"),
     ],
 )

@@ -28,7 +28,7 @@ def mandate():
     risk = CVaR(FRAME, 0.8, sample_weight=WEIGHTS) + 0.5 * CVaR(FRAME, 0.9) + 0.1 * Mean(FRAME)
     limits = {
         "turnover": Absolute(center=held) <= 0.3,
-        "book": CVaR(co.LinearLoss(FRAME[[7, "a"]], offset=Y), 0.7) + 1 <= 3,
+        "book": CVaR(co.LinearLoss(FRAME[[7, "a"]], offset=Y), 0.7, subset=True) + 1 <= 3,
         ("floor", 1): Linear({"a": 1.0}) >= 0.3,
         "return": Mean(FRAME) >= -5,
         "variance": Quadratic(np.cov(LOSSES.T), center=0.1) <= 5,
