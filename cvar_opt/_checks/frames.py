@@ -106,7 +106,7 @@ def frame_values(frame: Any, name: str) -> NDArray[Any]:
 def check_no_saved_index(table: Any, name: str) -> None:
     """Refuse a frame with the column that saving or resetting its index leaves behind."""
     frame = as_frame(table) if is_frame_type(table.__class__) else table
-    names = getattr(frame, "columns", ())
+    names: Any = getattr(frame, "columns", ())
     if len(names) < 2:
         return
     saved = [each for each in names if isinstance(each, str) and _SAVED_INDEX.fullmatch(each)]

@@ -68,4 +68,4 @@ def _has_keys(kind: type) -> bool:
 
 
 def _distinct_keys(rows: Sequence[Any]) -> dict[tuple[Any, ...], None]:
-    return dict.fromkeys(tuple(row.keys()) for row in rows if _has_keys(type(row)))
+    return dict.fromkeys(tuple(row.keys()) for row in rows if _has_keys(row.__class__))

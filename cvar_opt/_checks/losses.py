@@ -117,6 +117,7 @@ def _first_fault(
 ) -> tuple[int, str] | None:
     """Return a column that holds no losses, and the words for what it holds."""
     varies = least < most
+    column: int | None
     for sign, extreme in ((1, most), (-1, -least)):
         for column in np.flatnonzero(varies & _is_code(extreme)).tolist():
             if code := _code_in(sign * _known(values[:, column])):
@@ -207,7 +208,7 @@ def _label_column(
     return None
 
 
-def _is_monotone(values: Floats) -> NDArray[np.bool_]:
+def _is_monotone(values: Floats) -> Any:
     steps = np.diff(values, axis=0)
     return ~((steps > 0).any(axis=0) & (steps < 0).any(axis=0))
 

@@ -39,7 +39,7 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
         raise ValueError(f"{name} must be a cost table, but holds text. {way_out}")
     table, names = check_floats(value, name, ndim=(2,)), column_names(value, name)
     check_no_confusion_cells(value, name)
-    check_no_row_labels(table, names, name)
+    check_no_row_labels(table, labels_of(value, "columns"), name)
     return table, names
 
 

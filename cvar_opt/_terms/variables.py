@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -149,7 +150,7 @@ def variables_of_point(x: Any, axes: list[Axis]) -> tuple[Variables, Floats]:
                 f"x has {len(point):,} values, but {axes[0].term!r} knows of {len(variables):,} "
                 "variables. Pass x by name, as in solution.weights, or one value for each."
             )
-        _check_whole(axes, [variables.keys[place] for place in np.flatnonzero(point)])
+        _check_whole(axes, list(compress(variables.keys, point)))
         return variables, point
     given = Vector.read(x, "x").names or ()
     if own and given and set(own).isdisjoint(given):
@@ -159,7 +160,7 @@ def variables_of_point(x: Any, axes: list[Axis]) -> tuple[Variables, Floats]:
     listed = Axis("the call", "x", tuple(dict.fromkeys([*given, *own])), None, is_matrix=True)
     variables = _agreed_variables([listed, *axes], [])
     point = read_point(x, "x", variables.keys)
-    _check_whole(axes, [variables.keys[place] for place in np.flatnonzero(point)])
+    _check_whole(axes, list(compress(variables.keys, point)))
     return variables, point
 
 
