@@ -40,7 +40,9 @@ def matrices(data: Any) -> Iterator[Given]:
                 f"data must be a matrix, a loss, a Problem or a list of those, got shape "
                 f"{tuple(data.shape)}. Offsets and weights are in the file."
             )
-        yield from matrices(LinearLoss(data))
+        loss = LinearLoss._unchecked(data, None)  # the hash decides, even if it looks like prices
+        loss._rows.check()
+        yield from matrices(loss)
 
 
 def arrays_for(given: list[Given], wanted: list[Wanted]) -> list[Any]:

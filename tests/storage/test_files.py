@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt.terms import CVaR
+from cvar_opt import verify
+from cvar_opt.terms import CVaR, Mean, Quadratic
 
 NAMES = list("abcd")
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=NAMES)
@@ -87,3 +89,34 @@ def test_two_matrices_in_two_orders(path):
     solution = co.minimize(CVaR(FRAME, 0.8), [CVaR(stressed, 0.9) <= 9], lower=0, budget=1)
     solution.save(path, data=False)
     assert co.load(path, [2 * FRAME, FRAME[NAMES[::-1]]]).weights == solution.weights
+
+
+def test_terms_on_some_of_the_variables(path):
+    book = FRAME[["c", "a"]]
+    limits = {
+        "book": CVaR(book, 0.9, subset=True) <= 0.4,
+        "mean": Mean(book, subset=True) >= -9,
+        "variance": Quadratic(book.cov(), subset=True) <= 9,
+    }
+    solution = co.minimize(CVaR(FRAME, 0.8), limits, lower=0, budget=1)
+    solution.save(path, data=False)
+    loaded = co.load(path, FRAME[NAMES[::-1]])
+    assert loaded.certificate.optimal
+    again = co.minimize(loaded.problem.terms, loaded.problem.limits, lower=0, budget=1)
+    assert again.weights == pytest.approx(solution.weights, abs=1e-5)
+    FRAME.to_csv(table := path.with_suffix(".csv"))
+    assert verify.main([str(path), str(table)]) == 0
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_a_matrix_that_was_given_names(path, kind):
+    solution = co.minimize_cvar(matrix := kind(FRAME.to_numpy()), 0.8, names=NAMES)
+    solution.save(path, data=False)
+    assert co.load(path, matrix).weights == solution.weights
+    assert co.load(path, co.Problem.from_terms(CVaR(matrix, names=NAMES))).certificate.optimal
+
+
+def test_losses_that_look_like_prices_load_by_name(path):
+    levels = 100 + FRAME.reindex(range(200), method="ffill").cumsum() / 100
+    co.minimize_cvar(levels.to_numpy(), 0.8, names=NAMES).save(path, data=False)
+    assert co.load(path, levels[NAMES[::-1]]).certificate.optimal
