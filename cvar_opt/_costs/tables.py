@@ -71,7 +71,7 @@ def _pandas_categories(y: Any) -> list[Any] | None:
     """pandas sorts the categories that it finds itself, so any other order is the user's."""
     kinds = np.ravel(np.array(getattr(y, "dtypes", getattr(y, "dtype", None)), dtype=object))
     categories = getattr(kinds[0], "categories", None)
-    return categories.tolist() if hasattr(categories, "tolist") else None
+    return list(categories) if categories is not None and hasattr(kinds[0], "ordered") else None
 
 
 def spelling(label: Any) -> str:

@@ -82,6 +82,19 @@ def test_tables_that_are_no_cost_tables(frame, names):
         POLICY.fit(X, frame(dict(zip(names, COSTS.T, strict=False))))
 
 
+@pytest.mark.parametrize(
+    ("name", "column"), [("case", np.arange(60)), ("loan_id", 7 * np.arange(60)[::-1] + 1000)]
+)
+def test_row_numbers_are_no_action(name, column):
+    with pytest.raises(ValueError, match=f"{name}' of y looks like row numbers"):
+        POLICY.fit(X, pd.DataFrame({name: column, "wait": COSTS[:, 0], "act": COSTS[:, 1]}))
+
+
+def test_costs_may_be_whole_and_sorted():
+    for costs in ({"pay": np.arange(60), "check": 9.5}, {"pay": 5 * np.arange(60), "u": X[:, 0]}):
+        assert co.realized_costs(["pay"] * 60, pd.DataFrame(costs)).tolist() == list(costs["pay"])
+
+
 def test_a_feature_may_count_up():
     features = pd.DataFrame({"u": X[:, 0], "age": np.arange(60), "day": 20200101 + np.arange(60)})
     assert POLICY.fit(features, COSTS).certificate_.optimal
