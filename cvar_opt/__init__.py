@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from cvar_opt._estimators.plug_in import PlugInPolicy
     from cvar_opt._estimators.regressor import CVaRRegressor
     from cvar_opt._estimators.rule_frontier import rule_frontier
+    from cvar_opt._readers.events import losses_from_events
+    from cvar_opt._readers.prices import losses_from_prices
     from cvar_opt._solvers.in_cvxpy import cvar_expression, to_cvxpy
     from cvar_opt._storage import load
     from cvar_opt._training_loss import cvar_loss
@@ -54,9 +56,10 @@ __all__ = [
     "InputWarning", "LinearLoss", "MarginLoss", "MaxLoss", "Multipliers", "PlugInPolicy", "Problem",
     "SimplexHingeLoss", "Solution", "SolveError", "TimeLimitError", "UnboundedError", "baselines",
     "certify", "compare", "cost_table", "cvar", "cvar_bound", "cvar_expression", "cvar_loss",
-    "cvar_scorer", "datasets", "efficient_frontier", "imbalanced", "load", "maximize_ratio",
-    "minimize", "minimize_cvar", "plots", "realized_costs", "risk_parity", "rule_frontier",
-    "show_versions", "solve", "solve_cvxpy", "terms", "to_cvxpy", "value_at_risk", "walk_forward",
+    "cvar_scorer", "datasets", "efficient_frontier", "imbalanced", "load", "losses_from_events",
+    "losses_from_prices", "maximize_ratio", "minimize", "minimize_cvar", "plots", "realized_costs",
+    "risk_parity", "rule_frontier", "show_versions", "solve", "solve_cvxpy", "terms", "to_cvxpy",
+    "value_at_risk", "walk_forward",
 ]  # fmt: skip
 
 _LAZY = {
@@ -75,6 +78,8 @@ _LAZY = {
     "cvar_loss": "_training_loss",
     "cvar_scorer": "_costs",
     "load": "_storage",
+    "losses_from_events": "_readers.events",
+    "losses_from_prices": "_readers.prices",
     "realized_costs": "_costs",
     "rule_frontier": "_estimators.rule_frontier",
     "solve_cvxpy": "_any_model",
