@@ -109,7 +109,12 @@ def _check_caps(problem: Problem, monitor: Monitor) -> bool:
     model, met = problem._model, False
     for count, verdict in enumerate(_least_values(model, monitor)):
         if _exceeds(verdict, model.caps[count]):
-            raise _unmet(problem, count, verdict)
+            others = [each for each in range(len(model.caps)) if each != count]
+            if len(others) > count:  # the later caps may force more, unless they clash too
+                under_all = _least_value(model, count, others, monitor)
+                if under_all.feasible and _exceeds(under_all, model.caps[count]):
+                    raise _unmet(problem, count, others, under_all)
+            raise _unmet(problem, count, others[:count], verdict)
         met = Point(model, verdict.point.x, verdict.point.states).violation <= _TOL
     return met
 
@@ -126,9 +131,13 @@ def has_clash(model: Model, monitor: Monitor) -> bool:
 def _least_values(model: Model, monitor: Monitor) -> Iterator[Verdict]:
     """Minimise each capped sum under the caps before it."""
     for count in range(len(model.caps)):
-        mix = model.mix[[1 + count, *range(1, 1 + count)]]
-        least = replace(model, mix=mix, caps=model.caps[:count], constant=0.0)
-        yield solve_native(least, _TOL, None, monitor.aside())
+        yield _least_value(model, count, list(range(count)), monitor)
+
+
+def _least_value(model: Model, cap: int, others: list[int], monitor: Monitor) -> Verdict:
+    mix = model.mix[[1 + each for each in (cap, *others)]]
+    least = replace(model, mix=mix, caps=model.caps[others], constant=0.0)
+    return solve_native(least, _TOL, None, monitor.aside())
 
 
 def _exceeds(least: Verdict, cap: float) -> bool:
@@ -136,7 +145,7 @@ def _exceeds(least: Verdict, cap: float) -> bool:
     return bool(least.certificate.lower_bound > cap + rounding)
 
 
-def _unmet(problem: Problem, cap: int, verdict: Verdict) -> InfeasibleError:
+def _unmet(problem: Problem, cap: int, kept: list[int], verdict: Verdict) -> InfeasibleError:
     """Word the error for a cap under its least value, naming the limits that have a part in it."""
     result, constraints = verdict.certificate, problem._model.constraints
     by_slot = {
@@ -146,12 +155,14 @@ def _unmet(problem: Problem, cap: int, verdict: Verdict) -> InfeasibleError:
     named, scale = by_slot[True, cap], verdict.point.scale
     # A limit's part is what its price makes of a change of its own size.
     parts = {
-        by_slot[True, each].label: verdict.dual.caps[each] * scale.of(1 + each)
-        for each in range(cap)
+        by_slot[True, each].label: verdict.dual.caps[place] * scale.of(1 + place)
+        for place, each in enumerate(kept)
     }
     for row in np.flatnonzero(constraints.sources != "budget").tolist():
         size = constraints.largest[row] * scale.unit
         parts[constraints.describe(row)] = abs(verdict.dual.linear[row]) * size
+    at_upper = np.isfinite(constraints.upper) & (constraints.lower < constraints.upper)
+    parts["upper"] = -verdict.reduced_costs[at_upper].min(initial=0) * scale.unit
     others = ", ".join(
         label for label, part in parts.items() if part > _PART_OF_CLASH * scale.of(0)
     )
