@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cvar_opt._backtest.accounts import NEGLIGIBLE, around_halts
+from cvar_opt._backtest.limits import DatedLimits
+from cvar_opt._backtest.rebalance import Rebalance
 from cvar_opt._backtest.tables import Table
 from cvar_opt._certificate import Certificate
-from cvar_opt._checks import Floats, Mask
+from cvar_opt._checks import Floats
 from cvar_opt._labels import read_point
 from cvar_opt._solution import Solution
 
@@ -21,30 +24,38 @@ class Choice:
     certificate: Certificate | None = None
 
 
-#: From the past rows' losses, their place in the table, the assets on offer and the weights held.
-#: Each array has all the assets, and is not to be written to.
-Chooser = Callable[[Floats, slice, Mask, Floats], Choice]
+Chooser = Callable[[Rebalance], Choice]
 
 
-def read_chooser(choose: Any, table: Table) -> Chooser:
+def read_chooser(choose: Any, table: Table, name: str = "choose") -> Chooser:
     """Return the chooser for a function or a `CVaRPortfolio`."""
     if isinstance(choose, type) or not (callable(choose) or hasattr(choose, "_chooser")):
+        words = "'raise', 'hold', " * (name == "on_failure")
         raise ValueError(
-            f"choose must be a function choose(past_losses, held) or an instance of CVaRPortfolio, "
-            f"got {choose!r:.80}. Wrap anything else in a function that returns the weights."
+            f"{name} must be {words}a function choose(past_losses, held) or an instance of "
+            f"CVaRPortfolio, got {choose!r:.80}. Wrap any other rule in a function that returns "
+            "the weights."
         )
-    return from_function(choose, table) if callable(choose) else choose._chooser(table)
+    return from_function(choose) if callable(choose) else choose._chooser(table)
 
 
-def from_function(choose: Callable[[Any, Any], Any], table: Table) -> Chooser:
+def from_function(choose: Callable[[Any, Any], Any]) -> Chooser:
     """Give a function copies of the columns on offer, in the kind of table that the user passed."""
 
-    def chooser(past: Floats, rows: slice, offered: Mask, held: Floats) -> Choice:
-        columns = np.flatnonzero(offered)
-        answer = choose(*table.shown(past.take(columns, axis=1), held[columns], rows, columns))
-        weights = np.zeros(len(held))
+    def chooser(at: Rebalance) -> Choice:
+        table, columns = at.table, np.flatnonzero(at.offered)
+        past, held = table.shown(at.past.take(columns, axis=1), at.held[columns], at.rows, columns)
+        with at.in_progress():
+            answer = choose(past, held)
+        if isinstance(answer, Solution):
+            DatedLimits(answer.problem.limits, table, known=past).check_are_past(at)
+        weights = np.zeros(len(at.held))
         weights[columns], certificate = _read_answer(answer, table.keys(columns))
-        return Choice(weights, certificate)
+        if not at.halted.any():
+            return Choice(weights, certificate)
+        possible = around_halts(weights, at.held, at.halted)
+        is_same = np.abs(possible - weights).max() <= NEGLIGIBLE
+        return Choice(possible, certificate if is_same else None)
 
     return chooser
 

@@ -10,7 +10,9 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from cvar_opt._backtest.choosers import Chooser, from_function
+from cvar_opt._backtest.inside_rule import solve_inside_rule
 from cvar_opt._backtest.mandate import Mandate
+from cvar_opt._backtest.rebalance import CURRENT
 from cvar_opt._backtest.tables import Table
 from cvar_opt._certificate import Certificate
 from cvar_opt._checks import Floats, check_fraction
@@ -43,14 +45,15 @@ class CVaRPortfolio(BaseEstimator):
     budget : float or None, default 1
         The sum of the weights.
     subject_to : list or dict of limits, optional
-        Limits on terms, as in `minimize`.
+        Limits on terms, as in `minimize`. In `walk_forward`, one that is built on later rows is
+        cut to the window.
     fees : float, array-like, dict or Series, default 0
         The cost of trading one unit of weight, in the units of the losses. It steers the choice;
         what a backtest charges is the `fees` of `walk_forward`.
     max_turnover : float, optional
-        The most for ``sum(abs(x - held))``, buys and sales together. It does not apply while
-        nothing is held. If the other requirements force more, as after a delisting, it gives
-        way by just enough, with a warning.
+        The most for ``sum(abs(x - held))``, buys and sales together. If it cannot be met, `fit`
+        raises an `InfeasibleError` with the turnover that is needed. It does not apply while
+        nothing is held. In `walk_forward`, investing the cash from a delisting does not count.
     max_assets, min_position : optional
         As in `minimize_cvar`.
     solver, tol, time_limit
@@ -139,7 +142,7 @@ class CVaRPortfolio(BaseEstimator):
         y : None
             Ignored.
         sample_weight : array-like of shape (n,), optional
-            Relative probabilities. Rows of zero weight are ignored.
+            Relative probabilities. Rows of zero weight are ignored. A Series goes by its index.
         held : array-like, dict or Series, optional
             The weights before the trade, for `fees` and `max_turnover`. By default, nothing.
 
@@ -150,8 +153,14 @@ class CVaRPortfolio(BaseEstimator):
         sample = Sample.of(losses, sample_weight)
         assets, names = sample.loss._variables, sample.loss._names
         before = np.zeros(len(assets)) if held is None else read_point(held, "held", assets)
-        solution = Mandate.read(self, assets).solve(sample, before, self._start(sample.loss))
-        self.weights_, self.certificate_, self._names = solution.x, solution.certificate, names
+        start, cloned_at = self._start(sample.loss), self.__dict__.pop("_rebalance", None)
+        if (at := CURRENT.get() or cloned_at) is None:
+            solution = Mandate.read(self, assets).solve(sample, before, start)
+            self.weights_, self.certificate_ = solution.x, solution.certificate
+        else:
+            own = None if held is None else before
+            self.weights_, self.certificate_ = solve_inside_rule(self, sample, own, start, at)
+        self._names = names
         self.n_features_in_ = len(assets)
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -196,6 +205,13 @@ class CVaRPortfolio(BaseEstimator):
         check_is_fitted(self)
         assets = self._names or range(len(self.weights_))
         return dict(zip(assets, self.weights_.tolist(), strict=True))
+
+    def __sklearn_clone__(self) -> Self:
+        # A search clones its estimator, and may then fit the clones in other processes.
+        twin = super().__sklearn_clone__()
+        if (at := CURRENT.get() or vars(self).get("_rebalance")) is not None:
+            twin._rebalance = at
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -249,4 +265,4 @@ class CVaRPortfolio(BaseEstimator):
         if type(self).fit is CVaRPortfolio.fit:
             return Mandate.read(self, table.assets).chooser(table)
         model = clone(self)  # of a subclass, whose own fit must run
-        return from_function(lambda past, held: model.fit(past, held=held), table)
+        return from_function(lambda past, held: model.fit(past, held=held))

@@ -1,8 +1,8 @@
 """Which assets are on offer at each date, judged from the earlier rows alone.
 
 On the day, a pause in an asset's data looks the same as its end. So the rule counts missing rows
-as they come: up to `max_gap` in a row are days with no change in price, and one more ends the
-asset's history. Any later data begins a new one.
+as they come: up to `max_gap` in a row are a halt, in which the asset cannot be traded, and one more
+ends its history. Any later data begins a new one.
 """
 
 from dataclasses import dataclass
@@ -16,10 +16,15 @@ from cvar_opt._checks import Floats, Indices, Mask, check_count
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The losses with 0 where they are missing, and each asset's `age` in rows after each row."""
+    """The losses with 0 where they are missing, and each asset's `age` in rows after each row.
+
+    An asset is `listed` in the rows of a history, and `halted` in those of them that are missing.
+    """
 
     losses: Floats
     age: Indices
+    listed: Mask
+    halted: Mask
     window: int
     expanding: bool
 
@@ -38,7 +43,8 @@ class History:
                 f"window={window} leaves no row to hold out: before the last of the {len(age):,} "
                 f"rows, the longest history has {most:,}. Pass a shorter window, or more rows."
             )
-        return cls(np.where(known, table.values, 0.0), age, window, bool(expanding))
+        losses, listed = np.where(known, table.values, 0.0), age > 0
+        return cls(losses, age, listed, listed & ~known, window, bool(expanding))
 
     def rebalances(self, step: int) -> range:
         """Return the first row of each holding period. They begin once an asset is on offer."""
@@ -51,7 +57,8 @@ class History:
 
     def past(self, row: int, offered: Mask) -> slice:
         """Return the rows to choose from. An expanding window has all that the assets share."""
-        length = int(self.age[row - 1, offered].min()) if self.expanding else self.window
+        expands = self.expanding and offered.any()
+        length = int(self.age[row - 1, offered].min()) if expands else self.window
         return slice(row - length, row)
 
 
@@ -70,6 +77,6 @@ def _check_no_gaps(table: Table, known: Mask) -> None:
     for row, column in np.argwhere(begun & goes_on & ~known)[:1]:
         raise ValueError(
             f"losses has a gap for {table.where(row, column)}, with data before and after it. "
-            "Pass max_gap=5, say, to take up to 5 missing rows as no change in price, or "
+            "Pass max_gap=5, say, to take up to 5 missing rows as a halt in trading, or "
             "max_gap=0 to take every gap as a delisting."
         )

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._backtest.accounts import read_fees, trade_and_hold
-from cvar_opt._backtest.choosers import Choice, Chooser, read_chooser
+from cvar_opt._backtest.accounts import NEGLIGIBLE, Period, read_fees, trade_and_hold
+from cvar_opt._backtest.choosers import Choice
+from cvar_opt._backtest.failures import Rule
 from cvar_opt._backtest.history import History
 from cvar_opt._backtest.progress import Display
+from cvar_opt._backtest.rebalance import Rebalance
 from cvar_opt._backtest.result import Backtest, build_backtest
 from cvar_opt._backtest.tables import Table, read_table
-from cvar_opt._checks import Floats, Mask, check_count
+from cvar_opt._checks import Floats, Mask, check_count, check_flag
+from cvar_opt._checks.losses import losses_checked
 from cvar_opt._labels import read_point
 
 
@@ -25,6 +28,8 @@ def walk_forward(
     held: Any = None,
     expanding: bool = False,
     max_gap: int | None = None,
+    on_failure: Any = "raise",
+    check_input: bool = True,
     verbose: bool = False,
 ) -> Backtest:
     """Backtest a rule: every `step` rows, choose weights from the `window` rows before.
@@ -36,13 +41,15 @@ def walk_forward(
     ----------
     losses : array-like or DataFrame of shape (n, n_assets)
         Minus the simple returns, **as fractions**, with NaN where an asset has no data. Rows are
-        sorted by their dates, which are a pandas index or a polars column. Rows with no dates must
-        be oldest first.
+        sorted by their dates, which are a pandas index or a polars column, and may be text or
+        yyyymmdd integers. Rows with no dates must be oldest first. For prices, see
+        `losses_from_prices`.
     choose : callable or CVaRPortfolio
         ``choose(past_losses, held)`` returns weights (an array, a dict or a Series), a `Solution`
         or a fitted `CVaRPortfolio`. It gets copies, with only the assets that have a whole window
         of history. Pass `held` on as `warm_start` to save time. A `CVaRPortfolio` is solved at
-        each date with the holdings and a warm start, and is itself left as it is.
+        each date with the holdings and a warm start, and is itself left as it is. Any limit of its
+        `subject_to` that is built on later rows is cut to the window.
     window : int
         The rows that `choose` sees.
     step : int
@@ -55,9 +62,16 @@ def walk_forward(
     expanding : bool, default False
         Show `choose` all the history that the assets on offer share, of at least `window` rows.
     max_gap : int, optional
-        The most missing rows in a row to take as no change in price. One more ends an asset's
-        history, and at the next rebalance a holding in it becomes cash at its last value, with no
-        fee. By default a gap inside a history is an error, and the first NaN after one ends it.
+        The most missing rows in a row to take as a halt. A halted asset cannot be traded: its
+        holding stays, and takes the move when trading resumes. One more missing row ends the
+        asset's history, and a holding in it becomes cash at its last value, with no fee. By default
+        a gap inside a history is an error, and the first NaN after one ends it.
+    on_failure : "raise", "hold", callable or CVaRPortfolio, default "raise"
+        What to do at a date where `choose` raises an error: stop, make no trade, or ask this second
+        rule. An error that points to a fault in the code, such as a ``TypeError`` or a
+        ``KeyError``, always stops the backtest.
+    check_input : bool, default True
+        Refuse `losses` that look like dates, prices, per cent or codes for missing data.
     verbose : bool, default False
         Print progress.
 
@@ -65,8 +79,15 @@ def walk_forward(
     -------
     Backtest
         It has `losses` and `holdings` for each held-out row, at `dates`; `weights`, `turnover`,
-        `fees` and `certificates` for each rebalance, at `rebalance_dates`; `names`; and `ruined`.
-        For a pandas input the figures are Series and DataFrames.
+        `fees` and `certificates` for each rebalance, at `rebalance_dates`; `names`; `ruined`; and
+        `events`, the halts, the holdings that became cash and the failed rebalances. For a pandas
+        input the figures are Series and DataFrames.
+
+    Raises
+    ------
+    Exception
+        Whatever stopped `choose`, such as an `InfeasibleError`. Its attribute ``backtest`` has the
+        result up to that date.
 
     Warns
     -----
@@ -80,49 +101,45 @@ def walk_forward(
     >>> backtest.losses.round(4), backtest.turnover.round(4)
     (array([0.  , 0.15, 0.05]), array([1.    , 0.4118]))
     """
-    table = read_table(losses)
+    table = read_table(losses, check_flag(check_input, "check_input"))
     history = History.read(table, window, expanding, max_gap)
     starts = history.rebalances(check_count(step, "step"))
-    rates, chooser = _read_rates(fees, table), read_chooser(choose, table)
-    held = _read_held(held, table, history.offered(starts[0]))
-    choices, periods, progress = [], [], Display(table, starts, verbose)
-    for row in starts:
-        offered = history.offered(row)
-        held = np.where(offered, held, 0.0)  # what has been delisted is cash now
-        choice = _choose_at(row, chooser, table, history, offered, held)
-        period = trade_and_hold(held, choice.weights, rates, history.losses[row : row + step])
-        choices.append(choice)
-        periods.append(period)
-        progress.done(row)
-        if (held := period.held) is None:
-            warnings.warn(
-                f"The portfolio lost everything at {table.when(row + len(period.losses) - 1)}, so "
-                f"the backtest ends there. Its absolute weights summed to "
-                f"{np.abs(choice.weights).sum():.4g} times its wealth. Give weights as fractions, "
-                "and limit the leverage or the largest position.",
-                UserWarning,
-                stacklevel=2,
-            )
-            break
-    return build_backtest(table, starts, choices, periods)
-
-
-def _choose_at(
-    row: int, chooser: Chooser, table: Table, history: History, offered: Mask, held: Floats
-) -> Choice:
-    """Choose from the rows before this one. Any error keeps its class, and gains the date."""
-    if not offered.any():
-        return Choice(np.zeros(len(held)))
-    rows = history.past(row, offered)
+    rates, rule = _read_rates(fees, table), Rule(choose, on_failure, table)
+    held, freed = _read_held(held, table, history.offered(starts[0])), 0.0
+    choices: list[Choice] = []
+    periods: list[Period] = []
+    progress = Display(table, starts, verbose)
     try:
-        return chooser(history.losses[rows], rows, offered, held)
-    except Exception as error:
-        error.add_note(
-            f"walk_forward was choosing the weights for {table.when(row)}, from "
-            f"{table.when(rows.start)} to {table.when(row - 1)}, with {offered.sum():,} of the "
-            f"{len(offered):,} assets on offer."
-        )
+        with losses_checked():
+            for row in starts:
+                offered, ahead = history.offered(row), slice(row, row + starts.step)
+                rows, halted = history.past(row, offered), offered & history.halted[row - 1]
+                at = Rebalance(table, rows, history.losses[rows], offered, halted, held, freed)
+                choices.append(choice := rule(at))
+                coming, listed = history.losses[ahead], history.listed[ahead]
+                period = trade_and_hold(held, choice.weights, rates, coming, halted, listed)
+                periods.append(period)
+                progress.done(row)
+                if period.held is None:
+                    _warn_of_ruin(table.when(row + len(period.losses) - 1), choice.weights)
+                    break
+                held, freed = period.held, period.freed + freed * (period.turnover <= NEGLIGIBLE)
+        rule.check_has_worked()
+    except BaseException as error:  # Ctrl-C keeps the work too
+        so_far = build_backtest(table, history.halted, starts, choices, periods, rule.failures)
+        vars(error)["backtest"] = so_far
         raise
+    return build_backtest(table, history.halted, starts, choices, periods, rule.failures)
+
+
+def _warn_of_ruin(when: str, weights: Floats) -> None:
+    warnings.warn(
+        f"The portfolio lost everything at {when}, so the backtest ends there. Its absolute "
+        f"weights summed to {np.abs(weights).sum():.4g} times its wealth. Give weights as "
+        "fractions, and limit the leverage or the largest position.",
+        UserWarning,
+        stacklevel=3,
+    )
 
 
 def _read_rates(fees: Any, table: Table) -> Floats:

@@ -82,16 +82,17 @@ def test_the_turnover_limit_waits_until_something_is_held():
     ("options", "forced"),
     [
         ({"budget": 1.3}, 0.3),
+        ({"upper": 0.4, "max_assets": 3}, 0.2),
         ({"upper": 0.25}, 0.4),
         ({"upper": 0.25, "budget": None}, 0.2),
         ({"subject_to": [Linear({"d": 1}) >= 0.35]}, 0.7),
     ],
 )
-def test_the_turnover_limit_gives_way_by_the_least_that_is_forced(options, forced):
-    with pytest.warns(UserWarning, match=f"force a turnover of {forced}"):
-        model = co.CVaRPortfolio(max_turnover=0.1, **options).fit(LOSSES, held=HELD)
+def test_a_turnover_limit_that_cannot_be_met_says_what_is_needed(options, forced):
+    with pytest.raises(co.InfeasibleError, match=rf"force a turnover of {forced}\."):
+        co.CVaRPortfolio(max_turnover=0.1, **options).fit(LOSSES, held=HELD)
+    model = co.CVaRPortfolio(max_turnover=forced, **options).fit(LOSSES, held=HELD)
     assert np.abs(model.weights_ - HELD).sum() == pytest.approx(forced)
-    assert model.certificate_.optimal
 
 
 def test_limits_that_no_trade_can_meet_are_an_error():
@@ -209,11 +210,8 @@ def test_in_a_walk_its_arguments_may_refer_to_assets_that_are_not_on_offer(named
         return model_for(lambda values: values[past.columns]).fit(past, held=held)
 
     convert = (lambda values: values) if named else np.array
-    with pytest.warns(UserWarning, match="cannot be met") as caught:
-        backtest = co.walk_forward(convert(losses), model_for(convert), window=60, step=20)
-    assert ("at 2020-07-15" if named else "at row 140") in str(caught[0].message)
-    with pytest.warns(UserWarning, match="max_turnover=0.3 cannot be met"):
-        wanted = co.walk_forward(losses, by_hand, window=60, step=20)
+    backtest = co.walk_forward(convert(losses), model_for(convert), window=60, step=20)
+    wanted = co.walk_forward(losses, by_hand, window=60, step=20)
     assert_allclose(backtest.weights, wanted.weights, atol=1e-6)
     assert_array_equal(np.asarray(backtest.weights)[:, 0] > 0, [0, 0, 0, 0, 1, 1, 1])
     assert all(certificate.optimal for certificate in backtest.certificates)

@@ -396,7 +396,7 @@ def test_a_backtest_of_arrays_loads_no_heavy_library():
 
 def test_gross_returns_are_refused_and_a_backtest_stands_for_its_losses():
     losses = co.datasets.make_scenarios(150, 2, random_state=0)
-    with pytest.raises(ValueError, match="pct_change"):
+    with pytest.raises(ValueError, match="losses_from_prices"):
         co.walk_forward(losses - 1, lambda past, held: [0.5, 0.5], window=10, step=50)
     backtest = co.walk_forward(losses, lambda past, held: [0.5, 0.5], window=10, step=50)
     mean = co.compare({"even": backtest}, 0.5, n_resamples=10).estimates[0]
