@@ -153,7 +153,7 @@ def in_order_of(index: Any, values: Any, name: str, owner: str = "losses") -> An
     for label, each in ((owner, index), (name, values)):
         if is_dask_frame(each):
             check_fixed_order(each, label)
-    if index is None or index_of(values) is None:
+    if index is None or (own := index_of(values)) is None or own is index:
         return values
     if is_dask_frame(index) and is_dask_frame(values) and have_same_index(index, values):
         return values
@@ -201,7 +201,9 @@ def row_orders(indexes: Mapping[str, Any]) -> dict[str, Indices]:
                 f"order than that of {first}, so the order of {name} is not known. Give {name} an "
                 "index, or put all of them in one order."
             )
-        if name in labelled and (order := _order_of(index, name, given[first], first)) is not None:
+        if name not in labelled or name == first:
+            continue
+        if (order := _order_of(index, name, given[first], first)) is not None:
             orders[name] = order
     return orders
 
@@ -227,9 +229,10 @@ def is_shuffled(index: Any) -> bool:
 
 
 def _holds_positions(index: Any) -> bool:
-    if index.dtype.kind not in "iu" or not len(index) or index.hasnans:
+    kind = getattr(index, "categories", index).inferred_type
+    if kind not in ("integer", "floating") or not len(index) or index.hasnans:
         return False
-    return bool(index.min() == 0 and index.max() == len(index) - 1 and index.is_unique)
+    return np.array_equal(np.sort(np.asarray(index)), np.arange(len(index)))
 
 
 def _order_of(index: Any, name: str, reference: Any, first: str) -> Indices | None:
@@ -239,6 +242,7 @@ def _order_of(index: Any, name: str, reference: Any, first: str) -> Indices | No
         index = index.reorder_levels(levels)
     if index.nlevels != reference.nlevels:
         index, reference = index.to_flat_index(), reference.to_flat_index()
+    index, reference = _comparable(index), _comparable(reference)
     if index.equals(reference):
         return None
     if len(index) == len(reference):
@@ -255,6 +259,13 @@ def _order_of(index: Any, name: str, reference: Any, first: str) -> Indices | No
     )
 
 
+def _comparable(index: Any) -> Any:
+    """Return an index in which pandas looks labels up as they are, and dates as timestamps."""
+    if index.dtype == object and index.nlevels == 1 and index.inferred_type == "date":
+        return index.astype("datetime64[s]")
+    return index.astype(object) if hasattr(index, "is_overlapping") else index
+
+
 def _difference(index: Any, name: str, reference: Any, first: str) -> str:
     """Word the first few labels that only one of two indexes has, or else those that repeat."""
     words = []
@@ -263,7 +274,8 @@ def _difference(index: Any, name: str, reference: Any, first: str) -> str:
         if extra := [label for label in own.dropna().unique() if label not in known]:
             words.append(f"only {owner} has {format_labels(extra)}")
     if words:
-        return ", and ".join(words)
+        kinds = f" (their dtypes are {index.dtype} and {reference.dtype})"
+        return ", and ".join(words) + kinds * (index.dtype != reference.dtype)
     repeated = [*index[index.duplicated()], *reference[reference.duplicated()]]
     if not repeated:
         return "some rows have no label"

@@ -137,10 +137,11 @@ def _by_column(
     table = backend.adopt(losses, "losses")
     check_shape(tuple(table.shape), "losses", (1, 2))
     p = probabilities(backend, sample_weight, table.shape[0])
-    check_frame(losses, backend, table, p)
+    labels = axis_labels(losses)
+    check_frame(backend, table, labels[1], p)
     table = blank_ignored_rows(backend, table, p)
     checked = backend.floats(table) if table.ndim == 1 else table
-    check_rows(backend, checked, "losses", labels=axis_labels(losses))
+    check_rows(backend, checked, "losses", labels=labels)
     if table.ndim == 1:
         return measure(backend, [backend.vector(table, "losses")], p, beta)[0]
     return np.array(measure(backend, backend.columns(table), p, beta))

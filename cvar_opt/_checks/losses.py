@@ -22,6 +22,8 @@ PASS_AN_ARRAY = (
 )
 
 _FEWEST_ROWS = 10  # a shorter run of numbers may have any pattern by chance
+_ROWS_SCANNED = 50_000  # two centuries of days; a scan of all a simulation would slow its solve
+_STRETCH = 100  # a taller table is scanned in so many stretches, each of so many rows
 _ROWS_READ = 1000  # enough to tell what a column is, however tall the table
 _FAR_LARGER = 100  # the positions of one book seldom differ so much in size
 _OFF_CENTRE = 0.15  # of their range: the mean of dates is mid-way, and that of sorted claims is not
@@ -90,7 +92,11 @@ def check_losses(
     """
     if values.ndim != 2 or values.shape[1] < 2 or len(values) < _FEWEST_ROWS or _CHECKED.get():
         return
-    least, most = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
+    scanned = values
+    if len(values) > _ROWS_SCANNED:
+        starts = np.linspace(0, len(values) - _STRETCH, _STRETCH).astype(int)
+        scanned = np.concatenate([values[start : start + _STRETCH] for start in starts])
+    least, most = np.fmin.reduce(scanned).astype(float), np.fmax.reduce(scanned).astype(float)
     with np.errstate(invalid="ignore", over="ignore"):  # infinity has an error of its own
         found = _first_fault(values, names, least, most)
     if found is None:
@@ -118,21 +124,22 @@ def _first_fault(
     """Return a column that holds no losses, and the words for what it holds."""
     varies = least < most
     column: int | None
-    for sign, extreme in ((1, most), (-1, -least)):
-        for column in np.flatnonzero(varies & _is_code(extreme)).tolist():
-            if code := _code_in(sign * _known(values[:, column])):
-                return column, (
-                    f"repeats the value {sign * code:g}, far from its others, which looks like a "
-                    "code for missing data. Replace it with NaN, and drop or fill the gaps."
-                )
-    one_sign = np.flatnonzero(varies & ((least >= 0) | (most <= 0)))
+    for place in _is_code(np.concatenate([most, -least])).nonzero()[0].tolist():
+        sign, column = (1, place) if place < len(most) else (-1, place - len(most))
+        if varies[column] and (code := _code_in(sign * _known(values[:, column]))):
+            return column, (
+                f"repeats the value {sign * code:g}, far from its others, which looks like a "
+                "code for missing data. Replace it with NaN, and drop or fill the gaps."
+            )
+    (one_sign,) = (varies & (least * most >= 0)).nonzero()
     if not one_sign.size:
         return None
     sample = _sample(values)
     if (column := _label_column(values, sample, names, one_sign)) is not None:
+        first, last = _known(values[:, column])[[0, -1]]
         return column, (
-            f"runs from {least[column]:.10g} to {most[column]:.10g}, and looks like row numbers or "
-            "dates. Drop it, or make it the index, as read_csv(..., index_col=0) does."
+            f"runs from {first:.10g} to {last:.10g}, and looks like row numbers or dates. Drop it, "
+            "or make it the index, as read_csv(..., index_col=0) does."
         )
     if (column := _price_column(values, sample, one_sign, np.flatnonzero(varies))) is not None:
         return column, (
@@ -232,6 +239,10 @@ def _price_column(
     values: NDArray[Any], sample: Floats, one_sign: Indices, varying: Indices
 ) -> int | None:
     """Find prices: most columns of a table of one sign, or a column far larger than the rest."""
+    last = np.abs(values[-_ROWS_READ:, one_sign].astype(float))
+    steps = np.abs(np.diff(last, axis=0)).mean(axis=0)
+    if (steps > np.abs(last - last.mean(axis=0)).mean(axis=0)).all():
+        return None  # the usual case, of independent rows: a step is larger than the spread
     tried = varying[:: -(-len(varying) // _PRICE_COLUMNS)]
     walks = [each for each in tried.tolist() if each in one_sign and _is_walk(values[:, each])]
     if 2 * len(walks) > len(tried):

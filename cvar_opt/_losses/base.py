@@ -9,10 +9,10 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._inner.equations import Index
 from cvar_opt._inner.tails import LossBlock
-from cvar_opt._labels import read_point
+from cvar_opt._labels import in_order_of, read_point
 from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
 from cvar_opt._losses.rotation import Rotation
-from cvar_opt._rows import Array, Backend, Focus
+from cvar_opt._rows import Array, Backend, Focus, probabilities
 
 
 class Rows(ABC):
@@ -205,6 +205,11 @@ class Loss(ABC):
     @property
     def _variables(self) -> Sequence[Any]:
         return self._names or range(self.n_variables)
+
+    def _weigh(self, sample_weight: Any) -> tuple[Any, Array | float]:
+        """Return the weights in the order of the rows, and the same as probabilities."""
+        weights = in_order_of(self._index, sample_weight, "sample_weight")
+        return weights, probabilities(self._rows.backend, weights, self.n_rows)
 
     def _reads_alike(self, other: Any) -> bool:
         """Tell whether two losses of one source agree, as it may have changed in between."""

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Labels, Mask, as_numbers, axis_labels, check_shape
+from cvar_opt._checks.frames import labels_of
+from cvar_opt._checks.lazy import is_dask_frame
 from cvar_opt._inner.equations import Index, as_index
 from cvar_opt._inner.linear import LinearBlock
 from cvar_opt._inner.tails import LossBlock
@@ -26,6 +28,7 @@ from cvar_opt._rows import (
     Backend,
     Focus,
     backend_of,
+    blank_ignored_rows,
     check_frame,
     check_rows,
 )
@@ -61,16 +64,25 @@ class LinearLoss(Loss):
     _rows: "LinearRows"
 
     def __init__(self, matrix: Any, offset: Any = None, *, names: Any = None) -> None:
-        self._read(matrix, offset, names)
-        check_frame(matrix, self._rows.backend, self._rows.matrix)
+        columns = self._read(matrix, offset, names)
+        check_frame(self._rows.backend, self._rows.matrix, columns)
         self._rows.check()
 
     @classmethod
-    def _unchecked(cls, matrix: Any, names: Any) -> "LinearLoss":
-        """Return a loss whose values are yet to be checked, as rows of zero weight need not be."""
+    def _weighted(
+        cls, matrix: Any, sample_weight: Any, names: Any
+    ) -> tuple["LinearLoss", Any, Array | float]:
+        """Return a loss, its weights in the order of its rows, and those as probabilities.
+
+        Rows of zero weight may hold anything. The search for NaN in the others is left to the
+        first pass.
+        """
         loss = cls.__new__(cls)
-        loss._read(matrix, None, names)
-        return loss
+        columns, rows = loss._read(matrix, None, names), loss._rows
+        weights, p = loss._weigh(sample_weight)
+        check_frame(rows.backend, rows.matrix, columns, p)
+        rows.matrix = blank_ignored_rows(rows.backend, rows.matrix, p)
+        return loss, weights, p
 
     def _reads_alike(self, other: "LinearLoss") -> bool:
         own, theirs = self._rows.matrix, other._rows.matrix
@@ -80,14 +92,15 @@ class LinearLoss(Loss):
             return True
         return own.__array_interface__ == theirs.__array_interface__ or np.array_equal(own, theirs)
 
-    def _read(self, matrix: Any, offset: Any, names: Any) -> None:
-        (index, self._names), self._index = axis_labels(matrix), index_of(matrix)
-        check_unique(self._names, "losses")
+    def _read(self, matrix: Any, offset: Any, names: Any) -> tuple[Any, ...] | None:
+        """Set up the loss, and return the names that the matrix came with."""
+        self._index, columns = index_of(matrix), labels_of(matrix, "columns")
+        index = None if is_dask_frame(self._index) else self._index
+        check_unique(columns, "losses")
         backend = backend_of(matrix)
         matrix = backend.adopt(matrix, "losses")
         check_shape(tuple(matrix.shape), "losses", (2,))
-        if names is not None:
-            self._names = read_names(names, self._names, matrix.shape[1])
+        self._names = columns if names is None else read_names(names, columns, matrix.shape[1])
         if offset is not None:
             offset = in_order_of(self._index, offset, "offset")
             self._index = shared_index(self._index, index_of(offset))
@@ -99,6 +112,7 @@ class LinearLoss(Loss):
                 )
             check_rows(backend, offset, "offset", labels=own_labels)
         self._rows = LinearRows(backend, matrix, offset, (index, self._names))
+        return columns
 
 
 class LinearRows(Rows):

@@ -224,6 +224,8 @@ class Problem:
     def _constrain(self, variables: Variables, *bounds: Any, **rows: tuple[Any, Any]) -> None:
         self._constraints = constraints = arguments.read_constraints(variables, *bounds, **rows)
         self._variables = Variables(variables.names, constraints.lower, constraints.upper)
+        self._column_orders = arguments.column_orders(rows.values(), variables)
+        arguments.check_one_order(self._column_orders)
 
     def _state(self, objective: Expression, limits: tuple[NamedLimit, ...], *earlier: Any) -> None:
         arguments.check_keys(limits, self._constraints)
@@ -246,6 +248,8 @@ class Problem:
                 f"The terms name the variables {list(found.keys)[:5]} and so on, but losses has "
                 "fewer. Give losses a column of each of those names."
             )
+        if found.names:
+            arguments.check_one_order(self._column_orders | {found.names})
         problem = copy.copy(self)
         problem._variables = replace(self._variables, names=found.names)
         return problem

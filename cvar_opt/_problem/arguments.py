@@ -1,5 +1,6 @@
 """Read the arguments of `Problem`, matching by name whatever has names."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -156,8 +157,6 @@ def read_constraints(
     if budget is not None:
         total = np.array([check_number(budget, "budget")])
         constraints = constraints.with_rows(np.ones((1, len(variables))), total, True, "budget")
-    if variables.names is None:
-        _check_one_order([matrix for matrix, _ in rows.values()], variables)
     for kind in (kind for kind, pair in rows.items() if pair[0] is not None or pair[1] is not None):
         matrix, rhs, labels = _read_rows(*rows[kind], kind, variables)
         constraints = constraints.with_rows(matrix, rhs, kind == "eq", f"b_{kind}", labels)
@@ -171,14 +170,22 @@ def _read_bounds(values: Any, name: str, variables: Variables, missing: float) -
     return np.where(bounds * np.sign(missing) >= _NO_BOUND, missing, bounds)
 
 
-def _check_one_order(matrices: list[Any], variables: Variables) -> None:
-    """Refuse tables that go by position, as the variables have no names, in two orders."""
-    columns = [labels_of(matrix, "columns") for matrix in matrices if matrix is not None]
-    orders = {names for names in columns if names and not set(names) <= set(variables.keys)}
+def column_orders(rows: Iterable[tuple[Any, Any]], variables: Variables) -> set[tuple[Any, ...]]:
+    """Return the column names of the tables that go by position, as the variables have none."""
+    if variables.names is not None:
+        return set()
+    columns = [labels_of(matrix, "columns") for matrix, _ in rows if matrix is not None]
+    return {names for names in columns if names and not set(names) <= set(variables.keys)}
+
+
+def check_one_order(orders: set[tuple[Any, ...]]) -> None:
+    """Refuse inputs that are paired by position, and name the variables in different orders."""
     if len(orders) > 1:
+        first, second, *_ = sorted(map(format_labels, orders))
         raise ValueError(
-            "A_ub and A_eq have different columns, or the same in another order, and the variables "
-            "have no names to match them to. Name the variables, with a DataFrame or names=."
+            f"The columns of A_ub or A_eq and another input name the variables as {first} and as "
+            f"{second}, and the losses have no names to match them to. Name the losses' columns, "
+            "with a DataFrame or names=."
         )
 
 

@@ -17,7 +17,6 @@ from cvar_opt._checks import (
     not_finite,
 )
 from cvar_opt._checks.devices import is_device_array
-from cvar_opt._checks.frames import labels_of
 from cvar_opt._checks.lazy import is_dask_frame
 from cvar_opt._checks.losses import check_losses
 from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, summed
@@ -79,17 +78,19 @@ def check_rows(
     raise not_finite(name, values[column], (rows[0], column)[: array.ndim], labels)
 
 
-def check_frame(given: Any, backend: Backend, table: Array, p: Array | float = 1.0) -> None:
-    """Refuse a frame that does not hold losses. An array is taken at its word.
+def check_frame(
+    backend: Backend, table: Array, columns: tuple[Any, ...] | None, p: Array | float = 1.0
+) -> None:
+    """Refuse a table that came with its own `columns`, and does not hold losses.
 
-    `table` is what the backend made of the frame. Rows in memory of zero weight are passed over.
+    An array is taken at its word. Rows in memory of zero weight are passed over.
     """
-    if table.ndim != 2 or (names := labels_of(given, "columns")) is None:
+    if columns is None or table.ndim != 2:
         return
     values = backend.rows_at_hand(table)
     if isinstance(p, np.ndarray) and not p.all():
         values = values[p > 0]
-    check_losses(values, names)
+    check_losses(values, columns)
 
 
 def blank_ignored_rows(backend: Backend, array: Array, p: Array | float) -> Array:

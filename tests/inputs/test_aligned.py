@@ -20,6 +20,10 @@ def series(index=None):
     [
         (DAYS, DAYS),
         (None, None),
+        (None, [0.0, 1, 2, 3]),
+        (None, pd.CategoricalIndex(range(4))),
+        (DAYS, DAYS.date),
+        (pd.IntervalIndex.from_arrays(range(4), range(2, 6)),) * 2,
         (GRID, GRID),
         (GRID, GRID.swaplevel()),
         (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),

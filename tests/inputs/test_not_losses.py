@@ -70,6 +70,14 @@ def test_every_entry_point_and_library(entry):
             entry(table)
 
 
+def test_a_tall_table_is_sampled():
+    losses = np.random.default_rng(0).normal(0, 0.01, (100_000, 2))
+    check_losses(losses)
+    losses[40_000:42_000, 1] = -999
+    with pytest.raises(ValueError, match=r"column 1 .* -999"):
+        check_losses(losses)
+
+
 def test_the_ways_out():
     found = co.minimize_cvar(PRICES.to_numpy(), names=PRICES.columns)
     assert found.names == co.Problem(co.LinearLoss(PRICES.to_numpy(), names=PRICES.columns)).names

@@ -168,6 +168,8 @@ def test_columns_of_limits_beside_variables_with_no_names():
     assert found.x[3] == pytest.approx(1)
     with pytest.raises(ValueError, match="no names to match them to"):
         co.minimize_cvar(matrix, A_ub=LOSSES[:1], b_ub=1, A_eq=LOSSES[NAMES[::-1]][:1], b_eq=0)
+    with pytest.raises(ValueError, match="no names to match them to"):
+        co.efficient_frontier(matrix, mean=-Linear(FORECAST[::-1]), A_ub=LOSSES[:1], b_ub=1)
 
 
 def test_dask_frames_go_by_label():

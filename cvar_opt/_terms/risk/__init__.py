@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cvar_opt._checks import check_flag, check_fraction
-from cvar_opt._labels import in_order_of, read_names
+from cvar_opt._labels import read_names
 from cvar_opt._losses import LinearLoss, Loss, MaxLoss, Rows
-from cvar_opt._rows import blank_ignored_rows, check_frame, probabilities
 from cvar_opt._terms.algebra import Atom, Expression
 from cvar_opt._terms.base import Term
 from cvar_opt._terms.linear import Linear
@@ -26,14 +25,14 @@ class Sample:
                 "Problem.from_terms."
             )
         self.source = losses
-        is_loss = isinstance(losses, Loss)
-        self.loss = _named(losses, names) if is_loss else LinearLoss._unchecked(losses, names)
-        self.sample_weight = in_order_of(self.loss._index, sample_weight, "sample_weight")
-        rows: Any = self.loss._rows
-        self.p = probabilities(rows.backend, self.sample_weight, rows.n_rows)
-        if not is_loss:
-            check_frame(losses, rows.backend, rows.matrix, self.p)
-            rows.matrix = blank_ignored_rows(rows.backend, rows.matrix, self.p)
+        self.loss: Loss
+        if isinstance(losses, Loss):
+            self.loss = _named(losses, names)
+            self.sample_weight, self.p = losses._weigh(sample_weight)
+        else:
+            self.loss, self.sample_weight, self.p = LinearLoss._weighted(
+                losses, sample_weight, names
+            )
 
     @classmethod
     def of(cls, losses: Any, sample_weight: Any, names: Any = None) -> "Sample":
