@@ -9,6 +9,7 @@ import numpy as np
 from cvar_opt._certificate.bound import Lagrangian
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats, Indices, check_multipliers, read_multipliers
+from cvar_opt._labels import in_order_of, row_index
 from cvar_opt._problem import Problem
 from cvar_opt._problem.point import Point
 from cvar_opt._rows import Array
@@ -151,7 +152,19 @@ def _entries(problem: Problem, given: Multipliers) -> list[tuple[int, Given]]:
     names = "multipliers.tail_weights", "multipliers.hinge_weights"
     found.append((problem._risk, Given(given.tail_weights, given.hinge_weights, *names)))
     values = problem._assembly.values
-    return [(values[atom], entry) for atom, entry in found if atom is not None and atom in values]
+    return [
+        (values[atom], _in_row_order(entry, atom))
+        for atom, entry in found
+        if atom is not None and atom in values
+    ]
+
+
+def _in_row_order(entry: Given, atom: Atom) -> Given:
+    """Match tail weights that come as a Series to the rows of their term."""
+    if atom._risk is None or row_index(entry.own) is None:
+        return entry
+    index = atom._risk._sample.loss._index
+    return replace(entry, own=in_order_of(index, entry.own, entry.own_name))
 
 
 def _written(problem: Problem) -> list[Any]:

@@ -113,6 +113,11 @@ def test_aligned_weights_are_the_ones_saved(tmp_path):
     assert co.load(tmp_path / "proof.npz").cvar == pytest.approx(WEIGHTED.cvar)
 
 
+def test_a_point_and_its_tail_weights_go_by_label():
+    x, tail = pd.Series(PLAIN.weights), pd.Series(PLAIN.tail_weights, DAYS)
+    assert co.certify(PLAIN.problem, x[::-1], tail.sort_values()).optimal
+
+
 def test_rows_in_a_list_go_by_name():
     rows = [row[:: 1 if at % 2 else -1] for at, (_, row) in enumerate(LOSSES.iterrows())]
     found = co.minimize_cvar(rows, sample_weight=WEIGHTS.sort_values())
