@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvar_opt._checks import as_numbers
+from cvar_opt._checks.losses import losses_checked
 from cvar_opt._losses import LinearLoss
 from cvar_opt._losses.parts import Data
 from cvar_opt._problem import Problem
@@ -40,8 +41,8 @@ def matrices(data: Any) -> Iterator[Given]:
                 f"data must be a matrix, a loss, a Problem or a list of those, got shape "
                 f"{tuple(data.shape)}. Offsets and weights are in the file."
             )
-        loss = LinearLoss._unchecked(data, None)  # the hash decides, even if it looks like prices
-        loss._rows.check()
+        with losses_checked():  # the hash decides, even if it looks like prices
+            loss = LinearLoss(data)
         yield from matrices(loss)
 
 
