@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.cluster import KMeans
 
-from cvar_opt._checks import Floats
+from cvar_opt._checks import Floats, Indices
+from cvar_opt._estimators.forecast.encoding import shorten_tails
+from cvar_opt._estimators.forecast.extrapolation import Extrapolation, fit_extrapolation
 from cvar_opt._estimators.forecast.regression import (
     CURVED,
     LINEAR,
@@ -13,6 +15,7 @@ from cvar_opt._estimators.forecast.regression import (
     add_trees,
     fit_polynomial,
 )
+from cvar_opt._estimators.forecast.stepwise import stepwise_slopes
 
 _SIZE_FLOOR = 0.3  # of the mean size: residuals near 0 would otherwise rule its logarithm
 _LARGEST_FEW = 5  # enough for a mean, and few enough to be in the tail of 50 rows
@@ -23,7 +26,8 @@ _DECIMALS = 9  # residuals of size 1 that agree to here are one point to cluster
 class CostModel:
     """Scenario j costs ``centre(x) + size(x) * residuals[j]``, with a regression for each action.
 
-    `log_size_range` and `cost_range` hold a lower and an upper row.
+    `log_size_range` and `cost_range` hold a lower and an upper row. All this describes the range
+    of the training rows, and each action's entry in `extrapolations` takes it beyond.
     """
 
     centres: list[Regression]
@@ -32,40 +36,83 @@ class CostModel:
     cost_range: Floats
     residuals: Floats
     chances: Floats
+    extrapolations: tuple[Extrapolation, ...] = ()
 
     def centre(self, features: Floats) -> Floats:
-        """Return the expected cost of each row and action."""
+        """Return the expected cost of each action, at the point in range nearest to each row."""
         return np.column_stack([each.predict(features) for each in self.centres])
 
     def scenarios(self, features: Floats, centres: Floats) -> Floats:
         """Return costs of shape (n, scenarios, actions) around the given centres."""
+        if not self.extrapolations:  # a pickle of release 1.1
+            return np.clip(centres[:, None] + self._deviations(features), *self.cost_range)
+        costs = np.clip(centres, *self.cost_range)[:, None] + self._deviations(
+            shorten_tails(features)
+        )
+        for action, each in enumerate(self.extrapolations):
+            costs[:, :, action] = each.extend(features, costs[:, :, action], self.chances)
+        return costs
+
+    def _deviations(self, features: Floats) -> Floats:
         logs = np.column_stack([each.predict(features) for each in self.log_sizes])
-        sizes = np.exp(np.clip(logs, *self.log_size_range))
-        return np.clip(centres[:, None] + sizes[:, None] * self.residuals, *self.cost_range)
+        return np.exp(np.clip(logs, *self.log_size_range))[:, None] * self.residuals
 
 
 def fit_cost_model(
-    features: Floats, costs: Floats, weights: Floats, n_scenarios: int
+    features: Floats, costs: Floats, weights: Floats, groups: Indices | None, n_scenarios: int
 ) -> tuple[CostModel, Floats]:
     """Return the model of these rows, and their held-out centres."""
-    p = weights / weights.sum()
-    centres, log_sizes, residuals, logs = [], [], np.empty_like(costs), np.empty_like(costs)
+    p, short = weights / weights.sum(), shorten_tails(features)
+    centres, log_sizes, extrapolations = [], [], []
+    residuals, logs = np.empty_like(costs), np.empty_like(costs)
     for action, target in enumerate(costs.T):
-        centre, left = fit_polynomial(features, target, weights, CURVED)
-        centre, left = add_trees(centre, features, left, weights)
-        floor = _SIZE_FLOOR * (p @ np.abs(left)) or 1.0
-        log_size, _ = fit_polynomial(features, np.log(np.abs(left) + floor), weights, LINEAR)
+        centre, left = fit_polynomial(features, target, weights, CURVED, groups)
+        # Least squares would follow the few largest amounts, whose costs are the noisiest.
+        precise = weights / _relative_sizes(features, left, p) ** 2
+        if (precise != weights).any():
+            centre, left = fit_polynomial(features, target, precise, CURVED, groups)
+        centre, left = add_trees(centre, features, left, weights, groups)
+        log_size = _fit_log_size(short, left, weights, groups)
+        residuals[:, action], logs[:, action] = left, log_size.predict(short)
+        edge_sizes = _sizes_at_edges(log_size, p @ short) / (p @ np.exp(logs[:, action]))
         centres.append(centre)
         log_sizes.append(log_size)
-        residuals[:, action], logs[:, action] = left, log_size.predict(features)
+        extrapolations.append(
+            fit_extrapolation(
+                centre, features, target, left, edge_sizes, p, precise / precise.sum()
+            )
+        )
     points, chances = _cluster(residuals / np.exp(logs), p @ np.abs(residuals), p, n_scenarios)
     points, chances = _add_unseen(points, chances, residuals / np.exp(logs), p)
-    # A forecast may leave the range of the costs seen, but by no more than that range.
+    # Within the features' range a forecast may leave that of the costs seen, by at most its width.
     low, high = costs.min(axis=0), costs.max(axis=0)
     cost_range = np.array([2 * low - high, 2 * high - low])
     log_size_range = np.array([logs.min(axis=0), logs.max(axis=0)])
-    model = CostModel(centres, log_sizes, log_size_range, cost_range, points, chances)
+    model = CostModel(
+        centres, log_sizes, log_size_range, cost_range, points, chances, tuple(extrapolations)
+    )
     return model, costs - residuals
+
+
+def _relative_sizes(features: Floats, residuals: Floats, p: Floats) -> Floats:
+    """Return a straight line through the sizes of the residuals, as a multiple of their mean."""
+    sizes = np.abs(residuals) / (p @ np.abs(residuals) or 1.0)
+    return np.maximum(
+        1 + (features - p @ features) @ stepwise_slopes(features, sizes, p), _SIZE_FLOOR
+    )
+
+
+def _fit_log_size(
+    features: Floats, residuals: Floats, weights: Floats, groups: Indices | None
+) -> Regression:
+    floor = _SIZE_FLOOR * np.average(np.abs(residuals), weights=weights) or 1.0
+    return fit_polynomial(features, np.log(np.abs(residuals) + floor), weights, LINEAR, groups)[0]
+
+
+def _sizes_at_edges(log_size: Regression, means: Floats) -> Floats:
+    """Return the size at both edges of each feature, with the other features at their means."""
+    moved = np.eye(len(means), dtype=bool)
+    return np.exp([log_size.predict(np.where(moved, edge, means)) for edge in log_size.box])
 
 
 def _add_unseen(
@@ -83,7 +130,7 @@ def _add_unseen(
 
 
 def _cluster(residuals: Floats, sizes: Floats, p: Floats, count: int) -> tuple[Floats, Floats]:
-    """Return at most `count` points, with the residuals' variance, and their probabilities."""
+    """Return at most `count` points, with mean 0 and the residuals' variance, and their probabilities."""
     if not sizes.any():
         return np.zeros((1, len(sizes))), np.ones(1)
     # An action counts in the distance by the size of its errors in cost.
@@ -97,4 +144,4 @@ def _cluster(residuals: Floats, sizes: Floats, p: Floats, count: int) -> tuple[F
     # The means of clusters vary less than their members, which would thin the tail.
     kept, whole = chances @ points**2, p @ (residuals - mean) ** 2
     stretch = np.sqrt(np.divide(whole, kept, out=np.ones_like(kept), where=kept > 0))
-    return mean + points * stretch, chances
+    return points * stretch, chances

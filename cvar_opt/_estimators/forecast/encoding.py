@@ -2,7 +2,6 @@
 
 import datetime
 import numbers
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
@@ -20,9 +19,8 @@ from cvar_opt._memory import check_memory
 
 _MAX_CATEGORIES = 50  # of one column; the rarer ones share the code of all zeros
 _CONSTANT = 1e-12  # a spread this small beside the mean is rounding
-# Distances beyond a feature's training range, in widths of that range. New rows of a normal
-# feature stay within the first, and nearly all those of a lognormal one within the second.
-_NEAR, _FAR = 0.5, 5.0
+_MARGIN = 0.5  # of a feature's training range: new rows of a normal feature go no further beyond it
+_LINEAR_WITHIN = 3.0  # standard deviations, which hold nearly all of a feature that is not skewed
 
 
 @dataclass(frozen=True)
@@ -40,38 +38,31 @@ class Encoding:
     means: Floats
     scales: Floats
     box: Floats
+    shortens_tails: bool = False  # as in the pickles of release 1.1
 
     def transform(self, X: Any) -> Floats:
         """Return the features of new rows."""
         features = _expand(_columns(X), self.categories)[:, self.kept]
         return np.nan_to_num((features - self.means) / self.scales, nan=0.0)
 
-    def clip(self, features: Floats) -> Floats:
-        """Hold the features near their training range."""
-        return np.clip(features, *self._widened(_NEAR))
+    def moderate(self, features: Floats) -> Floats:
+        """Return the features for the default classifier, which is not to extrapolate."""
+        if not self.shortens_tails:
+            return np.clip(features, *self._near_range())
+        return shorten_tails(np.clip(features, *self.box))
 
-    def warn_if_far(self, features: Floats, names: Any) -> None:
-        """Warn of rows far outside the training range. `names` are the columns', or None."""
-        low, high = self._widened(_FAR)
-        far = (features < low) | (features > high)
-        if not far.any():
-            return
-        row, at = np.argwhere(far)[0]
-        widths = [2 if known is None else len(known) for known in self.categories]
-        column = int(np.repeat(np.arange(len(widths)), widths)[self.kept][at])
-        scaled = np.append(features[row, at], self.box[:, at])
-        value, least, most = self.means[at] + self.scales[at] * scaled
-        warnings.warn(
-            f"Column {column if names is None else names[column]!r} of X holds {value:.4g}, far "
-            f"outside its training range of {least:.4g} to {most:.4g}. The forecast levels off "
-            f"there, and may understate the costs of {far.any(axis=1).sum()} of the rows. Decide "
-            "those by other means, or use PlugInPolicy, which is told the prices.",
-            UserWarning,
-            stacklevel=2,
-        )
+    def _near_range(self) -> Floats:
+        return self.box + _MARGIN * np.outer([-1, 1], np.ptp(self.box, axis=0))
 
-    def _widened(self, widths: float) -> Floats:
-        return self.box + widths * np.outer([-1, 1], np.ptp(self.box, axis=0))
+
+def shorten_tails(features: Floats) -> Floats:
+    """Let standardised features grow only as a logarithm far from their means.
+
+    A skewed amount reaches tens of standard deviations. In a model of log odds or of a log size,
+    a slope that suits the other rows would be wrong there by orders of magnitude.
+    """
+    excess = np.maximum(np.abs(features) - _LINEAR_WITHIN, 0)
+    return features - np.sign(features) * (excess - np.log1p(excess))
 
 
 def fit_encoding(X: Any, weights: Floats) -> Encoding:
@@ -92,7 +83,9 @@ def fit_encoding(X: Any, weights: Floats) -> Encoding:
     two_valued = ((features == low) | (features == high)).all(axis=0)
     scales = np.where(two_valued, (high - low) / 2, scales)
     means, scales = means[kept], scales[kept]
-    return Encoding(categories, kept, means, scales, (box[:, kept] - means) / scales)
+    return Encoding(
+        categories, kept, means, scales, (box[:, kept] - means) / scales, shortens_tails=True
+    )
 
 
 def _columns(X: Any) -> list[tuple[Any, NDArray[Any]]]:

@@ -30,7 +30,8 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     A classifier forecasts which action will be the cheapest. For each such outcome, regressions
     forecast the costs, and a few held-out residuals give their spread. The rule then decides as
     `PlugInPolicy` does. It is as good as the forecast is, so it has no certificate.
-    Beyond the training range the forecast levels off, and far beyond it `predict` warns.
+    Beyond the training range the costs and their spread go on in a straight line, and the
+    probabilities level off.
 
     It controls the CVaR of one example's cost, not of a total over many.
 
@@ -169,9 +170,15 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         rows = order[tested]
         positions = self._fit_groups(groups, len(costs), rows)
 
-        shown = features[order] if self.estimator is None else _safe_indexing(X, order)
+        shown = (
+            self._encoding.moderate(features[order])
+            if self.estimator is None
+            else _safe_indexing(X, order)
+        )
         chances = self._fit_classifier(shown, outcomes[order], weights[order], splits)
-        centres = self._fit_costs(features[order], costs[order], outcomes[order], weights[order])
+        centres = self._fit_costs(
+            features[order], costs[order], outcomes[order], weights[order], _take(codes, order)
+        )
         sample, sample_weights = _thin(positions, weights[rows], self._rows_at_once())
         centres = [each[tested][sample] for each in centres]
         scenarios = self._join(features[rows[sample]], centres, chances[sample])
@@ -215,7 +222,12 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         return held_out.calibrate(raw, self._calibration)
 
     def _fit_costs(
-        self, features: Floats, costs: Floats, outcomes: Indices, weights: Floats
+        self,
+        features: Floats,
+        costs: Floats,
+        outcomes: Indices,
+        weights: Floats,
+        groups: Indices | None,
     ) -> list[Floats]:
         """Fit each outcome's costs, and return its centres for every row, all held out."""
         n_outcomes = len(self._cheapest)
@@ -227,7 +239,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         for outcome in range(n_outcomes):
             own = outcomes == outcome
             model, held = fit_cost_model(
-                features[own], costs[own] / self._unit, weights[own], count
+                features[own],
+                costs[own] / self._unit,
+                weights[own],
+                _take(groups, np.flatnonzero(own)),
+                count,
             )
             self._cost_models.append(model)
             centres.append(model.centre(features))
@@ -238,10 +254,9 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         """Return the features of X, and the probability of each outcome."""
         X = self._validate_predict(X)
         features = self._encoding.transform(X)
-        self._encoding.warn_if_far(features, getattr(self, "feature_names_in_", None))
         if self.estimator_ is None:
             return features, np.ones((len(features), 1))
-        shown = self._encoding.clip(features) if self.estimator is None else X
+        shown = self._encoding.moderate(features) if self.estimator is None else X
         raw = held_out.probabilities_of(self.estimator_, shown)
         return features, held_out.calibrate(raw, self._calibration)
 
