@@ -22,6 +22,8 @@ from cvar_opt._estimators.wrapper import Wrapper
 from cvar_opt._labels import aligned
 from cvar_opt._solvers import check_solver
 
+_SAME_SHARE = 1e-3  # an interior point leaves far smaller traces of weight on the unused rules
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -92,6 +94,10 @@ class CVaREnsemble(Wrapper):
         ``n_rules`` and the training ``objective``, at the start and after each round.
     cv_objectives_ : ndarray
         The held-out objective after 0, 1, ... rounds. Empty if no search was made.
+    constant_action_ : action or None
+        The action that every training row gets in full, if there is one.
+    advice_ : str or None
+        What to try next, if every training row gets the same shares.
 
     Examples
     --------
@@ -124,6 +130,11 @@ class CVaREnsemble(Wrapper):
         self.patience = patience
         self.solver = solver
         self.random_state = random_state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Releases 1.0 and 1.1 gave no advice.
+        added = dict.fromkeys(["constant_action_", "advice_"] if "weights_" in state else [])
+        super().__setstate__(added | state)
 
     def __sklearn_clone__(self) -> Self:
         # An ordinary clone would hold unfitted copies of the given rules.
@@ -161,6 +172,7 @@ class CVaREnsemble(Wrapper):
         patience, solver = check_count(self.patience, "patience"), check_solver(self.solver)
         learner = CostTree() if self.estimator is None else check_cost_learner(self.estimator)
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X, costs, weights = self._validate_fit(X, y, sample_weight)
         rng = check_random_state(self.random_state)
         given, columns = self._starting_rules(X, costs)
@@ -184,6 +196,7 @@ class CVaREnsemble(Wrapper):
         self.certificate_ = pool.solution.certificate
         self.history_ = tuple(Stage(*stage) for stage in enumerate(objectives, len(given)))
         self._n_given = 0 if self.rules is None else len(given)
+        self._note_constant(self._shares(X)[sample.rows], n_rounds)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -198,11 +211,36 @@ class CVaREnsemble(Wrapper):
         ndarray of shape (n, n_actions)
             Shares that sum to 1, in the order of `actions_`.
         """
-        X = self._validate_predict(X)
+        return self._shares(self._validate_predict(X))
+
+    def _shares(self, X: Any) -> Floats:
         # The user's rules may know the actions by name. Ours know only their positions.
         n_ours, positions = len(self.rules_) - self._n_given, np.arange(len(self.actions_))
         actions = [self.actions_] * self._n_given + [positions] * n_ours
         return mixed_shares(self.rules_, self.weights_, X, actions)
+
+    def _note_constant(self, shares: Floats, n_rounds: int) -> None:
+        """Record whether the training rows all get the same shares, and what to try if so."""
+        self.constant_action_ = self.advice_ = None
+        if np.ptp(shares, axis=0).max() > _SAME_SHARE:
+            return
+        decision, steps = "the same shares", []
+        if shares[0].max() >= 1 - _SAME_SHARE:
+            self.constant_action_ = self.actions_.tolist()[shares[0].argmax()]
+            decision = f"the action {self.constant_action_!r}"
+        if not self.n_rounds:
+            steps.append("raise n_rounds, so that it trains rules of its own")
+        elif not n_rounds and len(self.cv_objectives_) > 1:
+            steps.append("give it more rows, as no trained rule did better on the held-out folds")
+        if self.beta > 0 and self.mean_weight < 1:
+            steps.append("raise mean_weight or lower beta, so that more than the tail counts")
+        steps.append(
+            "use another estimator or ForecastPolicy, or add features that predict the costs"
+        )
+        self.advice_ = (
+            f"Every training row gets {decision}. That may be the best rule. If you doubt it, "
+            f"{'; '.join(steps)}."
+        )
 
     def _may_read_text(self, X: Any) -> bool:
         return self.rules is not None or super()._may_read_text(X)

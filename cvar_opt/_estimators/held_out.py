@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import issparse
-from scipy.special import log_softmax, softmax
+from scipy.special import chdtri, log_softmax, softmax
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags
 
 from cvar_opt._checks import Floats, Indices, Mask, check_count, check_floats
@@ -18,11 +19,25 @@ from cvar_opt._estimators.splitting import Splits, deal_folds, splitter_folds
 
 _PRIOR = 1.0  # the precision of a normal prior on each parameter: the identity, give or take 1
 _MOST_REPEATS = 10  # on average; one very light row must not make the others seem countless
-# A forecast is far from the outcomes if it is out by this factor, and by this many standard errors.
-_FAR_FACTOR, _FAR_ERRORS = 1.5, 5.0
+_FOLDS = 5
+_FALSE_ALARM = 1e-3  # the chance of calibrating a forecast that was right
+_OVERFIT = 1.25  # held-out over training log loss; a deep forest's is about 4
+_MOST_COUNT = 1e6  # in units of the least weight; beyond it that weight is a trace, not one row
+_WHOLE = 1e-3  # how near to a whole number a count in float32, or in other units, comes
 
 
-def row_keys(X: Any) -> list[NDArray[Any]]:
+def content_order(X: Any, labels: NDArray[Any], weights: Floats, codes: Indices | None) -> Indices:
+    """Return the rows of positive weight, in an order that does not depend on the one given."""
+    counted = np.flatnonzero(weights)
+    keys = [*([] if codes is None else [codes]), weights, *_row_keys(X), labels]
+    return counted[np.lexsort(_ranks(key[counted] for key in keys))]
+
+
+def _ranks(keys: Iterable[NDArray[Any]]) -> list[Indices]:
+    return [np.unique(key, return_inverse=True)[1] for key in keys]
+
+
+def _row_keys(X: Any) -> list[NDArray[Any]]:
     """Return keys that sort the rows of X by their content, whatever a classifier takes as X."""
     if issparse(X):
         return [X @ np.random.default_rng(0).random(X.shape[1])]
@@ -90,6 +105,55 @@ def held_out_probabilities(
     return totals / totals.sum(axis=1, keepdims=True)
 
 
+def trial_probabilities(
+    classifier: Any,
+    X: Any,
+    labels: NDArray[Any],
+    weights: Floats | None,
+    codes: Indices | None,
+    classes: NDArray[Any],
+    trained: Floats,
+) -> tuple[Mask, Floats]:
+    """Return the rows that default folds could hold out, and their probabilities.
+
+    The user did not ask for these folds, so one that the classifier cannot handle is left out.
+    An encoder, for instance, may refuse a rare category that only the held-out rows have.
+    """
+    n_rows = len(labels)
+    n_folds = _FOLDS if codes is None else min(_FOLDS, len(np.unique(codes)))
+    if isinstance(classifier, FrozenEstimator) or (codes is None and _is_tally(X, labels, weights)):
+        return np.ones(n_rows, bool), trained
+    splits = deal_folds(max(n_folds, 2), np.arange(n_rows), *_ranks([labels]), codes)
+    tested, held, failure = np.zeros(n_rows, bool), np.zeros_like(trained), None
+    for train, test in splits:
+        try:
+            held[test] = held_out_probabilities(
+                classifier, X, labels, weights, [(train, test)], classes
+            )
+            tested[test] = True
+        except ValueError as error:
+            failure = error
+    if not tested.any():
+        raise ValueError(
+            f"The classifier could not be tested on held-out folds: {failure} If you trust its "
+            "probabilities on its own training rows, pass cv=False."
+        ) from failure
+    return tested, held[tested]
+
+
+def _is_tally(X: Any, labels: NDArray[Any], weights: Floats | None) -> bool:
+    """Tell whether the rows are a frequency table: each X once for each outcome, with a count.
+
+    No classifier can memorise such a row's outcome, and holding it out leaves only the opposite.
+    """
+    if weights is None or np.ptp(weights) == 0:
+        return False
+    _, kinds = np.unique(np.column_stack(_ranks(_row_keys(X))), axis=0, return_inverse=True)
+    cells = np.unique(np.column_stack([kinds.ravel(), *_ranks([labels])]), axis=0)
+    n_outcomes = np.bincount(cells[:, 0])[kinds.ravel()]
+    return len(cells) == len(labels) and np.average(n_outcomes > 1, weights=weights) > 0.5
+
+
 def probabilities_of(classifier: Any, X: Any) -> Floats:
     """Return a fitted classifier's probabilities, checked."""
     return check_floats(classifier.predict_proba(X), "predict_proba(X)", (2,))
@@ -124,35 +188,30 @@ def calibrate(probabilities: Floats, calibration: Floats) -> Floats:
     return softmax(power * np.log(probabilities + floor) + offsets, axis=1)
 
 
-def find_misfit(
-    probabilities: Floats, outcomes: Indices, weights: Floats, classes: list[Any]
-) -> str | None:
-    """Say how the forecast is far from the outcomes, or return None if it is not."""
-    p, happened = weights / weights.sum(), np.eye(len(classes))[outcomes]
-    forecast, seen = p @ probabilities, p @ happened
-    variances = np.maximum(
-        p**2 @ (probabilities * (1 - probabilities)), p**2 @ happened * (1 - seen)
-    )
-    for at in np.argsort(seen):
-        if _is_far(forecast[at], seen[at], variances[at]):
-            return (
-                f"it gives the outcome {classes[at]!r} a mean probability of {forecast[at]:.3g}, "
-                f"and its rate is {seen[at]:.3g}, as happens with class weights"
-            )
-    # The Brier score that each outcome would give the forecast.
-    scores = 1 - 2 * probabilities + (probabilities**2).sum(axis=1, keepdims=True)
-    expected = (probabilities * scores).sum(axis=1)
-    variance = p**2 @ (probabilities * (scores - expected[:, None]) ** 2).sum(axis=1)
-    forecast_score, score = p @ expected, p @ (happened * scores).sum(axis=1)
-    # A Brier score is a square, so its root is what must be out by the factor.
-    if _is_far(forecast_score, score, variance, _FAR_FACTOR**2):
-        return (
-            f"it expects a Brier score of {forecast_score:.3g} and has {score:.3g}, "
-            "as happens when a classifier memorises its rows or is too sure or too shy"
-        )
-    return None
+def is_misleading(trained: Floats, held: Floats, outcomes: Indices, weights: Floats) -> bool:
+    """Tell whether probabilities are clearly miscalibrated, or clearly better on training rows.
+
+    `trained` and `held` are for the same rows, from fits with and without them. "Clearly" is a
+    likelihood-ratio test, with a degree of freedom for each parameter of the calibration.
+    """
+    p = weights / weights.sum()
+    n_rows = 1 / (p @ p)
+
+    def log_loss(probabilities: Floats) -> float:
+        return -n_rows * p @ np.log(probabilities[np.arange(len(p)), outcomes] + 0.1 / n_rows)
+
+    critical, loss = chdtri(held.shape[1], _FALSE_ALARM) / 2, log_loss(held)
+    calibrated = calibrate(held, fit_calibration(held, outcomes, weights))
+    return loss - min(log_loss(calibrated), _OVERFIT * log_loss(trained)) > critical
 
 
-def _is_far(first: float, second: float, variance: float, factor: float = _FAR_FACTOR) -> bool:
-    low, high = sorted([first, second])
-    return high > factor * low and high - low > _FAR_ERRORS * np.sqrt(variance) > 0
+def unitless(weights: Floats) -> Floats:
+    """Return weights in the one scale on which a classifier's ridge has its usual strength.
+
+    Whole multiples of the least weight count as repeats of a row. Any others get a mean of 1.
+    """
+    counted = weights[weights > 0]
+    counts = weights / counted.min()
+    if counts.max() <= _MOST_COUNT and np.abs(counts - counts.round()).max() <= _WHOLE:
+        return counts.round()
+    return weights / counted.mean()

@@ -1,6 +1,5 @@
 """The CVaR-optimal decisions under a classifier's outcome probabilities."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -25,6 +24,8 @@ from cvar_opt._estimators.inputs import check_feature_labels, read_examples, rea
 from cvar_opt._estimators.learners import check_classifier, fit_clone
 from cvar_opt._labels import only_counts
 
+_LEAST_ROWS = 20  # fewer cannot show that a forecast is off
+
 
 class PlugInPolicy(ScenarioPolicy):
     """Decide from a classifier's probabilities, when the cost of each outcome is known.
@@ -43,7 +44,7 @@ class PlugInPolicy(ScenarioPolicy):
     ----------
     estimator : classifier with ``predict_proba``
         Put preprocessing in here, as a Pipeline. X must reach `costs` untouched: behind a scaler,
-        amounts read from it would be wrong.
+        amounts read from it would be wrong. Both get new categories spelt as in training.
     costs : array-like of shape (n_outcomes, n_actions), or callable
         The cost of each ``[outcome, action]``, or a function from X to an array of shape
         (n, n_outcomes, n_actions). Outcomes are in the order of `classes_`, the sorted labels.
@@ -57,10 +58,11 @@ class PlugInPolicy(ScenarioPolicy):
         the shares are really split, not when one action is drawn from them.
     actions : list of length n_actions, optional
         Names for the actions of an array or a function, for `predict` to return.
-    cv : int, splitter or list of (train, test) indices, optional
-        Calibrate the probabilities, and choose alpha, on held-out folds. Use it for a classifier
-        that memorises its rows, such as a deep forest, or that has class weights. Without it,
-        `fit` warns if the probabilities are far from the training outcomes.
+    cv : int, splitter, list of (train, test) indices or False, optional
+        The held-out folds on which to calibrate the probabilities and choose alpha. By default,
+        five folds test the classifier, and that is done only if its probabilities are clearly off,
+        as with class weights or a forest that memorises its rows. False takes the probabilities
+        as they are, and fits the classifier only once.
     max_mean : float, optional
         A cap on the mean cost. Like every limit, it holds under the forecast for the training
         examples, and limits that clash raise `InfeasibleError`.
@@ -75,6 +77,8 @@ class PlugInPolicy(ScenarioPolicy):
     ----------
     estimator_ : classifier
         The fitted copy of `estimator`.
+    calibrated_ : bool
+        Whether the probabilities were calibrated on held-out folds.
     classes_ : ndarray of shape (n_outcomes,)
     actions_ : ndarray of shape (n_actions,)
         The actions' names, or their positions.
@@ -142,6 +146,12 @@ class PlugInPolicy(ScenarioPolicy):
         return tags
 
     @property
+    def calibrated_(self) -> bool:
+        """Whether the probabilities were calibrated on held-out folds."""
+        check_is_fitted(self)
+        return self._calibration is not None
+
+    @property
     def n_features_in_(self) -> int:
         """The number of features that the classifier saw."""
         return self.estimator_.n_features_in_
@@ -168,9 +178,11 @@ class PlugInPolicy(ScenarioPolicy):
         y : array-like of shape (n,)
             The outcome of each, as a class label.
         sample_weight : array-like of shape (n,), optional
-            The weight of each example. `estimator` gets it as it is, so its scale acts on a ridge.
+            The weight of each example, in any units. `estimator` gets whole multiples of the least
+            weight as counts, and any other weights scaled to a mean of 1.
         groups : array-like of shape (n,), optional
-            The group of each, for `max_rate_gap` and for a `cv` that splits by group.
+            With `max_rate_gap`, the groups that it compares. Otherwise, rows that belong together,
+            such as those of one customer: each group stays in one fold.
 
         Returns
         -------
@@ -181,7 +193,9 @@ class PlugInPolicy(ScenarioPolicy):
         check_feature_labels(self, X, reset=True)
         labels = _read_labels(y)
         given = check_weights(sample_weight, len(labels))
+        given = None if given is None else held_out.unitless(given)
         check_classifier(self.estimator, weighted=given is not None)
+        X = self._fit_spellings(X)
         self.estimator_ = self._fit_classifier(X, labels, given)
         self.classes_ = np.asarray(self.estimator_.classes_)
         self._calibration = None
@@ -197,19 +211,20 @@ class PlugInPolicy(ScenarioPolicy):
         codes = self._fold_groups(groups, len(labels))
 
         weights = np.ones(len(labels)) if given is None else given
-        rows = counted = np.flatnonzero(weights)
-        if self.cv is None:
-            forecast = probabilities[rows]
-            self._warn_of_misfit(forecast, labels[rows], weights[rows])
-        else:
-            rows, forecast = self._fit_calibration(X, labels, given, counted, groups, codes)
+        rows = np.flatnonzero(weights)
+        forecast = probabilities[rows]
+        if self.cv is not False:
+            rows, forecast = self._calibrate(X, labels, given, probabilities, groups, codes) or (
+                rows,
+                forecast,
+            )
         positions = self._fit_groups(groups, len(labels), rows)
         self._fit_rule((costs[rows], forecast), weights[rows], positions, limits)
         self._note_constant(X, groups, weights > 0)
         return self
 
     def outcome_proba(self, X: Any) -> Floats:
-        """Return the probabilities that the rule decides by. With `cv` they are calibrated.
+        """Return the probabilities that the rule decides by, after any calibration.
 
         Parameters
         ----------
@@ -221,7 +236,7 @@ class PlugInPolicy(ScenarioPolicy):
             In the order of `classes_`.
         """
         check_is_fitted(self)
-        return self._probabilities(X)
+        return self._probabilities(self._respell(X))
 
     def _fit_classifier(self, X: Any, labels: NDArray[Any], weights: Floats | None) -> Any:
         try:
@@ -245,52 +260,53 @@ class PlugInPolicy(ScenarioPolicy):
             return probabilities
         return held_out.calibrate(probabilities, self._calibration)
 
-    def _fit_calibration(
+    def _calibrate(
         self,
         X: Any,
         labels: NDArray[Any],
         weights: Floats | None,
-        counted: Indices,
+        trained: Floats,
         groups: Any,
         codes: Indices | None,
-    ) -> tuple[Indices, Floats]:
-        """Calibrate, and return the rows that were held out with their probabilities."""
+    ) -> tuple[Indices, Floats] | None:
+        """Return the held-out rows and their calibrated probabilities, or None if not needed.
+
+        `trained` holds the probabilities of all the rows from the classifier that saw them.
+        """
         (X,) = indexable(X)
-        # In this order the folds are stratified, and do not depend on the order given.
-        keys = [
-            *(key for key in (codes, weights) if key is not None),
-            *held_out.row_keys(X),
-            labels,
-        ]
-        order = np.lexsort([np.unique(key[counted], return_inverse=True)[1] for key in keys])
-        order = counted[order]
-        splits = held_out.make_splits(self.cv, X, labels, order, groups, codes)
-        given = None if weights is None else weights[order]
-        raw = held_out.held_out_probabilities(
-            self.estimator, _safe_indexing(X, order), labels[order], given, splits, self.classes_
+        classes, every = (
+            self.classes_.tolist(),
+            np.ones(len(labels)) if weights is None else weights,
         )
-        rows = order[held_out.tested_rows(splits, len(order))]
-        outcomes = np.array(_find(labels[rows], self.classes_.tolist()))
-        tested = np.ones(len(rows)) if weights is None else weights[rows]
-        self._calibration = held_out.fit_calibration(raw, outcomes, tested)
+        # A frozen classifier may never have seen some of these labels.
+        is_testable = np.count_nonzero(every) >= _LEAST_ROWS and set(labels.tolist()) <= set(
+            classes
+        )
+        if self.cv is None and not is_testable:
+            return None
+        order = held_out.content_order(X, labels, every, codes)
+        given = None if weights is None else weights[order]
+        data = self.estimator, _safe_indexing(X, order), labels[order], given
+        if self.cv is None:
+            own_codes = None if codes is None else codes[order]
+            tested, raw = held_out.trial_probabilities(
+                *data, own_codes, self.classes_, trained[order]
+            )
+        else:
+            splits = held_out.make_splits(self.cv, X, labels, order, groups, codes)
+            raw = held_out.held_out_probabilities(*data, splits, self.classes_)
+            tested = held_out.tested_rows(splits, len(order))
+        rows = order[tested]
+        outcomes = np.array(_find(labels[rows], classes))
+        if self.cv is None and not held_out.is_misleading(
+            trained[rows], raw, outcomes, every[rows]
+        ):
+            return None
+        self._calibration = held_out.fit_calibration(raw, outcomes, every[rows])
         return rows, self._calibrated(raw)
 
-    def _warn_of_misfit(self, probabilities: Floats, labels: NDArray[Any], weights: Floats) -> None:
-        classes = self.classes_.tolist()
-        # A frozen classifier may never have seen some of these labels.
-        if not set(labels.tolist()) <= set(classes):
-            return
-        outcomes = np.array(_find(labels, classes))
-        if misfit := held_out.find_misfit(probabilities, outcomes, weights, classes):
-            warnings.warn(
-                f"The classifier's forecast is far from the training outcomes: {misfit}. "
-                "Pass cv=5 to decide from held-out, calibrated probabilities.",
-                UserWarning,
-                stacklevel=3,
-            )
-
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
-        scenarios = self._all_scenarios(X)
+        scenarios = self._all_scenarios(self._respell(X))
         return len(scenarios[0]), iter([scenarios])
 
     def _all_scenarios(self, X: Any) -> Scenarios:
@@ -301,7 +317,7 @@ class PlugInPolicy(ScenarioPolicy):
     def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:
         labels = _read_labels(y)
         _check_one_each(n_rows, len(labels))
-        costs, outcomes = self._priced_outcomes(X, n_rows)
+        costs, outcomes = self._priced_outcomes(self._respell(X), n_rows)
         return costs[np.arange(n_rows), _find(labels, outcomes)]
 
     def _priced_outcomes(self, X: Any, n: int) -> tuple[Floats, list[Any]]:

@@ -27,6 +27,7 @@ from cvar_opt._checks import (
     check_fraction,
     check_weights,
 )
+from cvar_opt._checks.frames import row_index
 from cvar_opt._costs import realized_costs
 from cvar_opt._costs.scorer import final_rule
 from cvar_opt._costs.tables import read_cost_table
@@ -161,10 +162,10 @@ def rule_frontier(
     values = sorted({check_fraction(value, "Each of mean_weights") for value in given})
     if y is None:
         raise ValueError("y is None. Pass what the estimator's fit takes, such as a cost table.")
-    X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+    y, sample_weight, groups, params = _in_order_of(X, y, sample_weight, groups, params or {})
     X, y, groups = indexable(X, y, groups)
     weights = check_weights(sample_weight, len(y))
-    rule_has_own_groups = "groups" in (params or ())
+    rule_has_own_groups = "groups" in params
     is_for_rates = getattr(rule, "max_rate_gap", None) is not None and not rule_has_own_groups
     codes = None if is_for_rates else group_codes(groups, len(y))
     splits = _split(cv, rule, X, y, groups, codes, random_state)
@@ -178,9 +179,9 @@ def rule_frontier(
             estimator = clone(estimator).set_params(**{f"{path}cv": n_groups})
     metadata = {"sample_weight": weights, "groups": rule_groups}
     metadata = {name: value for name, value in metadata.items() if value is not None}
-    if repeated := sorted(set(params or ()) & {"sample_weight", *metadata}):
+    if repeated := sorted(set(params) & {"sample_weight", *metadata}):
         raise ValueError(f"params has {repeated}. Pass each once, as an argument of rule_frontier.")
-    metadata |= params or {}
+    metadata |= params
 
     by_fold = Parallel(n_jobs=n_jobs)(
         delayed(_held_out_costs)(
@@ -197,6 +198,28 @@ def rule_frontier(
     means, cvars = (cvar(table.T, level, sample_weight=pooled_weights) for level in (0, beta))
     costs = dict(zip(values, table, strict=True))
     return RuleFrontier(beta, np.array(values), means, cvars, costs, rows[order])
+
+
+def _in_order_of(
+    X: Any, y: Any, sample_weight: Any, groups: Any, params: Mapping[str, Any]
+) -> tuple[Any, Any, Any, dict[str, Any]]:
+    """Pair the inputs that have an entry for each row with X, once, before they are split."""
+    by_row = {f"params[{name!r}]": name for name, value in params.items() if _is_by_row(value, y)}
+    others = {shown: params[name] for shown, name in by_row.items()}
+    inputs = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups, **others)
+    # A default index pairs with any other by position, but a part of it would not.
+    labelled = [index for index in map(row_index, inputs) if index is not None]
+    y, sample_weight, groups, *rest = (
+        each.set_axis(labelled[0])
+        if row_index(each) is not None and len(each) == len(labelled[0])
+        else each
+        for each in inputs[1:]
+    )
+    return y, sample_weight, groups, {**params, **dict(zip(by_row.values(), rest, strict=True))}
+
+
+def _is_by_row(value: Any, y: Any) -> bool:
+    return not isinstance(value, Mapping) and np.shape(value)[:1] == np.shape(y)[:1]
 
 
 def _find_rule(estimator: Any) -> tuple[Any, str, str]:
@@ -259,8 +282,7 @@ def _held_out_costs(
     train, test = split
 
     def part(value: Any, rows: Indices) -> Any:
-        is_by_row = not isinstance(value, Mapping) and np.shape(value)[:1] == (len(y),)
-        return _safe_indexing(value, rows) if is_by_row else value
+        return _safe_indexing(value, rows) if _is_by_row(value, y) else value
 
     arguments = {fit_prefix + name: part(value, train) for name, value in metadata.items()}
     model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **arguments)

@@ -243,7 +243,7 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         warn_of_rare_classes(y, n_folds)
         pairwise = get_tags(self).input_tags.pairwise
         return estimator, cross_validated(
-            template, X, y, splits, pairwise=pairwise, n_jobs=self.n_jobs
+            template, X, y, splits, groups, pairwise=pairwise, n_jobs=self.n_jobs
         )
 
     def __sklearn_tags__(self) -> Tags:

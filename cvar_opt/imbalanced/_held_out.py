@@ -46,6 +46,7 @@ def cross_validated(
     X: Any,
     y: NDArray[Any],
     splits: list[Split],
+    groups: Any,
     *,
     pairwise: bool,
     n_jobs: int | None,
@@ -67,7 +68,8 @@ def cross_validated(
     totals = np.zeros((len(y), len(classes)))
     np.add.at(totals, rows, np.vstack(blocks))
     once = rows[np.sort(np.unique(rows, return_index=True)[1])]
-    return Sample(codes[once], totals[once] / np.bincount(rows)[once, None], np.ones(len(once)))
+    totals[once] /= np.bincount(rows)[once, None]
+    return Sample(codes, totals, np.ones(len(y)), group_codes(groups, len(y))).take(once)
 
 
 def aligned_proba(estimator: Any, X: Any, classes: NDArray[Any]) -> Floats:

@@ -17,6 +17,7 @@ class Sample:
     y: Indices
     proba: Floats
     weight: Floats
+    groups: Indices | None = None  # rows that must stay in one fold
 
     @property
     def n_classes(self) -> int:
@@ -42,4 +43,5 @@ class Sample:
 
     def take(self, rows: Indices) -> "Sample":
         """Return the given rows."""
-        return Sample(self.y[rows], self.proba[rows], self.weight[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(self.y[rows], self.proba[rows], self.weight[rows], groups)

@@ -28,10 +28,15 @@ def _exact_is_clearly_better(sample: Sample, metric: Metric, rng: np.random.Rand
     too_few = _ROWS_PER_COST * n_classes * (n_classes - 1)
     if n_rows < too_few or np.bincount(sample.y).min() < _N_FOLDS:
         return False
+    # Each fold must leave rows of every class to search on.
+    if sample.groups is not None and any(
+        len(np.unique(sample.groups[sample.y == k])) < _N_FOLDS for k in range(n_classes)
+    ):
+        return False
     order = np.argsort(sample.proba.max(axis=1).astype(np.float32), kind="stable")
     sample = sample.take(order[rng.permutation(n_rows)])
     smooth, exact = np.empty((2, n_rows), dtype=np.intp)
-    for train, test in deal_folds(_N_FOLDS, np.arange(n_rows), sample.y):
+    for train, test in deal_folds(_N_FOLDS, np.arange(n_rows), sample.y, sample.groups):
         seen = sample.take(train)
         smooth[test] = decide(sample.proba[test], smooth_search(seen, metric))
         exact[test] = decide(sample.proba[test], exact_search(seen, metric, full_matrix=True))

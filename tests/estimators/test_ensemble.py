@@ -257,3 +257,17 @@ def test_labels_point_to_cost_table():
 @pytest.mark.filterwarnings("ignore:y has one column")
 def test_scikit_learn_checks():
     check_estimator(CVaREnsemble(n_rounds=2, cv=2), on_skip=None)
+
+
+def test_a_constant_mixture_says_so():
+    x = np.linspace(-1, 1, 40)[:, None]
+    model = CVaREnsemble(cv=None).fit(x, np.hstack([x, -x]))
+    assert model.constant_action_ is model.advice_ is None
+    assert model.fit(x, np.hstack([x + 1, x])).constant_action_ == 1
+    model.set_params(n_rounds=0).fit(x, np.hstack([x, -x]))
+    assert model.constant_action_ is None
+    assert "the same shares" in model.advice_
+    assert "raise n_rounds" in model.advice_
+    old = CVaREnsemble.__new__(CVaREnsemble)
+    old.__setstate__({name: value for name, value in vars(model).items() if name != "advice_"})
+    assert old.advice_ is None

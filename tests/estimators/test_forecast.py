@@ -46,8 +46,7 @@ def test_it_learns_the_chances_and_the_prices_from_a_raw_frame(fitted):
     assert np.abs(decline - CHANCE).mean() < 0.07
     why = fitted.explain(NEW)
     true_means = np.column_stack([decline, 0.1 * NEW["years"] * approve]) * NEW[["amount"]].values
-    inside = NEW["amount"].between(1.2, 4.8)  # beyond the training rows a product goes on linearly
-    assert_allclose(why.mean[inside], true_means[inside], atol=1e-6)
+    assert_allclose(why.mean, true_means, atol=1e-6)
     excess = decline * np.maximum(NEW["amount"] - fitted.alpha_, 0)
     assert_allclose(why.tail[:, 0], excess / 0.2, atol=1e-3)
     assert not why.penalty.any()
@@ -134,7 +133,8 @@ def test_an_outcome_seen_once_still_counts():
 
 
 def test_new_categories_pass_and_bad_cells_are_named(fitted):
-    assert len(fitted.predict(NEW[:3].assign(job="pilot", years=None))) == 3
+    with pytest.warns(UserWarning, match="never saw.*pilot"):
+        assert len(fitted.predict(NEW[:3].assign(job="pilot", years=None))) == 3
     for cell, message in [
         (np.inf, "'score' of X has infinity"),
         ("high", "'score' of X must hold"),
@@ -173,15 +173,6 @@ def test_thinning_keeps_each_groups_weight():
 @pytest.mark.filterwarnings("ignore:y has one column")
 def test_scikit_learn_checks():
     check_estimator(ForecastPolicy(), on_skip=None)
-
-
-def test_far_outside_the_training_range_it_warns_and_stops_extrapolating(fitted):
-    rows = NEW.iloc[[7, 7]].assign(amount=[1e2, 1e5])
-    with pytest.warns(UserWarning, match="Column 'amount' of X holds 100, .*PlugInPolicy"):
-        fitted.predict(rows)
-    with pytest.warns(UserWarning, match="far outside"):
-        chances = fitted.outcome_proba(rows)
-    assert_allclose(chances, fitted.outcome_proba(rows.assign(amount=8.0)))
 
 
 def test_an_explanation_keeps_the_index(fitted):

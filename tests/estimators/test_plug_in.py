@@ -195,7 +195,7 @@ def test_grid_search_and_pickle_on_raw_german_credit():
         (StandardScaler(), make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(handle_unknown="ignore"),
     )
-    policy = PlugInPolicy(make_pipeline(encoder, LogisticRegression()), credit.price)
+    policy = PlugInPolicy(make_pipeline(encoder, LogisticRegression()), credit.price, cv=False)
     grid = {"pluginpolicy__allocate": [False, True]}
     search = GridSearchCV(make_pipeline(policy), grid, scoring=cvar_scorer(0.95), cv=3)
     search.fit(credit.data, credit.target)
@@ -265,22 +265,54 @@ def rare_claims(n, seed):
     return X, (rng.random(n) < expit(X[:, 0] - 2)).astype(int)
 
 
+@pytest.mark.parametrize("cv", [None, 3])
 @pytest.mark.parametrize(
-    ("classifier", "cause"),
+    "classifier",
     [
-        (LogisticRegression(class_weight="balanced"), "class weights"),
-        (ExtraTreesClassifier(15, bootstrap=True, random_state=0), "memorises"),
+        LogisticRegression(class_weight="balanced"),
+        ExtraTreesClassifier(15, bootstrap=True, random_state=0),
+        DecisionTreeClassifier(random_state=0),  # it fits its own rows perfectly
     ],
 )
-def test_a_forecast_far_from_the_outcomes_warns_and_cv_mends_it(classifier, cause):
+def test_a_misleading_classifier_is_calibrated_unless_cv_is_false(classifier, cv):
     train, test = rare_claims(2000, 0), rare_claims(5000, 1)
-    policy = PlugInPolicy(classifier, [[0, 2], [10, 3]], beta=0.9, mean_weight=0.9)
-    with pytest.warns(UserWarning, match=f"{cause}.*cv=5"):
-        policy.fit(*train)
-    assert policy.objective_ != pytest.approx(-policy.score(*test), rel=0.12)
-    policy.set_params(cv=3).fit(*train)
+    policy = PlugInPolicy(classifier, [[0, 2], [10, 3]], beta=0.9, mean_weight=0.9, cv=False)
+    assert policy.fit(*train).objective_ != pytest.approx(-policy.score(*test), rel=0.12)
+    assert policy.set_params(cv=cv).fit(*train).calibrated_
     assert policy.objective_ == pytest.approx(-policy.score(*test), rel=0.08)
     assert policy.outcome_proba(test[0])[:, 1].mean() == pytest.approx(test[1].mean(), abs=0.02)
+
+
+def test_a_sound_classifier_is_left_as_it_is():
+    X, y = rare_claims(500, 0)
+    policy = PlugInPolicy(LogisticRegression(), INSURANCE).fit(X, y)
+    assert not policy.calibrated_
+    assert_array_equal(policy.outcome_proba(X), LogisticRegression().fit(X, y).predict_proba(X))
+
+
+def test_a_frequency_table_is_not_taken_for_memorised_rows():
+    X, y, rates = np.repeat(np.arange(40), 2)[:, None], np.tile([0, 1], 40), np.arange(40) % 7 + 1
+    counts = np.column_stack([10 - rates, rates]).ravel()
+    policy = PlugInPolicy(DecisionTreeClassifier(), INSURANCE).fit(X, y, counts)
+    assert_allclose(policy.outcome_proba(X[::2])[:, 1], rates / 10)
+
+
+def test_a_default_fold_that_the_classifier_refuses_is_left_out():
+    X, y = [["a"]] * 30 + [["b"]] * 29 + [["rare"]], np.arange(60) % 4 == 0
+    policy = PlugInPolicy(make_pipeline(OneHotEncoder(), LogisticRegression()), INSURANCE)
+    assert not policy.fit(X, y).calibrated_
+    with pytest.raises(ValueError, match="cv=False"):
+        policy.set_params(estimator=KNeighborsClassifier(55)).fit(np.eye(60), y)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_the_units_of_the_weights_change_nothing(whole):
+    (X, y), weights = rare_claims(200, 0), np.random.default_rng(0).uniform(1, 4, 200)
+    weights = weights.round() if whole else weights
+    policy = PlugInPolicy(LogisticRegression(), INSURANCE)
+    expected = policy.fit(X, y, weights).outcome_proba(X)
+    for unit in (1 / weights.sum(), 1e9):
+        assert_allclose(policy.fit(X, y, weights * unit).outcome_proba(X), expected, rtol=1e-6)
 
 
 def test_scores_rank_the_examples_even_where_the_tails_tie():

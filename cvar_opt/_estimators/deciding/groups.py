@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Indices
+from cvar_opt._estimators.deciding.categories import Vocabulary
 from cvar_opt._estimators.splitting import distinct_groups, read_groups
 
 MAX_GROUPS = 20  # every pair of groups is a limit; more than this is a column of numbers or ids
@@ -19,7 +20,8 @@ def required_groups(groups: Any, n_rows: int) -> list[Any]:
 
 def compared_groups(labels: list[Any]) -> list[Any]:
     """Return the different labels, if they are few enough to compare."""
-    distinct = distinct_groups(labels)
+    usual = Vocabulary.of(labels).spellings
+    distinct = distinct_groups([usual.get(label) for label in labels])
     if len(distinct) > MAX_GROUPS:
         raise ValueError(
             f"groups has {len(distinct)} labels, and at most {MAX_GROUPS} can be compared. "
@@ -29,8 +31,9 @@ def compared_groups(labels: list[Any]) -> list[Any]:
 
 
 def group_positions(labels: list[Any], known: list[Any]) -> Indices:
-    """Return the position of each label among those that `fit` saw."""
-    position = {label: at for at, label in enumerate(known)}
+    """Return the position of each label among those that `fit` saw, in any letter case."""
+    matches = Vocabulary.of(known).match(labels, "groups")
+    position = {label: known.index(usual) for label, usual in matches.items() if usual in known}
     if unknown := set(labels) - set(position):
         raise ValueError(
             f"groups holds {sorted(unknown, key=str)[:10]}, but the rule was fitted on {known}. "

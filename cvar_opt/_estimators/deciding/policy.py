@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cvar_opt._checks import Floats, Indices, Mask, check_fraction, labels_of
 from cvar_opt._estimators.deciding.alpha import alpha_for_actions, alpha_for_shares
+from cvar_opt._estimators.deciding.categories import Vocabulary, fit_vocabularies, respell
 from cvar_opt._estimators.deciding.explanation import Explanation
 from cvar_opt._estimators.deciding.groups import compared_groups, group_positions, required_groups
 from cvar_opt._estimators.deciding.lagrangian import Lagrangian
@@ -44,6 +46,7 @@ class ScenarioPolicy(BaseEstimator):
     rates: Any = None
     max_rate_gap: Any = None
     _groups: list[Any] | None = None
+    _vocabularies: dict[int, Vocabulary | None] | None = None
     _allowed: Indices | slice = slice(None)  # the actions that `rates` does not forbid
     # Where limits bind: the priced rules, and the beta, mean_weight and alpha of the fit.
     _limited: tuple[Mixture, tuple[float, float, float]] | None = None
@@ -203,6 +206,14 @@ class ScenarioPolicy(BaseEstimator):
         actions = self.actions_.tolist()
         return read_limits(self.max_mean, self.max_cvar, self.rates, self.max_rate_gap, actions)
 
+    def _fit_spellings(self, X: Any) -> Any:
+        """Learn the categories of X, and return X with one spelling for each."""
+        self._vocabularies = fit_vocabularies(X)
+        return self._respell(X)
+
+    def _respell(self, X: Any) -> Any:
+        return respell(X, self._vocabularies) if self._vocabularies else X
+
     def _fold_groups(self, groups: ArrayLike | None, n_rows: int) -> Indices | None:
         """Return the groups that must each stay in one fold. Those of `max_rate_gap` need not."""
         codes = group_codes(groups, n_rows)
@@ -252,7 +263,8 @@ class ScenarioPolicy(BaseEstimator):
         if self._groups is not None:
             # No prices were set for a group that had no weight, or was never held out.
             labels = required_groups(groups, len(counted))
-            counted = counted & [label in self._groups for label in labels]
+            matches = Vocabulary.of(self._groups).match(compress(labels, counted), "groups")
+            counted = counted & [matches.get(label) is not None for label in labels]
             groups = [
                 label if ok else self._groups[0] for label, ok in zip(labels, counted, strict=True)
             ]

@@ -130,7 +130,7 @@ def _add_unseen(
 
 
 def _cluster(residuals: Floats, sizes: Floats, p: Floats, count: int) -> tuple[Floats, Floats]:
-    """Return at most `count` points, with mean 0 and the residuals' variance, and their probabilities."""
+    """Return at most `count` points, of mean 0 and the residuals' variance, and their chances."""
     if not sizes.any():
         return np.zeros((1, len(sizes))), np.ones(1)
     # An action counts in the distance by the size of its errors in cost.

@@ -13,11 +13,12 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from cvar_opt._checks import Floats, as_numbers, check_shape
-from cvar_opt._checks.frames import as_frame, is_categorical, labels_of
+from cvar_opt._checks.frames import as_frame, labels_of
+from cvar_opt._estimators.deciding.categories import MAX_CATEGORIES, is_gap, is_quantity
+from cvar_opt._estimators.deciding.columns import Column, table_columns, with_columns
 from cvar_opt._estimators.splitting import is_missing
 from cvar_opt._memory import check_memory
 
-_MAX_CATEGORIES = 50  # of one column; the rarer ones share the code of all zeros
 _CONSTANT = 1e-12  # a spread this small beside the mean is rounding
 _MARGIN = 0.5  # of a feature's training range: new rows of a normal feature go no further beyond it
 _LINEAR_WITHIN = 3.0  # standard deviations, which hold nearly all of a feature that is not skewed
@@ -29,8 +30,8 @@ class Encoding:
 
     A number gives one feature, in which a gap counts as the mean, and one that marks the gaps.
     A category gives a 0/1 feature for each common value, and a gap is one of the values.
-    Features that were constant in training are dropped. `box` holds the least and the most of
-    each feature in training.
+    The rarer values share the code of all zeros. Features that were constant in training are
+    dropped. `box` holds the least and the most of each feature in training.
     """
 
     categories: list[list[Any] | None]
@@ -51,6 +52,23 @@ class Encoding:
             return np.clip(features, *self._near_range())
         return shorten_tails(np.clip(features, *self.box))
 
+    def hold_near_range(self, X: Any) -> Any:
+        """Return X for the user's classifier, with any number far out of range brought near it."""
+        widths = [2 if known is None else len(known) for known in self.categories]
+        limits = np.full((2, len(self.kept)), np.nan)
+        limits[:, self.kept] = self.means + self.scales * self._near_range()
+        changes, columns = {}, table_columns(X)
+        for at, (name, cells, is_declared) in enumerate(columns):
+            if self.categories[at] is not None or is_declared or not _holds_numbers(cells):
+                continue
+            values, (low, high) = _numbers(cells, name), limits[:, sum(widths[:at])]
+            if cells.dtype.kind in "iu":  # a new code must not turn into one that was seen
+                low, high = np.floor(low), np.ceil(high)
+            if ((values < low) | (values > high)).any():
+                held = np.clip(values, low, high)
+                changes[at] = held.astype(cells.dtype if cells.dtype.kind in "iuf" else float)
+        return with_columns(X, changes)
+
     def _near_range(self) -> Floats:
         return self.box + _MARGIN * np.outer([-1, 1], np.ptp(self.box, axis=0))
 
@@ -68,8 +86,11 @@ def shorten_tails(features: Floats) -> Floats:
 def fit_encoding(X: Any, weights: Floats) -> Encoding:
     """Learn the encoding from the rows of positive weight."""
     counted = weights > 0
-    columns = [(name, cells[counted]) for name, cells in _columns(X)]
-    categories = [None if _is_numeric(cells) else _common(cells) for _, cells in columns]
+    columns = [(name, cells[counted], is_declared) for name, cells, is_declared in _columns(X)]
+    categories = [
+        _common(cells) if is_declared or not (_holds_numbers(cells) or is_quantity(cells)) else None
+        for _, cells, is_declared in columns
+    ]
     features = _expand(columns, categories)
     known = weights[counted, None] * ~np.isnan(features)
     known /= np.maximum(known.sum(axis=0), np.finfo(float).tiny)
@@ -88,11 +109,10 @@ def fit_encoding(X: Any, weights: Floats) -> Encoding:
     )
 
 
-def _columns(X: Any) -> list[tuple[Any, NDArray[Any]]]:
-    """Return each column's name and cells. A declared category comes as text."""
-    if labels_of(X, "columns") is not None and (frame := as_frame(X)) is not None:
-        check_shape(frame.shape, "X", (2,))
-        return [(column.name, _cells(column)) for column in frame.iter_columns()]
+def _columns(X: Any) -> list[Column]:
+    if labels_of(X, "columns") is not None and as_frame(X) is not None:
+        check_shape(X.shape, "X", (2,))
+        return table_columns(X)
     if issparse(X):
         table = as_numbers(X, "X")
     else:
@@ -100,13 +120,7 @@ def _columns(X: Any) -> list[tuple[Any, NDArray[Any]]]:
     if table.ndim == 1 and table.size and isinstance(table[0], str):
         table = table[:, None]  # documents, for a classifier that reads them
     table = check_array(table, dtype=None, ensure_all_finite=False, input_name="X")
-    return list(enumerate(table.T))
-
-
-def _cells(series: Any) -> NDArray[Any]:
-    if not is_categorical(series):
-        return np.asarray(series.to_native())
-    return np.array([None if is_missing(c) else _label(c) for c in series.to_list()], dtype=object)
+    return table_columns(table)
 
 
 def _label(cell: Any) -> str:
@@ -114,7 +128,7 @@ def _label(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _is_numeric(cells: NDArray[Any]) -> bool:
+def _holds_numbers(cells: NDArray[Any]) -> bool:
     if cells.dtype.kind != "O":
         return cells.dtype.kind not in "US"
     kinds = numbers.Number | Decimal | np.bool_ | datetime.date | datetime.timedelta
@@ -128,16 +142,16 @@ def _labels(cells: NDArray[Any]) -> list[str | None]:
 def _common(cells: NDArray[Any]) -> list[Any]:
     counts = Counter(_labels(cells))
     repeated = [label for label, count in counts.items() if count > 1]
-    return sorted(repeated, key=lambda label: (-counts[label], str(label)))[:_MAX_CATEGORIES]
+    return sorted(repeated, key=lambda label: (-counts[label], str(label)))[:MAX_CATEGORIES]
 
 
-def _expand(columns: list[tuple[Any, NDArray[Any]]], categories: list[list[Any] | None]) -> Floats:
+def _expand(columns: list[Column], categories: list[list[Any] | None]) -> Floats:
     if len(columns) != len(categories):
         raise ValueError(f"X has {len(columns)} columns, but was fitted with {len(categories)}.")
     width = sum(2 if known is None else len(known) for known in categories)
     check_memory(32 * len(columns[0][1]) * width, "X as dense features", "Pass fewer columns.")
     parts = []
-    for (name, cells), known in zip(columns, categories, strict=True):
+    for (name, cells, _), known in zip(columns, categories, strict=True):
         if known is None:
             values = _numbers(cells, name)
             parts.append(np.column_stack([values, np.isnan(values)]))
@@ -154,13 +168,14 @@ def _numbers(cells: NDArray[Any], name: Any) -> Floats:
     try:
         if cells.dtype.kind in "mM":
             raise TypeError(f"it has dtype {cells.dtype}")
-        if cells.dtype.kind == "O":
-            cells = np.array([np.nan if is_missing(cell) else float(cell) for cell in cells])
+        if cells.dtype.kind in "OU":
+            cells = np.array([np.nan if is_gap(cell) else float(cell) for cell in cells.tolist()])
         values = cells.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Column {name!r} of X must hold numbers ({error}). Turn dates into numbers, such as "
-            "an age in days, and give each column the type that it had in fit."
+            "an age in days, write a gap as NaN, and give each column the type that it had in fit. "
+            "If the values are codes, give the column a categorical type."
         ) from None
     if np.isinf(values).any():
         raise ValueError(f"Column {name!r} of X has infinity. Replace it by a number or by NaN.")

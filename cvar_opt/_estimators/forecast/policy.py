@@ -38,8 +38,9 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     Parameters
     ----------
     estimator : classifier with ``predict_proba``, optional
-        It gets X as you pass it. By default, held-out log loss chooses logistic regression,
-        gradient boosting or their mean, and X may have gaps, text and categories.
+        By default, held-out log loss chooses logistic regression, gradient boosting or their mean,
+        and X may have gaps, text and categories. Your own gets X in the form that you pass, with
+        categories spelt as in training and numbers held near their training range.
     beta : float, default=0.95
         The level: 0.95 means the worst 5% of the costs.
     mean_weight : float, default=0.0
@@ -136,7 +137,8 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         sample_weight : array-like of shape (n,), optional
             The weight of each example.
         groups : array-like of shape (n,), optional
-            The group of each, for `max_rate_gap` and for a `cv` that splits by group.
+            With `max_rate_gap`, the groups that it compares. Otherwise, rows that belong together,
+            such as those of one customer: each group stays in one fold.
 
         Returns
         -------
@@ -155,6 +157,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         limits = self._read_limits()
         codes = self._fold_groups(groups, len(costs))
         weights = np.ones(len(costs)) if given is None else given / given[given > 0].mean()
+        X = self._fit_spellings(X)
         self._encoding = fit_encoding(X, weights)
         features = self._encoding.transform(X)
         outcomes, self._cheapest = find_outcomes(costs, weights)
@@ -252,11 +255,15 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
     def _classify(self, X: Any) -> tuple[Floats, Floats]:
         """Return the features of X, and the probability of each outcome."""
-        X = self._validate_predict(X)
+        X = self._respell(self._validate_predict(X))
         features = self._encoding.transform(X)
         if self.estimator_ is None:
             return features, np.ones((len(features), 1))
-        shown = self._encoding.moderate(features) if self.estimator is None else X
+        shown = (
+            self._encoding.moderate(features)
+            if self.estimator is None
+            else self._encoding.hold_near_range(X)
+        )
         raw = held_out.probabilities_of(self.estimator_, shown)
         return features, held_out.calibrate(raw, self._calibration)
 
