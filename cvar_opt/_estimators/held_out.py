@@ -123,7 +123,7 @@ def trial_probabilities(
     n_folds = _FOLDS if codes is None else min(_FOLDS, len(np.unique(codes)))
     if isinstance(classifier, FrozenEstimator) or (codes is None and _is_tally(X, labels, weights)):
         return np.ones(n_rows, bool), trained
-    splits = deal_folds(max(n_folds, 2), np.arange(n_rows), *_ranks([labels]), codes)
+    splits = deal_folds(max(n_folds, 2), np.arange(n_rows), _ranks([labels])[0], codes)
     tested, held, failure = np.zeros(n_rows, bool), np.zeros_like(trained), None
     for train, test in splits:
         try:
@@ -151,7 +151,7 @@ def _is_tally(X: Any, labels: NDArray[Any], weights: Floats | None) -> bool:
     _, kinds = np.unique(np.column_stack(_ranks(_row_keys(X))), axis=0, return_inverse=True)
     cells = np.unique(np.column_stack([kinds.ravel(), *_ranks([labels])]), axis=0)
     n_outcomes = np.bincount(cells[:, 0])[kinds.ravel()]
-    return len(cells) == len(labels) and np.average(n_outcomes > 1, weights=weights) > 0.5
+    return len(cells) == len(labels) and bool(np.average(n_outcomes > 1, weights=weights) > 0.5)
 
 
 def probabilities_of(classifier: Any, X: Any) -> Floats:

@@ -51,7 +51,12 @@ def test_another_spelling_gives_the_same_forecast(rule, new):
 
 
 @pytest.mark.parametrize(
-    "form", [pa.table, lambda columns: list(zip(*columns.values(), strict=True))]
+    "form",
+    [
+        pa.table,
+        lambda columns: pd.Series(columns["job"]),
+        lambda columns: list(zip(*columns.values(), strict=True)),
+    ],
 )
 def test_tables_and_lists_are_respelt_too(form):
     plain = {"job": JOB.tolist(), "amount": AMOUNT}

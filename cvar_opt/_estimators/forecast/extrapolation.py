@@ -45,7 +45,7 @@ class Extrapolation:
         edge = np.clip(features, *self.regression.box)
         distances, sides = np.abs(features - edge), (features > edge).astype(np.intp)
         rises, factors = np.zeros_like(features), np.ones(len(features))
-        for feature in np.flatnonzero(distances.any(axis=0)):
+        for feature in np.flatnonzero(distances.any(axis=0)).tolist():
             rows = np.flatnonzero(distances[:, feature])
             distance, side = distances[rows, feature], sides[rows, feature]
             rises[rows, feature] = distance * self._slopes(edge[rows], feature, side)
@@ -76,7 +76,7 @@ class Extrapolation:
         """Return what a product, such as price times quantity, adds when both are out of range."""
         total, moving = np.zeros(len(edge)), rises != 0
         moving[moving.sum(axis=1) < 2] = False
-        curved = filter(self.regression.is_curved_in, np.flatnonzero(moving.any(axis=0)))
+        curved = filter(self.regression.is_curved_in, np.flatnonzero(moving.any(axis=0)).tolist())
         for first, second in combinations(curved, 2):
             pair, rows = [first, second], np.flatnonzero(moving[:, first] & moving[:, second])
             if not len(rows):

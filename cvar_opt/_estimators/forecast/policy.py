@@ -209,7 +209,10 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     def _validate_features(self, X: Any, *, reset: bool) -> Any:
         if getattr(getattr(X, "dtype", None), "kind", None) == "c":
             raise ValueError("Complex data not supported. Pass real numbers as X.")
-        return super()._validate_features(X, reset=reset)
+        X = super()._validate_features(X, reset=reset)
+        if self.estimator is None and np.ndim(X) == 1 and isinstance(next(iter(X), None), str):
+            return np.asarray(X, dtype=object)[:, None]  # one column of categories
+        return X
 
     def _fit_classifier(self, X: Any, outcomes: Indices, weights: Floats, splits: Any) -> Floats:
         """Fit and calibrate the classifier, and return the tested rows' held-out probabilities."""

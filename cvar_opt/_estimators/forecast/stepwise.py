@@ -16,10 +16,11 @@ def stepwise_slopes(design: Floats, target: Floats, p: Floats) -> Floats:
     The rows have the probabilities p. Each step takes the column that explains most of what is
     left, and the level of its test is divided among all the columns (Bonferroni).
     """
-    root, n_rows, slopes = np.sqrt(p), 1 / (p @ p), np.zeros(design.shape[1])
+    root, n_rows, slopes = np.sqrt(p), 1 / float(p @ p), np.zeros(design.shape[1])
     columns, values = root[:, None] * (design - p @ design), root * (target - p @ target)
     # What the chosen columns leave unexplained, of the other columns and of the target.
-    free, left, chosen = columns.copy(), values.copy(), []
+    free, left = columns.copy(), values.copy()
+    chosen: list[int] = []
     for _ in range(min(_MOST_COLUMNS, len(slopes))):
         freedom, variances = n_rows - len(chosen) - 2, (free**2).sum(axis=0)
         if round(freedom, 6) < 1 or left @ left <= _ROUNDING * (values @ values):
