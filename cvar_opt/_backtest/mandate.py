@@ -121,9 +121,11 @@ class Mandate:
 
         def choose(at: Rebalance) -> Choice:
             fixed, held = ~at.offered | at.halted, at.held
-            losses = _Columns(at.past if at.offered.all() else at.past * at.offered, table.names)
+            losses = at.past if at.offered.all() else at.past * at.offered
             mandate = self.at(fixed, held, limits.at(at), at.freed)
-            solution = mandate.solve(Sample(losses, None), held, held if held.any() else None)
+            solution = mandate.solve(
+                Sample(losses, None, table.names), held, held if held.any() else None
+            )
             return Choice(np.where(fixed, held, solution.x), solution.certificate)
 
         return choose
@@ -137,17 +139,6 @@ class Mandate:
             is_flat = self.fees.min() == dearest
             objective += dearest * turnover if is_flat else Absolute(self.fees, center=held)
         return objective
-
-
-@dataclass(frozen=True, eq=False)
-class _Columns:
-    """An array with names, for a loss to read at a fraction of the cost of a DataFrame."""
-
-    values: Floats
-    columns: tuple[Any, ...] | None
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        return np.array(self.values, dtype=dtype, copy=copy)
 
 
 def limits_by_key(subject_to: Any) -> dict[Any, Limit]:

@@ -46,6 +46,15 @@ def listed_values(rows: Sequence[Any], name: str) -> Sequence[Any]:
     return [[record.get(column, np.nan) for column in columns] for record in records]
 
 
+def check_one_key_order(rows: Any, name: str) -> None:
+    """Refuse listed rows whose names differ, for a library that would read it by position."""
+    if listed_columns(rows) and len(_distinct_keys(rows)) > 1:
+        raise ValueError(
+            f"{name} is a list of rows whose names differ or are in different orders. Pass "
+            f"pandas.DataFrame({name}), which matches them by name."
+        )
+
+
 def first_masked(value: Any) -> list[int] | None:
     """Return the place of the first masked entry of an array, or of a list of arrays."""
     if isinstance(value, np.ma.MaskedArray):

@@ -8,12 +8,14 @@ import numpy as np
 
 from cvar_opt._checks import check_unmasked, format_label
 from cvar_opt._checks.frames import as_frame, check_no_saved_index, labels_of, row_index
+from cvar_opt._checks.lists import check_one_key_order
 from cvar_opt._labels import aligned, format_labels, only_counts
 
 
 def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
     """Return the other inputs of a fit in X's row order. Refuse masks and row numbers in X."""
     check_unmasked(X, "X")
+    check_one_key_order(X, "X")
     check_no_saved_index(X, "X")
     return aligned(X=X, **others)[1:]
 
@@ -41,6 +43,7 @@ def check_feature_labels(estimator: Any, X: Any, *, reset: bool) -> None:
 def reading_features(X: Any) -> Iterator[None]:
     """Refuse masked features, and add the place to scikit-learn's errors for NaN in a frame."""
     check_unmasked(X, "X")
+    check_one_key_order(X, "X")
     try:
         yield
     except ValueError as error:

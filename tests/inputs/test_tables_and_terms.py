@@ -125,6 +125,8 @@ def test_rows_in_a_list_go_by_name():
     assert co.minimize_cvar([dict(row) for row in rows]).weights == pytest.approx(PLAIN.weights)
     with pytest.raises(ValueError, match=r"NaN at \[1, 1\], column 'b'"):
         co.cvar([{"a": 1, "b": 2}, {"a": 1}])
+    with pytest.raises(ValueError, match=r"pandas.DataFrame\(X\)"):
+        co.CVaRRegressor(l2=1).fit(rows, LOSSES.a)
     with pytest.raises(ValueError, match="no names is not known"):
         co.cvar([*rows, [0, 0, 0, 0]])
     with pytest.raises(ValueError, match=r"masked entries, the first at \[1, 0\]"):
