@@ -15,6 +15,7 @@ from cvar_opt._readers.dates import Times, read_dates
 from cvar_opt._terms.risk import Sample
 
 _MOST_ENTRIES = 2 * 10**7  # beyond 80 years of days on 1,000 assets, scenarios are simulated
+_DISTINCT = 0.99  # of the table's rows: if fewer differ, round numbers can match by chance
 _COLUMNS_COMPARED = 10  # of a limit, each with all the table's
 _SIGMAS = 7.0  # unrelated columns move together so often less than once in 1e9 pairs
 _FEWEST_MOVES = 25  # nor do they agree on all of so many moves, but once in 1e6 pairs
@@ -79,6 +80,8 @@ def _columns_of(names: Any, n_variables: int, table: Table) -> Indices | None:
 def _same_rows(matrix: Floats, own: Floats) -> Indices | None:
     """Match rows that are copies of the table's: a part of it, a shuffle or a resample."""
     digests, first = np.unique(_digests(own), return_index=True)
+    if len(digests) < _DISTINCT * own.any(axis=1).sum():
+        return None
     wanted = _digests(matrix)
     at = np.searchsorted(digests, wanted).clip(max=len(digests) - 1)
     found, places = (digests[at] == wanted) & matrix.any(axis=1), first[at]
@@ -89,8 +92,7 @@ def _same_rows(matrix: Floats, own: Floats) -> Indices | None:
         shifts, votes = np.unique((places - counts)[found], return_counts=True)
         if votes.max() > enough:  # a run of rows, which also dates those that did not match
             return counts + shifts[votes.argmax()]
-    # Rounded numbers in a single column match by chance.
-    return np.where(found, places, len(own)) if matrix.shape[1] > 1 else None
+    return np.where(found, places, len(own))
 
 
 def _digests(matrix: Floats) -> Any:

@@ -149,3 +149,11 @@ def test_a_limit_on_the_assets_on_offer_may_stand_beside_one_on_all():
         return co.CVaRPortfolio(subject_to=limits).fit(past)
 
     assert run(losses, rule).weights.iloc[0, 1] >= 0.6 - 1e-7
+
+
+def test_round_scenarios_are_not_taken_for_the_tables_own_rows():
+    losses = L[["a", "b"]].round(2)
+    stress = co.datasets.make_scenarios(500, 2, random_state=1).round(2)
+    limit = CVaR(stress, 0.9) <= CAP
+    for weights in run(losses, best_mean(limit)).weights.to_numpy():
+        assert limit.term(weights) == pytest.approx(CAP)
