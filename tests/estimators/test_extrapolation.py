@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 from cvar_opt import ForecastPolicy
 from cvar_opt._estimators.forecast.stepwise import stepwise_slopes
@@ -27,6 +28,16 @@ def test_the_expected_loss_grows_with_the_amount(skewed, check, sign):
     means = policy.explain(sign * np.outer(amounts, [1, 0, 0])).mean
     assert_allclose(np.log(means[:, 0] / (0.05 * amounts)), 0, atol=1)  # few frauds are at the edge
     assert_allclose(means[:, 1], check)
+
+
+def test_a_lucky_run_among_the_largest_amounts_does_not_make_larger_ones_safe():
+    amount, is_fraud = np.linspace(1, 100, 2000), np.arange(2000) % 20 == 0
+    is_fraud[-80:] = False
+    costs = np.column_stack([amount * is_fraud, np.full(2000, 10)])
+    tree = DecisionTreeClassifier(min_samples_leaf=90, max_leaf_nodes=3)
+    for classifier in (None, tree):
+        policy = ForecastPolicy(classifier, mean_weight=1).fit(amount[:, None], costs)
+        assert policy.explain([[600]]).mean[0, 0] == pytest.approx(30, rel=0.3)
 
 
 def test_a_users_classifier_does_not_extrapolate_the_chance_to_nothing():

@@ -21,6 +21,7 @@ from cvar_opt._memory import check_memory
 
 _CONSTANT = 1e-12  # a spread this small beside the mean is rounding
 _MARGIN = 0.5  # of a feature's training range: new rows of a normal feature go no further beyond it
+_OUTER_LEVELS = (0.05, 0.1, 0.15, 0.2, 0.25)  # quantiles that span the outer quarter of the rows
 _LINEAR_WITHIN = 3.0  # standard deviations, which hold nearly all of a feature that is not skewed
 
 
@@ -31,7 +32,8 @@ class Encoding:
     A number gives one feature, in which a gap counts as the mean, and one that marks the gaps.
     A category gives a 0/1 feature for each common value, and a gap is one of the values.
     The rarer values share the code of all zeros. Features that were constant in training are
-    dropped. `box` holds the least and the most of each feature in training.
+    dropped. `box` holds the least and the most of each feature in training, and each entry of
+    `outer` a low and a high quantile.
     """
 
     categories: list[list[Any] | None]
@@ -39,7 +41,7 @@ class Encoding:
     means: Floats
     scales: Floats
     box: Floats
-    shortens_tails: bool = False  # as in the pickles of release 1.1
+    outer: Floats | None = None  # None only in the pickles of release 1.1
 
     def transform(self, X: Any) -> Floats:
         """Return the features of new rows."""
@@ -48,25 +50,33 @@ class Encoding:
 
     def moderate(self, features: Floats) -> Floats:
         """Return the features for the default classifier, which is not to extrapolate."""
-        if not self.shortens_tails:
+        if self.outer is None:
             return np.clip(features, *self._near_range())
         return shorten_tails(np.clip(features, *self.box))
 
-    def hold_near_range(self, X: Any) -> Any:
-        """Return X for the user's classifier, with any number far out of range brought near it."""
+    def moved_inward(self, features: Floats) -> list[Floats]:
+        """Return copies of the rows, with what is out of range moved to each outer quantile."""
+        is_low, is_high = features < self.box[0], features > self.box[1]
+        quantiles = () if self.outer is None else self.outer
+        return [np.select([is_low, is_high], [low, high], features) for low, high in quantiles]
+
+    def rewrite(self, X: Any, features: Floats, moved: Floats) -> Any:
+        """Return X, whose features these are, with its numbers moved and held near their range."""
+        moved = np.clip(moved, *self._near_range())
+        if not (is_moved := moved != features).any():
+            return X
         widths = [2 if known is None else len(known) for known in self.categories]
-        limits = np.full((2, len(self.kept)), np.nan)
-        limits[:, self.kept] = self.means + self.scales * self._near_range()
+        sources = np.repeat(np.arange(len(widths)), widths)[self.kept]
         changes, columns = {}, table_columns(X)
-        for at, (name, cells, is_declared) in enumerate(columns):
-            if self.categories[at] is not None or is_declared or not _holds_numbers(cells):
+        for feature in np.flatnonzero(is_moved.any(axis=0)) if columns else ():
+            name, cells, is_declared = columns[sources[feature]]
+            if is_declared or not _holds_numbers(cells):
                 continue
-            values, (low, high) = _numbers(cells, name), limits[:, sum(widths[:at])]
-            if cells.dtype.kind in "iu":  # a new code must not turn into one that was seen
-                low, high = np.floor(low), np.ceil(high)
-            if ((values < low) | (values > high)).any():
-                held = np.clip(values, low, high)
-                changes[at] = held.astype(cells.dtype if cells.dtype.kind in "iuf" else float)
+            values = self.means[feature] + self.scales[feature] * moved[:, feature]
+            values = np.where(is_moved[:, feature], values, _numbers(cells, name))
+            values = values.round() if cells.dtype.kind in "iu" else values
+            kind = cells.dtype if cells.dtype.kind in "iuf" else float
+            changes[int(sources[feature])] = values.astype(kind)
         return with_columns(X, changes)
 
     def _near_range(self) -> Floats:
@@ -103,10 +113,10 @@ def fit_encoding(X: Any, weights: Floats) -> Encoding:
     low, high = features.min(axis=0), features.max(axis=0)
     two_valued = ((features == low) | (features == high)).all(axis=0)
     scales = np.where(two_valued, (high - low) / 2, scales)
-    means, scales = means[kept], scales[kept]
-    return Encoding(
-        categories, kept, means, scales, (box[:, kept] - means) / scales, shortens_tails=True
-    )
+    levels = [(level, 1 - level) for level in _OUTER_LEVELS]
+    outer = np.quantile(np.where(known > 0, features, means), levels, axis=0, method="nearest")
+    box, outer = ((each[..., kept] - means[kept]) / scales[kept] for each in (box, outer))
+    return Encoding(categories, kept, means[kept], scales[kept], box, outer)
 
 
 def _columns(X: Any) -> list[Column]:

@@ -262,13 +262,28 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         features = self._encoding.transform(X)
         if self.estimator_ is None:
             return features, np.ones((len(features), 1))
+        chances = self._chances(X, features, features)
+        # The few rows at the very edge of the range may lack an outcome by chance. So from one
+        # standard deviation beyond it, no outcome is rarer than in the outer quarter of the rows.
+        beyond = np.abs(features - np.clip(features, *self._encoding.box)).max(axis=1, initial=0)
+        rows = np.flatnonzero(beyond)
+        if len(rows) and (inward := self._encoding.moved_inward(features[rows])):
+            part = _take(X, rows)
+            usual = np.mean([self._chances(part, features[rows], each) for each in inward], axis=0)
+            shortfall = np.maximum(usual - chances[rows], 0)
+            raised = chances[rows] + np.minimum(beyond[rows, None], 1) * shortfall
+            chances[rows] = raised / raised.sum(axis=1, keepdims=True)
+        return features, chances
+
+    def _chances(self, X: Any, features: Floats, moved: Floats) -> Floats:
+        """Return the calibrated probabilities for the rows of X, with their features moved."""
+        encoding, classifier = self._encoding, self.estimator_
         shown = (
-            self._encoding.moderate(features)
+            encoding.moderate(moved)
             if self.estimator is None
-            else self._encoding.hold_near_range(X)
+            else encoding.rewrite(X, features, moved)
         )
-        raw = held_out.probabilities_of(self.estimator_, shown)
-        return features, held_out.calibrate(raw, self._calibration)
+        return held_out.calibrate(held_out.probabilities_of(classifier, shown), self._calibration)
 
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
         (features, chances), size = self._classify(X), self._rows_at_once()
