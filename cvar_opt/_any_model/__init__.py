@@ -1,19 +1,15 @@
 """Any CVXPY model with a CVaR in it, solved on merged rows by the user's own solver."""
 
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.problems.problem import SolverStats
-from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.defines import INSTALLED_SOLVERS
 
-from cvar_opt._any_model.backend import Backend, out_of_time
-from cvar_opt._any_model.choice import NOT_SETTLED, TOO_SMALL, choose
-from cvar_opt._any_model.result import INACCURATE, CvxpyResult, report_as_written, report_merged
-from cvar_opt._any_model.rounds import Outcome, Rounds
-from cvar_opt._any_model.template import Template
+from cvar_opt._any_model.choice import NOT_SETTLED, NOTHING_TO_MERGE, choose
+from cvar_opt._any_model.conic.backend import Backend
+from cvar_opt._any_model.result import CvxpyResult, outcome_of, report
+from cvar_opt._any_model.rounds import Rounds
 from cvar_opt._checks import check_positive
 from cvar_opt._errors import ConvergenceWarning
 from cvar_opt._solvers import start_monitor
@@ -40,22 +36,26 @@ def solve_cvxpy(
     solver's answer holds on all rows. The problem gets its status and value, its variables their
     values and its constraints their duals, and nothing else in it changes.
 
+    Merged or not, the model may be in any units. Each point is checked against the constraints,
+    each held to its own size, and is solved again in better units if it fails.
+
     Parameters
     ----------
     problem : cvxpy.Problem
         Any convex one. Parameters count at their present values.
     solver : str, optional
-        One of ``cp.installed_solvers()``. By default it is Clarabel on merged rows, and CVXPY's
-        choice for a model that is solved as written.
+        One of ``cp.installed_solvers()``. By default it is Clarabel, and CVXPY's choice for an
+        integer model.
     tol : float, default 1e-6
-        The gap to stop at, relative to the objective, and the most by which a constraint on a
-        CVaR may be broken, relative to its size. It does not apply to a model solved as written.
+        The gap to stop at, relative to the objective, and the most by which a constraint may
+        be broken, relative to its size. An integer model stops at the solver's own gap.
     time_limit : float, optional
         In seconds. When it runs out the status is ``"user_limit"``, with the best feasible point.
     verbose : bool, default False
-        Print a line for each round.
+        Print a line for each round, or the solver's log for a model that is not merged.
     **options
-        For the solver, as in ``problem.solve``. They override those that `tol` sets.
+        For the solver, as in ``problem.solve``. They override those that `tol` sets. The solver
+        may see the model in other units, so prefer relative options to absolute ones.
 
     Returns
     -------
@@ -68,11 +68,13 @@ def solve_cvxpy(
     ------
     TimeLimitError
         If `time_limit` runs out before there is a feasible point.
+    cvxpy.SolverError
+        If the solver fails, with its own message if it gave one.
 
     Warns
     -----
     ConvergenceWarning
-        If the rounds end short of `tol`.
+        If the solve ends short of `tol`.
 
     Examples
     --------
@@ -88,59 +90,33 @@ def solve_cvxpy(
     tol, monitor = check_positive(tol, "tol"), start_monitor(time_limit, verbose)
     backend = Backend(_check_solver(solver), options, tol, monitor)
     backend.check_can_keep_time()
-    template = choose(problem)
-    if template == TOO_SMALL:
-        with suppress(cp.SolverError):
-            backend.solve_as_written(problem)
-            if problem.status not in INACCURATE:
-                return report_as_written(problem, TOO_SMALL, 0)
-        # Its units are the usual cause, and the rounds rescale.
-        template = lifted if (lifted := Template(problem)).tails else TOO_SMALL
-    if isinstance(template, str):
-        return _as_written(problem, backend, template, 0)
-    rounds = Rounds(template, backend)
-    try:
-        outcome = rounds.run()
-    finally:
-        for variable in problem.variables():  # a round's point must not pass for an answer
-            variable.save_value(None)
+    if not problem.variables():
+        problem.solve()
+        value = float(problem.value)
+        return CvxpyResult(problem.status, value, value, value, 0.0, 0, NOTHING_TO_MERGE)
+    template, outcome, count = choose(problem), None, 0
+    if not isinstance(template, str):
+        rounds = Rounds(template, backend)
+        try:
+            outcome, count = rounds.run(), rounds.count
+        finally:
+            for variable in problem.variables():  # a round's point must not pass for an answer
+                variable.save_value(None)
+    reason = None
     if outcome is None:
-        return _as_written(problem, backend, NOT_SETTLED, rounds.count)
-    _unpack(problem, outcome, template.sign, backend)
-    result = report_merged(problem, outcome.bound, outcome.is_feasible, rounds.count)
-    if result.status not in (cp.OPTIMAL, cp.INFEASIBLE):
-        state = f"a gap of {result.gap:.1e}" if outcome.is_feasible else "a broken cap"
+        reason = template if isinstance(template, str) else NOT_SETTLED
+        monitor.say(f"solving the model as written: {reason}")
+        outcome = outcome_of(backend.solve(problem), tol)
+    result = report(problem, outcome, count, reason)
+    if result.status not in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED):
+        state = f"a gap of {result.gap:.1e}" if outcome.is_feasible else "no feasible point"
         warnings.warn(
-            f"{backend.name} stopped short of tol={tol:g}, with the status {result.status!r} "
+            f"{outcome.solver} stopped short of tol={tol:g}, with the status {result.status!r} "
             f"and {state}. {monitor.remedy}",
             ConvergenceWarning,
             stacklevel=2,
         )
     return result
-
-
-def _as_written(problem: cp.Problem, backend: Backend, reason: str, rounds: int) -> CvxpyResult:
-    backend.monitor.say(f"solving the model as written: {reason}")
-    backend.solve_as_written(problem)
-    if problem.status in INACCURATE:
-        warnings.warn(
-            f"The model was solved as written ({reason}), and ended as {problem.status!r}, so "
-            "nothing bounds its optimum. Try units in which its numbers are near 1.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-    return report_as_written(problem, reason, rounds)
-
-
-def _unpack(problem: cp.Problem, outcome: Outcome, sign: float, backend: Backend) -> None:
-    """Leave the problem as ``problem.solve()`` would."""
-    if (found := outcome.solution) is None:
-        raise out_of_time(backend.monitor)
-    value = sign * outcome.bound
-    solution = Solution(outcome.status, value, found.primal_vars, found.dual_vars, found.attr)
-    problem.unpack(solution)
-    solution.opt_val = problem.value
-    problem._solver_stats = SolverStats.from_dict(found.attr, backend.name)  # it has no setter
 
 
 def _check_call(problem: Any, options: dict[str, Any]) -> None:
@@ -153,6 +129,8 @@ def _check_call(problem: Any, options: dict[str, Any]) -> None:
         raise ValueError(
             f"solve_cvxpy does not take {name}={options[name]!r}. Drop it, or call problem.solve()."
         )
+    for parameter in (each for each in problem.parameters() if each.value is None):
+        raise cp.error.ParameterError(f"The parameter {parameter.name()} has no value. Give it one.")
 
 
 def _check_solver(solver: Any) -> str | None:

@@ -18,11 +18,9 @@ _USUAL_ROUNDS = 8  # each of which pays for the rest of the model again
 
 def choose(problem: cp.Problem) -> Template | str:
     """Return the template to solve in rounds, or the reason to solve the model as written."""
-    if any(parameter.value is None for parameter in problem.parameters()):
-        return NOTHING_TO_MERGE  # CVXPY words the error
     parts = [problem.objective, *problem.constraints]
     lengths = [n for part in parts for arg in part.args for n in tail_lengths(arg)]
-    if not lengths or not problem.is_dcp():  # likewise, if it is not convex
+    if not lengths or not problem.is_dcp():  # CVXPY words the error
         return NOTHING_TO_MERGE
     if problem.is_mixed_integer():  # each round would search the tree again
         return INTEGER

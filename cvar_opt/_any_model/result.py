@@ -1,12 +1,14 @@
-"""What `solve_cvxpy` returns."""
+"""What `solve_cvxpy` returns, and what it leaves in the problem."""
 
 import math
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.reductions.solution import Solution
 
-INACCURATE = cp.OPTIMAL_INACCURATE, cp.INFEASIBLE_INACCURATE, cp.UNBOUNDED_INACCURATE
+from cvar_opt._any_model.conic.backend import Answer
 
 
 @dataclass(frozen=True)
@@ -16,18 +18,21 @@ class CvxpyResult:
     Attributes
     ----------
     status : str
-        ``problem.status``.
+        ``problem.status``. It is the solver's word, lowered to ``"optimal_inaccurate"`` if the
+        point fails the check on all rows. For an integer model, ``"optimal"`` means that the
+        solver reached its own gap.
     objective : float
-        ``problem.value``: the objective on all rows, infinite if there is no optimum.
+        The objective on all rows, infinite if there is no optimum.
     lower_bound, upper_bound : float
-        The optimum lies between them. One is the objective, and the other the value on merged
-        rows: that is the lower one for ``Minimize``, and the upper one for ``Maximize``.
+        The optimum lies between them. One is the objective at a feasible point. The other is the
+        solver's dual objective or the bound of its integer search: that is the lower one for
+        ``Minimize``, and the upper one for ``Maximize``. Either is infinite if there is none.
     gap : float
         Their difference.
     rounds : int
         The number of problems that were solved on fewer rows.
     as_written : str or None
-        Why the model was solved as written, or None if its rows were merged.
+        Why the model was solved on all its rows, or None if they were merged.
     """
 
     status: str
@@ -39,27 +44,51 @@ class CvxpyResult:
     as_written: str | None
 
 
-def report_merged(problem: cp.Problem, bound: float, is_feasible: bool, rounds: int) -> CvxpyResult:
-    """Describe a problem solved in rounds. For ``Maximize``, `bound` is on minus the objective."""
-    sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
-    attained = sign * _value(problem) if is_feasible else math.inf
-    lower, upper = sorted([sign * min(bound, attained), sign * attained])
-    return _result(problem, lower, upper, rounds, None)
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How a solve ended. `value` and `bound` are of minus the objective, for ``Maximize``."""
+
+    status: str
+    solution: Solution
+    solver: str
+    value: float
+    bound: float
+    is_feasible: bool
 
 
-def report_as_written(problem: cp.Problem, reason: str, rounds: int) -> CvxpyResult:
-    """Describe a problem that CVXPY solved. If the solver finished, its word is the optimum."""
-    if problem.status in (cp.USER_LIMIT, *INACCURATE) or problem.value is None:
-        return _result(problem, -math.inf, math.inf, rounds, reason)
-    return _result(problem, _value(problem), _value(problem), rounds, reason)
+def outcome_of(answer: Answer, tol: float) -> Outcome:
+    """Return the outcome of a solve whose answer holds for the model itself."""
+    status, solution, solver = answer.status, answer.solution(), answer.program.solver
+    if point := answer.point:
+        return Outcome(status, solution, solver, point.value, point.bound, answer.is_feasible(tol))
+    value = math.inf if status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE) else -math.inf
+    bound = math.inf if status == cp.INFEASIBLE else -math.inf
+    return Outcome(status, solution, solver, value, bound, status == cp.UNBOUNDED)
 
 
-def _result(
-    problem: cp.Problem, lower: float, upper: float, rounds: int, as_written: str | None
+def report(
+    problem: cp.Problem, outcome: Outcome, rounds: int, as_written: str | None
 ) -> CvxpyResult:
+    """Leave the problem as ``problem.solve()`` would, and describe the outcome."""
+    sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
+    _unpack(problem, outcome, sign)
+    value: Any = problem.value
+    if outcome.status in cp.settings.SOLUTION_PRESENT and not math.isfinite(value):
+        value = sign * outcome.value  # an indicator is infinite beyond an absolute tolerance
+    attained = sign * float(value) if outcome.is_feasible else math.inf
+    lower, upper = sorted([sign * min(outcome.bound, attained), sign * attained])
     gap = 0.0 if lower == upper else upper - lower  # they may be the same infinity
-    return CvxpyResult(problem.status, _value(problem), lower, upper, gap, rounds, as_written)
+    return CvxpyResult(outcome.status, float(value), lower, upper, gap, rounds, as_written)
 
 
-def _value(problem: Any) -> float:
-    return math.nan if problem.value is None else float(problem.value)
+def _unpack(problem: cp.Problem, outcome: Outcome, sign: int) -> None:
+    """Set the values, the duals, the status and the solver's statistics, by CVXPY's own methods."""
+    found = outcome.solution
+    # `unpack_results` alone sets the statistics, but it warns of some statuses in its own words.
+    chain: Any = SimpleNamespace(
+        invert=lambda *_: Solution(cp.INFEASIBLE, math.inf, {}, {}, found.attr),
+        solver=SimpleNamespace(name=lambda: outcome.solver),
+    )
+    problem.unpack_results(None, chain, [])
+    value, duals = sign * outcome.value, found.dual_vars or {}
+    problem.unpack(Solution(outcome.status, value, found.primal_vars, duals, found.attr))

@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
+from cvxpy.transforms import indicator
 from scipy import sparse
 
 from cvar_opt._any_model.affine import TALL, condensed, read_rows, with_args
@@ -30,6 +31,7 @@ class Template:
         self.sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
         objective = self._rewrite(problem.objective.expr, _ASPECT_IN_OBJECTIVE)
         self.objective = objective if self.sign > 0 else -objective
+        self.finite_objective = _without_indicators(self.objective)
         self.constraints = [
             with_args(each, [self._rewrite(arg, _ASPECT_IN_CAP) for arg in each.args])
             for each in problem.constraints
@@ -83,3 +85,12 @@ class Template:
         if node.shape != ():
             values = cp.reshape(cp.hstack([each.placeholder for each in tails]), node.shape, "F")
         return values if found.factor == 1 else found.factor * values
+
+
+def _without_indicators(node: cp.Expression) -> cp.Expression:
+    """Put 0 for each indicator. Its constraints are checked with the others, each by its size."""
+    if isinstance(node, indicator):
+        return cp.Constant(0.0)
+    if not isinstance(node, Atom):
+        return node
+    return with_args(node, [_without_indicators(arg) for arg in node.args])

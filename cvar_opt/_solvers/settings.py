@@ -1,5 +1,6 @@
 """The options that CVXPY's solvers get. One that is not listed runs with its own defaults."""
 
+import math
 from typing import Any
 
 Options = dict[str, Any]
@@ -11,6 +12,8 @@ _FIRST_ORDER_ITERATIONS = 20_000
 _HIGHS = (1e-8, 1e-10), (1e-10, 1e-11), (1e-10, 1e-12), (1e-9, 3e-10), (1e-8, 1e-9), (1e-7, 1e-7)
 _HIGHS_LINEAR = 1e-10, 0.0  # its simplex reaches the tightest tolerance that it allows
 _ACTIVE_SET_STEPS = 20  # for each variable: any more, and that solver is cycling
+_INTEGER_TOLERANCE = 1e-8
+_NO_BOUND = 1e20  # what solvers write for infinity
 # The name of each solver's time limit, after the option that holds it if it is nested.
 _TIME_LIMITS = {
     "clarabel": ("time_limit",),
@@ -24,10 +27,13 @@ _TIME_LIMITS = {
 }
 
 
-def attempts(solver: str, tol: float, is_linear: bool, size: int) -> list[Options]:
+def attempts(solver: str, tol: float, is_linear: bool, size: int, is_integer: bool = False) -> list[Options]:
     """Return the options to try, in order, on a program of `size` variables."""
     # The solvers measure their errors row by row, and the certificate sums them.
     tight = min(max(tol * 1e-4, 1e-12), 1e-6)
+    if is_integer:  # a search at tighter tolerances than this is slower, and no more reliable
+        names = {"highs": ["mip_feasibility_tolerance"], "gurobi": ["IntFeasTol", "FeasibilityTol"]}
+        return [dict.fromkeys(names.get(solver, []), max(tight, _INTEGER_TOLERANCE))]
     first_order = dict.fromkeys(("eps_abs", "eps_rel"), 100 * tight)
     mosek = [
         f"MSK_DPAR_INTPNT_{cone}TOL_{kind}"
@@ -35,6 +41,9 @@ def attempts(solver: str, tol: float, is_linear: bool, size: int) -> list[Option
         for kind in ("PFEAS", "DFEAS", "REL_GAP")
     ]
     feasibility = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
+    cplex = dict.fromkeys(("barrier.convergetol", "barrier.qcpconvergetol"), tight) | {
+        f"simplex.tolerances.{name}": max(tight, 1e-9) for name in ("feasibility", "optimality")
+    }
     table: dict[str, list[Options]] = {
         # With a cone it may stop short of a tight tolerance, and then leaves no point at all.
         "clarabel": [
@@ -62,6 +71,7 @@ def attempts(solver: str, tol: float, is_linear: bool, size: int) -> list[Option
             | dict.fromkeys(("FeasibilityTol", "OptimalityTol"), max(tight, 1e-9)),
             {},
         ],
+        "cplex": [{"cplex_params": cplex}, {}],
         "mosek": [{"mosek_params": dict.fromkeys(mosek, tight)}, {}],
     }
     return table.get(solver, [{}])
@@ -77,3 +87,25 @@ def time_options(solver: str, options: Options, seconds: float) -> Options:
     if outer:
         return options | {outer[0]: options.get(outer[0], {}) | {name: seconds}}
     return options | {name: seconds}
+
+
+def overlaid(ours: Options, theirs: Options) -> Options:
+    """Return a copy of our options with the user's on top, within nested ones too."""
+    merged = ours | theirs
+    for name, value in theirs.items():
+        if isinstance(value, dict):
+            merged[name] = ours.get(name, {}) | value
+    nested = merged.pop("highs_options", {})  # CVXPY refuses an option that is given both ways
+    return merged | nested
+
+
+def integer_bound(solver: str, raw: Any) -> float:
+    """Return the bound in a solver's own result of an integer search, or minus infinity."""
+    read = {
+        "highs": lambda: raw["info"].mip_dual_bound,
+        "scipy": lambda: raw["mip_dual_bound"],
+        "gurobi": lambda: raw["model"].ObjBound,
+        "cplex": lambda: raw["model"].solution.MIP.get_best_objective(),
+    }
+    bound = read[solver]() if solver in read else None
+    return -math.inf if bound is None or not abs(bound) < _NO_BOUND else float(bound)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import cvar_opt as co
 from cvar_opt._any_model import choice, rounds, solve_cvxpy
-from cvar_opt._any_model.backend import Backend
+from cvar_opt._any_model.conic.backend import Backend
 from cvar_opt._errors import ConvergenceWarning, TimeLimitError
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt.datasets import make_scenarios
@@ -221,7 +221,8 @@ def test_models_that_are_solved_as_written(monkeypatch):
     def reason(model):
         problem, _ = long_only(model)
         result = solve_cvxpy(problem, solver="HIGHS", time_limit=600)
-        assert (result.status, result.rounds, result.gap) == ("optimal", 0, 0)
+        assert (result.status, result.rounds) == ("optimal", 0)
+        assert result.gap <= 1e-12
         assert result.objective == problem.value
         return result.as_written
 
@@ -247,13 +248,13 @@ def test_the_model_as_written_settles_what_the_rounds_do_not(monkeypatch):
 @pytest.fixture
 def time_for_two_rounds(monkeypatch):
     """Make the clock read 100 seconds for each round that was solved."""
-    solved, solve_round = [], Backend.solve_round
+    solved, solve_round = [], Backend.solve
 
-    def counted(self, problem):
-        solved.append(solve_round(self, problem))
+    def counted(self, problem, is_round):
+        solved.append(solve_round(self, problem, is_round))
         return solved[-1]
 
-    monkeypatch.setattr(Backend, "solve_round", counted)
+    monkeypatch.setattr(Backend, "solve", counted)
     monkeypatch.setattr(Monitor, "seconds", property(lambda _: 100.0 * len(solved)))
     return 150
 

@@ -1,0 +1,132 @@
+"""Units for a solve that has no point to go by.
+
+They bring the program's numbers as near to 1 as they can be, by least squares on their logarithms
+(Curtis and Reid, 1972). A change of the user's units only shifts that fit, so the solver sees
+the same numbers in any units, to a factor of 2, and says the same of an infeasible model.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+
+from cvar_opt._any_model.conic.program import Program, Units
+from cvar_opt._checks import Floats
+
+# Weights in the fit, where a coefficient of a constraint has 1. The objective settles only what the
+# constraints leave open, since a term of it may be negligible on purpose.
+_OBJECTIVE_WEIGHT, _IGNORED = 1e-2, 1e-6
+_ROUNDING = math.log(1e-6)  # a coefficient this far under the first fit is taken for noise
+_NEAR = math.log(1e3)  # constants within this factor of the one that sets the size count too
+_FIT_TOLERANCE, _MOST_STEPS = 1e-10, 1_000  # a fit usually takes under 100 steps
+_INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute gap, often of 1e-6
+
+
+def balance(program: Program, widest: bool = False) -> Units:
+    """Return units in which the coefficients, and the constants that set x's size, are near 1.
+
+    Those are the largest constants that keep x from 0, since x is at least that large. If 0 is
+    feasible they are the middle ones. With `widest` they are the largest of all.
+    """
+    design, logs, weights, is_constant, is_forcing = _entries(program)
+    residuals = logs + design @ _fit(design, logs, weights)
+    weights = np.where((residuals < _ROUNDING) & ~is_constant, _IGNORED * weights, weights)
+    if is_constant.any():
+        if is_forcing.any() and not widest:
+            counts = is_forcing & (residuals >= residuals[is_forcing].max() - _NEAR)
+        else:
+            level = np.quantile(residuals[is_constant], 1 if widest else 0.5, method="lower")
+            counts = np.abs(residuals - level) <= _NEAR
+        weights[is_constant & ~counts] = _IGNORED
+    return units_for(program, np.exp(_fit(design, logs, weights)[: len(program.c)]), None)
+
+
+def units_for(program: Program, variables: Floats, objective: float | None) -> Units:
+    """Return the units that go with these sizes of the variables, as powers of 2, which are exact.
+
+    Each row has that of its largest term, and so has the objective unless it is given one.
+    """
+    variables, A = _power_of_two(variables), program.slopes
+    rows = program.constants.copy()
+    np.maximum.at(rows, A.row, A.data * variables[A.col])
+    rows = program.cones.units(_power_of_two(rows), program.counts > 0)
+    if objective is None:
+        terms = np.abs(program.c) * variables
+        if program.P is not None:
+            terms += program.P.diagonal() * variables**2
+        objective = terms.max() * (_INTEGER_OBJECTIVE if program.is_integer.any() else 1)
+    # An integer keeps its unit. If it is large its coefficients are small, so all else grows.
+    growth = 1 / _power_of_two(np.sqrt(variables[program.is_integer].max(initial=1)))
+    variables = np.where(program.is_integer, 1, growth * variables)
+    rows = growth * np.where(rows > 0, rows, 1)
+    return Units(variables, rows, float(growth * _power_of_two(objective or 1.0)))
+
+
+def hides_a_limit(program: Program, units: Units) -> bool:
+    """Tell whether some constant is too far out for a solve in these units to meet it."""
+    reach = np.maximum(*(np.abs(np.nan_to_num(side, posinf=0, neginf=0)) for side in program.box))
+    terms = program.slopes @ units.variables
+    far = np.append(reach / units.variables, program.constants[terms > 0] / terms[terms > 0])
+    return bool(far.max() > math.exp(_NEAR))
+
+
+def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, Any]:
+    """List the program's numbers: how the units move the logarithm of each, and that logarithm.
+
+    The unknowns are the logarithms of the units of the variables, the rows and the objective. Also
+    return the weights, and mark the constants of rows with variables, and those that rule out 0.
+    """
+    A, cones, (m, n) = program.A, program.cones, program.A.shape
+    columns = sparse.eye_array(n, n + m + 1, format="csr")
+    rows = cones.means @ sparse.eye_array(m, n + m + 1, k=n, format="csr")
+    objective = sparse.eye_array(1, n + m + 1, k=n + m, format="csr")
+    costs = np.flatnonzero(program.c)
+    curvatures = np.zeros(n) if program.P is None else program.P.diagonal()
+    curved = np.flatnonzero(curvatures)
+    given = np.flatnonzero(program.constants)
+    is_broken = np.zeros(m)
+    is_broken[cones.starts] = broken_at_zero(program)
+    sides = np.append(program.lower, program.upper)
+    bounded = np.flatnonzero(np.isfinite(sides) & (sides != 0))
+
+    parts = [
+        (columns[A.col] - rows[A.row], A.data, 1.0),
+        (columns[costs] - objective[0 * costs], program.c[costs], _OBJECTIVE_WEIGHT),
+        (2 * columns[curved] - objective[0 * curved], curvatures[curved], _OBJECTIVE_WEIGHT),
+        (-rows[given], program.b[given], 1.0),
+        (-columns[bounded % n], sides[bounded], 1.0),
+    ]
+    others = np.zeros(A.nnz + len(costs) + len(curved), dtype=bool)
+    is_constant = np.concatenate([others, program.counts[given] > 0, bounded >= 0])
+    excludes = (sides[bounded] > 0) == (bounded < n)
+    is_forcing = np.concatenate([others, cones.over_cone(is_broken)[given] > 0, excludes])
+    return (
+        sparse.vstack([design for design, _, _ in parts], format="csr"),
+        np.log(np.abs(np.concatenate([values for _, values, _ in parts]))),
+        np.concatenate([np.full(len(values), weight) for _, values, weight in parts]),
+        is_constant,
+        is_constant & is_forcing,
+    )
+
+
+def broken_at_zero(program: Program) -> Any:
+    """Tell for each cone whether it rules out x = 0."""
+    constants = np.sign(program.b) * program.constants
+    units = program.cones.units(program.constants, program.counts > 0)
+    scaled = program.cones.divided(constants, np.where(units > 0, units, 1))
+    return program.cones.violations(scaled) > math.exp(_ROUNDING)
+
+
+def _fit(design: sparse.csr_array, logs: Floats, weights: Floats) -> Floats:
+    """Minimise ``weights @ (logs + design @ unknowns) ** 2``."""
+    weighted = design.T @ sparse.diags_array(weights)
+    normal = sparse.csr_array(weighted @ design)
+    diagonal = normal.diagonal()
+    jacobi = sparse.diags_array(1 / np.where(diagonal > 0, diagonal, 1))
+    return cg(normal, -(weighted @ logs), rtol=_FIT_TOLERANCE, maxiter=_MOST_STEPS, M=jacobi)[0]
+
+
+def _power_of_two(sizes: Any) -> Any:
+    return np.where(sizes > 0, np.exp2(np.round(np.log2(np.where(sizes > 0, sizes, 1)))), 0.0)

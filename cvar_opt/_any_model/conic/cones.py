@@ -1,0 +1,188 @@
+"""The cones of a compiled program, and the changes of units that map each one onto itself.
+
+A linear row may have any unit. In another cone only the `leading` rows may, and the unit of every
+other row is a geometric mean of theirs: in ``x**a * y**(1 - a) >= |z|`` the unit of z follows from
+those of x and y.
+
+CVXPY writes ``4 * u * v >= |z|**2`` as the second-order cone ``(u + v, u - v, z)``, which hides a u
+of 1e-12 beside a v of 1. Here such a cone has the rows ``(u, v, z)``, and `from_solver` and
+`to_solver` convert.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvar_opt._checks import Floats, Indices
+
+_INSIDE = 1e-9  # of a row's size: how far inside a cone's edge to take a logarithm or a root
+# Of a cone's other rows: the least size of its leading ones, which are 0 at the cone's tip.
+_TIP = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Triangle:
+    """The rows of a semidefinite cone, and the place in the matrix and the factor of each."""
+
+    rows: Indices
+    first: Indices
+    second: Indices
+    factors: Floats
+
+    def matrix(self, values: Floats) -> Floats:
+        """Return the symmetric matrix that a vector of all rows holds here."""
+        matrix = np.zeros((self.first.max() + 1,) * 2)
+        entries = values[self.rows] / self.factors
+        matrix[self.first, self.second] = matrix[self.second, self.first] = entries
+        return matrix
+
+
+class Cones:
+    """The rows in CVXPY's order: equalities, inequalities, and then each kind of cone."""
+
+    def __init__(self, matrix: sparse.coo_array, dims: Any, is_upper: bool) -> None:
+        self.n_rows = matrix.shape[0]
+        self.n_equal, self.n_linear = dims.zero, dims.zero + dims.nonneg
+        edges = self.n_linear + np.cumsum([0, *dims.soc])
+        self._norms, self._after_norms = edges[:-1], int(edges[-1])
+        self._rotated = _rotated(matrix, self._norms[np.diff(edges) > 2])
+
+        exponents = [[a, 1 - a] for a in dims.p3d] + list(getattr(dims, "pnd", []))
+        widths = np.array([len(each) + 1 for each in exponents], dtype=np.intp)
+        first_power = self.n_rows - int(widths.sum())
+        first_exponential = first_power - 3 * dims.exp
+        self.triangles = _triangles(dims.psd, self._after_norms, first_exponential, is_upper)
+        self.exponentials = np.arange(first_exponential, first_power, 3)
+        self._powers = first_power + np.cumsum(widths) - widths
+        self._exponents = np.array([a for each in exponents for a in (*each, 0.0)])
+
+    def from_solver(self, rows: Any) -> Any:
+        """Turn each rotated cone's ``(u + v, u - v)`` into ``(u, v)``."""
+        return self._turn(0.5) @ rows if self._rotated.size else rows
+
+    def to_solver(self, rows: Any) -> Any:
+        """Undo `from_solver`. Duals go the other way: this one reads them, that one writes them."""
+        return self._turn(1.0) @ rows if self._rotated.size else rows
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The first row of each cone. Each linear row is a cone."""
+        matrices = np.array([each.rows[0] for each in self.triangles], dtype=np.intp)
+        curved = [self._norms, matrices, self.exponentials, self._powers]
+        return np.concatenate([np.arange(self.n_linear), *curved])
+
+    def over_cone(self, values: Floats) -> Floats:
+        """Return for each row the largest value in its cone."""
+        widths = np.diff(self.starts, append=self.n_rows)
+        return np.repeat(np.maximum.reduceat(values, self.starts), widths)
+
+    @cached_property
+    def means(self) -> sparse.csr_array:
+        """The matrix that gives the logarithm of each row's unit, from those of the leading rows."""
+        rows = np.arange(self.n_linear, self._after_norms)
+        heads = self._norms[np.searchsorted(self._norms, rows, "right") - 1]
+        is_rotated = np.isin(heads, self._rotated)
+        linear, x = np.arange(self.n_linear), self.exponentials
+        parts: list[tuple[Indices, Indices, Any]] = [
+            (linear, linear, 1.0),
+            (rows, heads + (is_rotated & (rows == heads + 1)), 0.5),
+            (rows, heads + (is_rotated & (rows > heads)), 0.5),
+            *((x + row, x + leader, 1.0) for row, leader in ((0, 1), (1, 1), (2, 2))),
+        ]
+        for each in self.triangles:
+            diagonal = each.rows[each.first == each.second]
+            parts += [(each.rows, diagonal[side], 0.5) for side in (each.first, each.second)]
+        if self._powers.size:
+            bases = self._powers[0] + np.flatnonzero(self._exponents)
+            last = np.append(self._powers[1:], self.n_rows) - 1
+            shares = self._exponents[self._exponents > 0]
+            parts += [(bases, bases, 1.0), (last[np.searchsorted(last, bases)], bases, shares)]
+        row, column, share = (
+            np.concatenate([np.broadcast_to(part[k], part[0].shape) for part in parts])
+            for k in range(3)
+        )
+        return sparse.csr_array((share, (row, column)), (self.n_rows, self.n_rows))
+
+    def units(self, sizes: Floats, moves: Any) -> Floats:
+        """Return units near the rows' sizes that keep every cone. `moves` marks rows of variables.
+
+        A size of 0 stays 0 wherever nothing else in its cone gives it one.
+        """
+        if self.n_linear == self.n_rows:
+            return sizes
+        smallest = np.finfo(float).tiny
+        logs = np.log(np.maximum(sizes, smallest))
+        share = self.means @ moves.astype(float)  # of each unit: what comes from rows that can grow
+        lack = (logs + math.log(_TIP) - self.means @ logs) / np.where(share > 0, share, np.inf)
+        units = np.exp(self.means @ (logs + moves * self.over_cone(np.maximum(lack, 0))))
+        return np.where(units > math.sqrt(smallest) * 1e50, units, 0.0)
+
+    def divided(self, rows: Any, units: Floats) -> Any:
+        """Return rows in these units. In ``y * exp(x / y) <= z``, a unit for z / y shifts x."""
+        if not self.exponentials.size and rows.ndim == 1:
+            return rows / units
+        return self.divisor(units) @ rows
+
+    def divisor(self, units: Floats) -> sparse.csr_array:
+        """Return the matrix of `divided`."""
+        x, every = self.exponentials, np.arange(self.n_rows)
+        values = np.append(1 / units, np.log(units[x + 1] / units[x + 2]) / units[x + 1])
+        places = np.append(every, x), np.append(every, x + 1)
+        return sparse.csr_array((values, places), (self.n_rows, self.n_rows))
+
+    def violations(self, rows: Floats) -> Floats:
+        """Return by how much each cone is broken, for rows that are in units near 1."""
+        parts = [np.abs(rows[: self.n_equal]), -rows[self.n_equal : self.n_linear]]
+        if self._norms.size:
+            plain = self.to_solver(rows)[: self._after_norms]
+            squares = plain**2
+            squares[self._norms] = 0
+            parts.append(np.sqrt(np.add.reduceat(squares, self._norms)) - plain[self._norms])
+        parts += [-np.linalg.eigvalsh(each.matrix(rows))[:1] for each in self.triangles]
+        if self.exponentials.size:
+            x, y, z = (rows[self.exponentials + k] for k in range(3))
+            outside, y, z = -np.minimum(y, z), np.maximum(y, _INSIDE), np.maximum(z, _INSIDE)
+            excess = np.minimum(y * np.exp(x / y) - z, x - y * np.log(z / y))
+            parts.append(np.maximum(excess, outside))
+        if self._powers.size:
+            own, starts = rows[self._powers[0] :], self._powers - self._powers[0]
+            logs = self._exponents * np.log(np.maximum(own, _INSIDE))
+            excess = np.abs(own[self._exponents == 0]) - np.exp(np.add.reduceat(logs, starts))
+            outside = np.maximum.reduceat(np.where(self._exponents > 0, -own, 0), starts)
+            parts.append(np.maximum(excess, outside))
+        return np.concatenate(parts)
+
+    def _turn(self, factor: float) -> sparse.csr_array:
+        u, every = self._rotated, np.arange(self.n_rows)
+        diagonal = np.ones(self.n_rows)
+        diagonal[u], diagonal[u + 1] = factor, -factor
+        values = np.append(diagonal, np.full(2 * len(u), factor))
+        places = np.concatenate([every, u, u + 1]), np.concatenate([every, u + 1, u])
+        return sparse.csr_array((values, places), (self.n_rows, self.n_rows))
+
+
+def _rotated(matrix: sparse.coo_array, heads: Indices) -> Indices:
+    """Return the second-order cones whose first two rows hold the same variables."""
+    if not heads.size:
+        return heads
+    marks = np.sqrt(matrix.col + math.pi)  # other variables give another sum
+    sums = np.bincount(matrix.row, marks * (matrix.data != 0), matrix.shape[0])
+    return heads[(sums[heads] > 0) & (sums[heads] == sums[heads + 1])]
+
+
+def _triangles(orders: list[int], start: int, stop: int, is_upper: bool) -> list[Triangle]:
+    """Lay out the semidefinite cones. A solver takes whole matrices, or a triangle by columns."""
+    triangles, is_whole = [], sum(order**2 for order in orders) == stop - start
+    for order in orders:
+        if is_whole:
+            first, second = np.divmod(np.arange(order**2), order)
+        else:
+            first, second = (np.tril_indices if is_upper else np.triu_indices)(order)
+        factors = np.where(is_whole | (first == second), 1, math.sqrt(2))
+        triangles.append(Triangle(start + np.arange(len(first)), first, second, factors))
+        start += len(first)
+    return triangles
