@@ -130,7 +130,9 @@ def _check_call(problem: Any, options: dict[str, Any]) -> None:
             f"solve_cvxpy does not take {name}={options[name]!r}. Drop it, or call problem.solve()."
         )
     for parameter in (each for each in problem.parameters() if each.value is None):
-        raise cp.error.ParameterError(f"The parameter {parameter.name()} has no value. Give it one.")
+        raise cp.error.ParameterError(
+            f"The parameter {parameter.name()} has no value. Give it one."
+        )
 
 
 def _check_solver(solver: Any) -> str | None:

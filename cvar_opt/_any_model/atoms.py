@@ -8,6 +8,8 @@ import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression, multiply
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.transforms import indicator
 
 from cvar_opt._any_model.affine import dense, entries, is_readable, numbered
 from cvar_opt._checks import Floats, Indices
@@ -57,6 +59,17 @@ def tail_lengths(node: cp.Expression) -> Iterator[int]:
     elif isinstance(node, Atom):
         for arg in node.args:
             yield from tail_lengths(arg)
+
+
+def is_unevaluated(node: cp.Expression) -> bool:
+    """Tell whether CVXPY evaluates an atom to an absolute tolerance, so only in units near 1."""
+    is_perspective = hasattr(node, "f_recession")  # CVXPY's releases differ on its class
+    return is_perspective or isinstance(node, indicator | SuppFuncAtom)
+
+
+def has_unevaluated(node: cp.Expression) -> bool:
+    """Tell whether an expression holds an atom whose value only the solver can give."""
+    return is_unevaluated(node) or any(map(has_unevaluated, node.args))
 
 
 def _match_dotsort(losses: cp.Expression, weights: cp.Expression) -> Match | None:

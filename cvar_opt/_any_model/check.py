@@ -64,7 +64,7 @@ def check_point(template: Template, answer: Answer, point: Measure) -> Check:
     for tail, reading in zip(template.tails, readings, strict=True):
         tail.placeholder.save_value(np.array(reading.value))
     is_defined = all(np.all(each.violation() <= 0) for each in template.domain)
-    objective = _evaluate(template.finite_objective).item() if is_defined else math.inf
+    objective = _evaluate(template.objective).item() if is_defined else math.inf
     scale = point.scale or np.finfo(float).tiny
     violations, gained = [], 0.0
     for cap in template.caps:

@@ -8,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.reductions.solution import Solution
 
+from cvar_opt._any_model.atoms import has_unevaluated
 from cvar_opt._any_model.conic.backend import Answer
 
 
@@ -72,9 +73,7 @@ def report(
     """Leave the problem as ``problem.solve()`` would, and describe the outcome."""
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
     _unpack(problem, outcome, sign)
-    value: Any = problem.value
-    if outcome.status in cp.settings.SOLUTION_PRESENT and not math.isfinite(value):
-        value = sign * outcome.value  # an indicator is infinite beyond an absolute tolerance
+    value: Any = sign * outcome.value if has_unevaluated(problem.objective.expr) else problem.value
     attained = sign * float(value) if outcome.is_feasible else math.inf
     lower, upper = sorted([sign * min(outcome.bound, attained), sign * attained])
     gap = 0.0 if lower == upper else upper - lower  # they may be the same infinity

@@ -62,7 +62,9 @@ class Rounds:
             self._bound = max(self._bound, answer.point.bound)
             if check.is_exact(self._backend.tol) or not self._refine(check):
                 # Whatever the round still misses is the solver's own error.
-                is_met = check.is_feasible(self._backend.tol) and abs(check.gap) <= self._backend.tol
+                is_met = (
+                    check.is_feasible(self._backend.tol) and abs(check.gap) <= self._backend.tol
+                )
                 return self._outcome(answer.status if is_met else cp.OPTIMAL_INACCURATE, check)
         return None
 

@@ -8,8 +8,8 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.transforms import indicator
 from scipy import sparse
 
-from cvar_opt._any_model.affine import TALL, condensed, read_rows, with_args
-from cvar_opt._any_model.atoms import Match, match
+from cvar_opt._any_model.affine import TALL, condensed, read_rows, signed_like, with_args
+from cvar_opt._any_model.atoms import Match, is_unevaluated, match
 from cvar_opt._any_model.tails import Tail
 
 # Rows for each column. Measured: with fewer, an optimum that holds every variable is found sooner
@@ -28,14 +28,15 @@ class Template:
         self.tails: list[Tail] = []
         self._rewritten: dict[int, cp.Expression] = {}  # an atom used twice is merged once
         self.variables: list[cp.Variable] = problem.variables()
+        self._lifted: list[cp.Constraint] = []
         self.sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
         objective = self._rewrite(problem.objective.expr, _ASPECT_IN_OBJECTIVE)
         self.objective = objective if self.sign > 0 else -objective
-        self.finite_objective = _without_indicators(self.objective)
         self.constraints = [
             with_args(each, [self._rewrite(arg, _ASPECT_IN_CAP) for arg in each.args])
             for each in problem.constraints
         ]
+        self.constraints += self._lifted
         self.caps = list(
             {each.id: each for each in self.constraints if self.held_by(each)}.values()
         )
@@ -58,6 +59,8 @@ class Template:
         return sum(variables.values()) + int(sum(counts))
 
     def _rewrite(self, node: cp.Expression, aspect: int) -> cp.Expression:
+        if is_unevaluated(node):
+            return self._lift(node)
         if not isinstance(node, Atom):
             return node
         if node.id not in self._rewritten:
@@ -67,6 +70,16 @@ class Template:
                 new = with_args(node, [self._rewrite(arg, aspect) for arg in node.args])
             self._rewritten[node.id] = new
         return self._rewritten[node.id]
+
+    def _lift(self, node: Any) -> cp.Expression:
+        """Move an atom into the constraints, so that the solver gives its value."""
+        if isinstance(node, indicator):
+            self._lifted += node.args
+            return cp.Constant(0.0)
+        value = cp.Variable(node.shape)
+        self.variables = [*self.variables, value]
+        self._lifted.append(node <= value if node.is_convex() else node >= value)
+        return signed_like(node, value)
 
     def _placeholders(self, node: cp.Expression, found: Match, aspect: int) -> cp.Expression:
         """Return what stands for an atom, which is itself unless it has `aspect` rows a column."""
@@ -85,12 +98,3 @@ class Template:
         if node.shape != ():
             values = cp.reshape(cp.hstack([each.placeholder for each in tails]), node.shape, "F")
         return values if found.factor == 1 else found.factor * values
-
-
-def _without_indicators(node: cp.Expression) -> cp.Expression:
-    """Put 0 for each indicator. Its constraints are checked with the others, each by its size."""
-    if isinstance(node, indicator):
-        return cp.Constant(0.0)
-    if not isinstance(node, Atom):
-        return node
-    return with_args(node, [_without_indicators(arg) for arg in node.args])

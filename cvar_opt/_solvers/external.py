@@ -7,11 +7,13 @@ import cvxpy as cp
 import numpy as np
 
 from cvar_opt._certificate import Verdict, judge
+from cvar_opt._errors import SolveError
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._solvers.monitor import Monitor
+from cvar_opt._solvers.native import solve_native
 from cvar_opt._solvers.scaled import ScaledProgram
-from cvar_opt._solvers.settings import attempts, time_options
+from cvar_opt._solvers.settings import ROUGH_CONE_DUALS, attempts, time_options
 
 # Where the solvers that catch SIGINT say so: OSQP_SIGINT, ECOS_SIGINT and SCS_SIGINT.
 _INTERRUPTED = {"osqp": ("status_val", 10), "ecos": ("exitFlag", -4), "scs": ("status_val", -5)}
@@ -26,7 +28,13 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
     _check_capable(program.problem, solver)
     size = sum(int(each.size) for each in program.problem.variables())
     for options in attempts(solver, tol, program.problem.objective.expr.is_affine(), size):
-        if monitor.expired or not _run(program, solver, options, monitor):
+        try:
+            if monitor.expired or not _run(program, solver, options, monitor):
+                continue
+        except cp.SolverError as error:  # with a cause it is a refusal, as of a licence
+            if best is None and error.__cause__ is not None:
+                raise SolveError(f"{error} (solver='auto' needs no licence)") from error
+            monitor.say(f"{solver} failed: {error}")
             continue
         x, dual = program.read()
         # Solvers stop just short of the bounds. Put the point on them, unless that spoils it.
@@ -37,6 +45,8 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
             if verdict.certificate.optimal:
                 return verdict
             best = verdict if verdict.better_than(best) else best
+    if best and best.feasible and solver in ROUGH_CONE_DUALS and not monitor.expired:
+        return _with_native_multipliers(best, model, tol, monitor)
     return best
 
 
@@ -54,6 +64,16 @@ def raise_if_interrupted(solver: str, raw: Any) -> None:
         raise KeyboardInterrupt
 
 
+def _with_native_multipliers(best: Verdict, model: Model, tol: float, monitor: Monitor) -> Verdict:
+    """Judge the solver's point again, on multipliers that the native solver proposes."""
+    proposed = solve_native(model, tol / 10, None, monitor.aside())
+    if proposed is None:
+        return best
+    verdict = judge(best.point, proposed.dual, tol, lambda: monitor.expired)
+    monitor.record(verdict)
+    return verdict if verdict.better_than(best) else best
+
+
 def _run(program: ScaledProgram, solver: str, options: dict[str, Any], monitor: Monitor) -> bool:
     """Call the solver, and tell whether it left a point."""
     monitor.say(f"solving with {solver} through CVXPY")
@@ -67,7 +87,7 @@ def _run(program: ScaledProgram, solver: str, options: dict[str, Any], monitor: 
             raw = chain.solve_via_data(problem, data, False, monitor.verbose, dict(options))
             raise_if_interrupted(solver, raw)
             problem.unpack(chain.invert(raw, inverse))
-        except (cp.SolverError, ValueError) as error:  # or a status that CVXPY cannot unpack
+        except ValueError as error:  # a status that CVXPY cannot unpack
             monitor.say(f"{solver} failed: {error}")
             return False
     return program.y.value is not None and bool(np.isfinite(program.y.value).all())

@@ -12,8 +12,16 @@ _FIRST_ORDER_ITERATIONS = 20_000
 _HIGHS = (1e-8, 1e-10), (1e-10, 1e-11), (1e-10, 1e-12), (1e-9, 3e-10), (1e-8, 1e-9), (1e-7, 1e-7)
 _HIGHS_LINEAR = 1e-10, 0.0  # its simplex reaches the tightest tolerance that it allows
 _ACTIVE_SET_STEPS = 20  # for each variable: any more, and that solver is cycling
-_INTEGER_TOLERANCE = 1e-8
+# With a cone Clarabel may stall short of a tight tolerance, and then leaves no point at all. These
+# pairs of a looser tolerance and a shorter step are tried in turn.
+_CLARABEL = (1, 0.99), (1e2, 0.9), (1e3, 0.7)
+# Under a quadratic cap, CPLEX breaks down if it sets a CVaR's columns apart as dense. These pairs
+# of a looser tolerance and the entries that make a column dense are tried in turn.
+_CPLEX = (1, 1_000), (1e2, 10_000)
+_INTEGER_TOLERANCE = 1e-8  # the usual 1e-6 lets an integer's error break a constraint by tol
 _NO_BOUND = 1e20  # what solvers write for infinity
+# Their duals for a second-order cone are often wrong in the fourth digit, at an exact point.
+ROUGH_CONE_DUALS = "gurobi", "cplex"
 # The name of each solver's time limit, after the option that holds it if it is nested.
 _TIME_LIMITS = {
     "clarabel": ("time_limit",),
@@ -27,7 +35,9 @@ _TIME_LIMITS = {
 }
 
 
-def attempts(solver: str, tol: float, is_linear: bool, size: int, is_integer: bool = False) -> list[Options]:
+def attempts(
+    solver: str, tol: float, is_linear: bool, size: int, is_integer: bool = False
+) -> list[Options]:
     """Return the options to try, in order, on a program of `size` variables."""
     # The solvers measure their errors row by row, and the certificate sums them.
     tight = min(max(tol * 1e-4, 1e-12), 1e-6)
@@ -41,15 +51,15 @@ def attempts(solver: str, tol: float, is_linear: bool, size: int, is_integer: bo
         for kind in ("PFEAS", "DFEAS", "REL_GAP")
     ]
     feasibility = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
-    cplex = dict.fromkeys(("barrier.convergetol", "barrier.qcpconvergetol"), tight) | {
-        f"simplex.tolerances.{name}": max(tight, 1e-9) for name in ("feasibility", "optimality")
-    }
+    simplex = dict.fromkeys(
+        ("simplex.tolerances.feasibility", "simplex.tolerances.optimality"), max(tight, 1e-9)
+    )
+    barrier = "barrier.convergetol", "barrier.qcpconvergetol"
     table: dict[str, list[Options]] = {
-        # With a cone it may stop short of a tight tolerance, and then leaves no point at all.
         "clarabel": [
             dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tight * slack)
-            | {"max_iter": _MOST_ITERATIONS}
-            for slack in (1, 1e2, 1e3)
+            | {"max_iter": _MOST_ITERATIONS, "max_step_fraction": step}
+            for slack, step in _CLARABEL
         ],
         "ecos": [
             dict.fromkeys(("abstol", "reltol", "feastol"), tight) | {"max_iters": _MOST_ITERATIONS}
@@ -65,13 +75,20 @@ def attempts(solver: str, tol: float, is_linear: bool, size: int, is_integer: bo
             | {"qp_regularization_value": ridge, "qp_iteration_limit": _ACTIVE_SET_STEPS * size}
             for slack, ridge in ([_HIGHS_LINEAR] if is_linear else _HIGHS)
         ],
-        # Gurobi allows no feasibility tolerance under 1e-9.
+        # Gurobi and CPLEX allow no feasibility tolerance under 1e-9.
         "gurobi": [
             dict.fromkeys(("BarConvTol", "BarQCPConvTol"), tight)
             | dict.fromkeys(("FeasibilityTol", "OptimalityTol"), max(tight, 1e-9)),
             {},
         ],
-        "cplex": [{"cplex_params": cplex}, {}],
+        "cplex": [
+            {
+                "cplex_params": simplex
+                | dict.fromkeys(barrier, tight * slack)
+                | {"barrier.colnonzeros": dense}
+            }
+            for slack, dense in _CPLEX
+        ],
         "mosek": [{"mosek_params": dict.fromkeys(mosek, tight)}, {}],
     }
     return table.get(solver, [{}])

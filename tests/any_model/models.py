@@ -10,7 +10,7 @@ D = 5
 
 
 class Book:
-    """The same data in other units. Each model's optimum is its `power` of the unit of the losses.
+    """The same data in other units. Each model below has the same optimum in all of them.
 
     One unit of variable j holds ``price[j]`` in money, and the budget is `money`. With no `rng`
     all units are 1.

@@ -7,12 +7,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from cvar_opt._any_model.conic.balance import balance, hides_a_limit, units_for
+from cvar_opt._any_model.conic.balance import balance, hides_a_limit, is_extreme, units_for
 from cvar_opt._any_model.conic.measure import Measure, measure
 from cvar_opt._any_model.conic.program import COMPILER_OPTIONS, Program, Reply, Units
 from cvar_opt._errors import TimeLimitError
 from cvar_opt._solvers.monitor import Monitor
-from cvar_opt._solvers.settings import Options, attempts, overlaid, time_options
+from cvar_opt._solvers.settings import ROUGH_CONE_DUALS, Options, attempts, overlaid, time_options
 
 # It takes every cone and comes with CVXPY, whose own choice for a quadratic is a rough solver.
 _DEFAULT = "CLARABEL"
@@ -63,12 +63,13 @@ class Answer:
         """Return the larger of the violation and the gap. Without duals, good units must do."""
         if self.point is None:
             return math.inf
-        gap = self.point.error
-        if gap is None and self.units is None:
-            gap = math.inf
-        elif gap is None and self.units and self.point.scale:
-            gap = tol * self.units.objective / (_MISMATCH * self.point.scale)
-        return max(self.point.violation, gap or 0.0)
+        gap, program = self.point.error, self.program
+        is_rough = program.solver.lower() in ROUGH_CONE_DUALS and not program.cones.is_linear
+        if gap is None or (is_rough and tol < gap <= _ROUGH):
+            if self.units is None:
+                return math.inf
+            gap = tol * self.units.objective / (_MISMATCH * (self.point.scale or math.inf))
+        return max(self.point.violation, gap)
 
 
 @dataclass(eq=False)
@@ -96,7 +97,9 @@ class Backend:
             options = options | {"ignore_dpp": True, "enforce_dpp": False, "warm_start": False}
         else:
             options = {"solver_verbose": self.monitor.verbose} | options
-        program = Program(problem, self.solver if problem.is_mixed_integer() else self.name, options)
+        program = Program(
+            problem, self.solver if problem.is_mixed_integer() else self.name, options
+        )
         with np.errstate(all="ignore"):
             return self._settled(self._best(program, options))
 
@@ -110,7 +113,7 @@ class Backend:
         The user's own units come first, where duals can show that they were good enough. A verdict
         has no such check, so it counts only in balanced units.
         """
-        is_balanced = self._has_poor_units or bool(program.is_integer.any())
+        is_balanced = self._has_poor_units or program.is_integer.any() or is_extreme(program)
         units, answers = balance(program) if is_balanced else None, list[Answer]()
         for _ in range(_MOST_UNITS):
             answer = self._attempt(program, units, options)
@@ -165,13 +168,14 @@ class Backend:
             return answer.with_status(cp.UNBOUNDED_INACCURATE)
         if hides_a_limit(answer.program, units):
             wider = self._attempt(answer.program, balance(answer.program, widest=True), options)
-            if wider.point:
+            if wider.is_feasible(self.tol) or wider.status == cp.OPTIMAL:
                 return wider
         return answer.with_status(cp.UNBOUNDED)
 
     def _is_stopped(self, answer: Answer) -> bool:
-        """Tell whether the clock, or a limit among the user's options, has ended the solve."""
-        return self.monitor.expired or (answer.status == cp.USER_LIMIT and bool(self.options))
+        """Tell whether the clock, or in good units a limit of the user's, has ended the solve."""
+        is_limited = answer.status == cp.USER_LIMIT and self.options and answer.units
+        return self.monitor.expired or bool(is_limited)
 
     def _rank(self, answer: Answer) -> tuple[bool, bool, float]:
         error = answer.error(self.tol)
@@ -190,7 +194,8 @@ class Backend:
         if point and point.error is not None and point.error > _ROUGH:  # such duals bound nothing
             answer = replace(answer, point=replace(point, bound=-math.inf))
         is_verdict = answer.status in (cp.INFEASIBLE, cp.UNBOUNDED) and answer.units
-        if self._is_stopped(answer) and not is_verdict:
+        is_limited = answer.status == cp.USER_LIMIT and self.options
+        if (self.monitor.expired or is_limited) and not is_verdict:
             if is_feasible:
                 return answer.with_status(cp.USER_LIMIT)
             if self.monitor.expired:
@@ -199,7 +204,7 @@ class Backend:
                 f"{answer.program.solver} reached a limit in {self.options} before it found a point "
                 "that meets the constraints. Raise that limit."
             )
-        if point:
+        if point and (is_feasible or answer.status != cp.SOLVER_ERROR):
             return answer.with_status(cp.OPTIMAL_INACCURATE)
         if answer.status not in cp.settings.INF_OR_UNB or answer.units is None:
             raise cp.SolverError(

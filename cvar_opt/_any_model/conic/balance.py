@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from cvar_opt._any_model.conic.program import Program, Units
-from cvar_opt._checks import Floats
+from cvar_opt._checks import Floats, Indices
 
 # Weights in the fit, where a coefficient of a constraint has 1. The objective settles only what the
 # constraints leave open, since a term of it may be negligible on purpose.
@@ -21,6 +21,7 @@ _OBJECTIVE_WEIGHT, _IGNORED = 1e-2, 1e-6
 _ROUNDING = math.log(1e-6)  # a coefficient this far under the first fit is taken for noise
 _NEAR = math.log(1e3)  # constants within this factor of the one that sets the size count too
 _FIT_TOLERANCE, _MOST_STEPS = 1e-10, 1_000  # a fit usually takes under 100 steps
+_EXTREME = 1e6  # Clarabel's own equilibration spans 1e4, and beyond this it often stalls
 _INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute gap, often of 1e-6
 
 
@@ -43,14 +44,19 @@ def balance(program: Program, widest: bool = False) -> Units:
     return units_for(program, np.exp(_fit(design, logs, weights)[: len(program.c)]), None)
 
 
+def is_extreme(program: Program) -> bool:
+    """Tell whether some number is so large that a solve as written would be time lost."""
+    numbers = program.slopes.data, program.constants, np.abs(program.c)
+    return any(each.max(initial=0) > _EXTREME for each in numbers)
+
+
 def units_for(program: Program, variables: Floats, objective: float | None) -> Units:
     """Return the units that go with these sizes of the variables, as powers of 2, which are exact.
 
     Each row has that of its largest term, and so has the objective unless it is given one.
     """
-    variables, A = _power_of_two(variables), program.slopes
-    rows = program.constants.copy()
-    np.maximum.at(rows, A.row, A.data * variables[A.col])
+    variables, rows = _power_of_two(variables), program.constants.copy()
+    np.maximum.at(rows, program.rows, program.slopes.data * variables[program.columns])
     rows = program.cones.units(_power_of_two(rows), program.counts > 0)
     if objective is None:
         terms = np.abs(program.c) * variables
@@ -80,7 +86,8 @@ def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, A
     """
     A, cones, (m, n) = program.A, program.cones, program.A.shape
     columns = sparse.eye_array(n, n + m + 1, format="csr")
-    rows = cones.means @ sparse.eye_array(m, n + m + 1, k=n, format="csr")
+    led, leaders, shares = cones.leaders
+    rows = sparse.csr_array((shares, (led, n + leaders)), (m, n + m + 1))
     objective = sparse.eye_array(1, n + m + 1, k=n + m, format="csr")
     costs = np.flatnonzero(program.c)
     curvatures = np.zeros(n) if program.P is None else program.P.diagonal()
@@ -90,18 +97,22 @@ def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, A
     is_broken[cones.starts] = broken_at_zero(program)
     sides = np.append(program.lower, program.upper)
     bounded = np.flatnonzero(np.isfinite(sides) & (sides != 0))
+    raised, least = _floors_of_logarithms(program)
 
     parts = [
-        (columns[A.col] - rows[A.row], A.data, 1.0),
+        (columns[program.columns] - rows[program.rows], A.data, 1.0),
         (columns[costs] - objective[0 * costs], program.c[costs], _OBJECTIVE_WEIGHT),
         (2 * columns[curved] - objective[0 * curved], curvatures[curved], _OBJECTIVE_WEIGHT),
         (-rows[given], program.b[given], 1.0),
         (-columns[bounded % n], sides[bounded], 1.0),
+        (-rows[raised], least, 1.0),
     ]
     others = np.zeros(A.nnz + len(costs) + len(curved), dtype=bool)
-    is_constant = np.concatenate([others, program.counts[given] > 0, bounded >= 0])
+    is_constant = np.concatenate([others, program.counts[given] > 0, bounded >= 0, raised >= 0])
     excludes = (sides[bounded] > 0) == (bounded < n)
-    is_forcing = np.concatenate([others, cones.over_cone(is_broken)[given] > 0, excludes])
+    is_forcing = np.concatenate(
+        [others, cones.over_cone(is_broken)[given] > 0, excludes, raised >= 0]
+    )
     return (
         sparse.vstack([design for design, _, _ in parts], format="csr"),
         np.log(np.abs(np.concatenate([values for _, values, _ in parts]))),
@@ -109,6 +120,24 @@ def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, A
         is_constant,
         is_constant & is_forcing,
     )
+
+
+def _floors_of_logarithms(program: Program) -> tuple[Indices, Floats]:
+    """Return the rows whose logarithm is held up, and the size that this gives each.
+
+    In ``sum(log(w)) >= 100`` the constant is a logarithm, and w has to be near ``exp(100 / n)``.
+    """
+    A, b, x = program.A, program.b, program.cones.exponentials
+    x = x[(program.counts[x] == 1) & (program.counts[x + 1] == 0) & (program.counts[x + 2] > 0)]
+    is_log = np.isin(np.arange(A.shape[1]), program.columns[np.isin(program.rows, x)])
+    is_floor = (program.slopes @ ~is_log == 0) & (np.arange(len(b)) < program.cones.n_linear)
+    entries = is_floor[program.rows] & (A.data > 0)
+    levels = np.full(A.shape[1], -np.inf)
+    shares = -b / (program.slopes @ np.ones(A.shape[1]))
+    np.maximum.at(levels, program.columns[entries], shares[program.rows[entries]])
+    least = b[x + 1] * np.exp((A @ levels + b)[x] / b[x + 1])
+    is_held = np.isfinite(least) & (least > 0)
+    return x[is_held] + 2, least[is_held]
 
 
 def broken_at_zero(program: Program) -> Any:

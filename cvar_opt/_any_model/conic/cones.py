@@ -22,6 +22,7 @@ from cvar_opt._checks import Floats, Indices
 _INSIDE = 1e-9  # of a row's size: how far inside a cone's edge to take a logarithm or a root
 # Of a cone's other rows: the least size of its leading ones, which are 0 at the cone's tip.
 _TIP = 1e-3
+_NO_SIZE = 1e-100  # a unit under this is a mean that takes in a size of 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +45,10 @@ class Triangle:
 class Cones:
     """The rows in CVXPY's order: equalities, inequalities, and then each kind of cone."""
 
-    def __init__(self, matrix: sparse.coo_array, dims: Any, is_upper: bool) -> None:
+    def __init__(self, matrix: sparse.csc_array, dims: Any, is_upper: bool) -> None:
         self.n_rows = matrix.shape[0]
         self.n_equal, self.n_linear = dims.zero, dims.zero + dims.nonneg
+        self.is_linear = self.n_linear == self.n_rows
         edges = self.n_linear + np.cumsum([0, *dims.soc])
         self._norms, self._after_norms = edges[:-1], int(edges[-1])
         self._rotated = _rotated(matrix, self._norms[np.diff(edges) > 2])
@@ -77,22 +79,22 @@ class Cones:
 
     def over_cone(self, values: Floats) -> Floats:
         """Return for each row the largest value in its cone."""
-        widths = np.diff(self.starts, append=self.n_rows)
-        return np.repeat(np.maximum.reduceat(values, self.starts), widths)
+        return np.maximum.reduceat(values, self.starts)[self._owners]
 
     @cached_property
-    def means(self) -> sparse.csr_array:
-        """The matrix that gives the logarithm of each row's unit, from those of the leading rows."""
+    def leaders(self) -> tuple[Indices, Indices, Floats]:
+        """Rows, their leading rows, and the exponent of the leader's unit in that of the row."""
         rows = np.arange(self.n_linear, self._after_norms)
-        heads = self._norms[np.searchsorted(self._norms, rows, "right") - 1]
-        is_rotated = np.isin(heads, self._rotated)
+        heads, marks = self.starts[self._owners[rows]], np.zeros(self.n_rows, dtype=bool)
+        marks[self._rotated] = True
         linear, x = np.arange(self.n_linear), self.exponentials
         parts: list[tuple[Indices, Indices, Any]] = [
             (linear, linear, 1.0),
-            (rows, heads + (is_rotated & (rows == heads + 1)), 0.5),
-            (rows, heads + (is_rotated & (rows > heads)), 0.5),
-            *((x + row, x + leader, 1.0) for row, leader in ((0, 1), (1, 1), (2, 2))),
+            (rows, heads + (marks[heads] & (rows == heads + 1)), 0.5),
+            (rows, heads + (marks[heads] & (rows > heads)), 0.5),
         ]
+        if x.size:
+            parts += [(x, x + 1, 1.0), (x + 1, x + 1, 1.0), (x + 2, x + 2, 1.0)]
         for each in self.triangles:
             diagonal = each.rows[each.first == each.second]
             parts += [(each.rows, diagonal[side], 0.5) for side in (each.first, each.second)]
@@ -101,25 +103,24 @@ class Cones:
             last = np.append(self._powers[1:], self.n_rows) - 1
             shares = self._exponents[self._exponents > 0]
             parts += [(bases, bases, 1.0), (last[np.searchsorted(last, bases)], bases, shares)]
-        row, column, share = (
-            np.concatenate([np.broadcast_to(part[k], part[0].shape) for part in parts])
-            for k in range(3)
+        return (
+            np.concatenate([rows for rows, _, _ in parts]),
+            np.concatenate([leaders for _, leaders, _ in parts]),
+            np.concatenate([np.full(len(rows), share) for rows, _, share in parts]),
         )
-        return sparse.csr_array((share, (row, column)), (self.n_rows, self.n_rows))
 
-    def units(self, sizes: Floats, moves: Any) -> Floats:
-        """Return units near the rows' sizes that keep every cone. `moves` marks rows of variables.
-
-        A size of 0 stays 0 wherever nothing else in its cone gives it one.
-        """
-        if self.n_linear == self.n_rows:
+    def units(self, sizes: Floats, has_variables: Any) -> Floats:
+        """Return units near the rows' sizes that keep every cone. A cone with no size has 0."""
+        if self.is_linear:
             return sizes
-        smallest = np.finfo(float).tiny
-        logs = np.log(np.maximum(sizes, smallest))
-        share = self.means @ moves.astype(float)  # of each unit: what comes from rows that can grow
-        lack = (logs + math.log(_TIP) - self.means @ logs) / np.where(share > 0, share, np.inf)
-        units = np.exp(self.means @ (logs + moves * self.over_cone(np.maximum(lack, 0))))
-        return np.where(units > math.sqrt(smallest) * 1e50, units, 0.0)
+        logs = np.log(np.maximum(sizes, np.finfo(float).tiny))
+        lack = logs + math.log(_TIP) - self._led(logs)
+        if (lack > 0).any():  # only the leaders that hold variables grow
+            share = self._led(has_variables)
+            growth = np.maximum(lack, 0) / np.where(share > 0, share, np.inf)
+            logs += has_variables * self.over_cone(growth)
+        units = np.exp(self._led(logs))
+        return np.where(units > _NO_SIZE, units, 0.0)
 
     def divided(self, rows: Any, units: Floats) -> Any:
         """Return rows in these units. In ``y * exp(x / y) <= z``, a unit for z / y shifts x."""
@@ -156,6 +157,14 @@ class Cones:
             parts.append(np.maximum(excess, outside))
         return np.concatenate(parts)
 
+    @cached_property
+    def _owners(self) -> Indices:
+        return np.searchsorted(self.starts, np.arange(self.n_rows), "right") - 1
+
+    def _led(self, logs: Floats) -> Floats:
+        rows, leaders, shares = self.leaders
+        return np.bincount(rows, shares * logs[leaders], self.n_rows)
+
     def _turn(self, factor: float) -> sparse.csr_array:
         u, every = self._rotated, np.arange(self.n_rows)
         diagonal = np.ones(self.n_rows)
@@ -165,12 +174,13 @@ class Cones:
         return sparse.csr_array((values, places), (self.n_rows, self.n_rows))
 
 
-def _rotated(matrix: sparse.coo_array, heads: Indices) -> Indices:
+def _rotated(matrix: sparse.csc_array, heads: Indices) -> Indices:
     """Return the second-order cones whose first two rows hold the same variables."""
     if not heads.size:
         return heads
-    marks = np.sqrt(matrix.col + math.pi)  # other variables give another sum
-    sums = np.bincount(matrix.row, marks * (matrix.data != 0), matrix.shape[0])
+    marks = np.sqrt(np.arange(matrix.shape[1]) + math.pi)  # other variables give another sum
+    entries = np.repeat(marks, np.diff(matrix.indptr)) * (matrix.data != 0)
+    sums = np.bincount(matrix.indices, entries, matrix.shape[0])
     return heads[(sums[heads] > 0) & (sums[heads] == sums[heads + 1])]
 
 

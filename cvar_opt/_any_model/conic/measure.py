@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._any_model.conic.balance import broken_at_zero
-from cvar_opt._any_model.conic.program import Program, Reply, Units
+from cvar_opt._any_model.conic.program import Program, Reply, Units, with_entries
 from cvar_opt._checks import Floats
 
 # Of the size at which it would matter: a variable near 0, or terms that cancel, count as this much.
@@ -31,7 +31,8 @@ class Measure:
     Attributes
     ----------
     value, bound : float
-        The objective, and the solver's bound on the optimum, or minus infinity.
+        The objective, and the solver's bound on the optimum, or minus infinity. That of duals is
+        their objective, less what each reduced cost would gain by a move of its variable's size.
     scale : float
         What a gap is measured against.
     violation : float
@@ -58,16 +59,20 @@ def measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> M
     x = np.clip(x, program.lower, program.upper)  # if the bounds cross, let a row show it
     curved = np.zeros(len(x)) if program.P is None else program.P @ x
     moving = float(program.c @ x + curved @ x / 2)
+    if units and _is_at_zero(program, x, curved, units):
+        typical, floor = units.variables, units.objective
+        if moving >= 0:
+            x, curved, moving = 0 * np.abs(x), 0 * curved, 0.0
+    else:
+        typical = _typical(program, np.abs(x))
+        floor = float(np.abs(program.c) @ typical) * _ZERO_OBJECTIVE
+        if program.P is not None:
+            floor += float(program.P.diagonal() @ typical**2) * _ZERO_OBJECTIVE**2
+        if abs(moving) > _CANCELLED * floor:  # it is not near 0, but beside a steep penalty
+            floor = 0.0
     terms = float(np.abs(program.c) @ np.abs(x) + curved @ x / 2)
-    is_at_zero = units is not None and _is_at_zero(program, x, curved, units)
-    typical = units.variables if units and is_at_zero else _typical(program, np.abs(x))
-    floor = np.abs(program.c) @ typical * _ZERO_OBJECTIVE
-    if program.P is not None:
-        floor += program.P.diagonal() @ typical**2 * _ZERO_OBJECTIVE**2
-    if units and is_at_zero:
-        floor = units.objective
     value = moving + program.offset
-    scale = max(min(abs(moving), abs(value)), _CANCELLED * terms, float(floor))
+    scale = max(min(abs(moving), abs(value)), _CANCELLED * terms, floor)
 
     slacks = program.A @ x + program.b
     rows = program.slopes @ np.maximum(np.abs(x), _CANCELLED * typical)
@@ -79,8 +84,13 @@ def measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> M
     variables = np.maximum(np.abs(x), _NEXT_UNIT * typical)
     bound, error = reply.bound, None
     if reply.z is not None:
-        gap, overlooked = _duality_gap(program, x, reply.z, curved, slacks, variables, scale)
-        variables = np.maximum(variables, np.nan_to_num(overlooked, posinf=0))
+        reduced, prices, gap = _dual_residuals(program, reply.z, curved, slacks)
+        # A cost that the solver overlooked may be that of a variable which should be far larger.
+        is_overlooked = (np.abs(reduced) > _UNEXPLAINED * prices) & (program.c != 0)
+        far = units.variables if units else (scale or math.inf) / prices
+        moves = np.maximum(variables, np.where(is_overlooked, far, 0))
+        to_bound = np.where(reduced > 0, x - program.box[0], program.box[1] - x)
+        gap += float(np.abs(reduced) @ np.minimum(moves, to_bound))
         bound, error = value - gap, gap / scale if scale else math.inf if gap else 0.0
     variables = np.where(variables > 0, variables, 1 if units is None else units.variables)
     return Measure(x, value, bound, scale, violation, error, rows, variables)
@@ -93,37 +103,39 @@ def _typical(program: Program, sizes: Floats) -> Floats:
     variables whose neighbours are at 0 too.
     """
     A, (lower, upper) = program.slopes, program.box
-    logs, typical = np.log(A.data), np.zeros(len(sizes))
+    has_variables, typical = program.counts > 0, np.zeros(len(sizes))
+    logs = with_entries(A, np.log(A.data)).T
+    pattern = with_entries(logs, np.ones(A.nnz))
     for _ in range(2):
-        rows = A @ np.maximum(sizes, _CANCELLED * typical)
-        rows = program.cones.units(np.where(program.counts, rows, program.constants), program.counts > 0)
+        rows = np.where(
+            has_variables, A @ np.maximum(sizes, _CANCELLED * typical), program.constants
+        )
+        rows = program.cones.units(rows, has_variables)
         counted = (rows > 0) & ~program.is_bound
-        weights = counted[A.row].astype(float)
-        ratios = (np.log(np.where(counted, rows, 1))[A.row] - logs) * weights
-        total, count = (np.bincount(A.col, each, len(sizes)) for each in (ratios, weights))
+        total = pattern @ np.log(np.where(counted, rows, 1)) - logs @ counted
+        count = pattern @ counted
         typical = np.where(count > 0, np.exp(total / np.maximum(count, 1)), 0.0)
     return np.minimum(typical, np.maximum(np.abs(lower), np.abs(upper)))
 
 
-def _duality_gap(
-    program: Program, x: Floats, z: Floats, curved: Floats, slacks: Floats, sizes: Floats, scale: float
-) -> tuple[float, Floats]:
-    """Return the objective less the dual objective, and how far each overlooked cost might move x.
+def _dual_residuals(
+    program: Program, z: Floats, curved: Floats, slacks: Floats
+) -> tuple[Floats, Floats, float]:
+    """Return the reduced costs, the size of their terms, and the objective less the dual's.
 
-    A reduced cost that is not 0 is charged for a move of its variable's size, or up to its bound.
+    The duals of bounds are left out: not every solver gives them, and the reduced costs imply them.
     """
-    (lower, upper), cones = program.box, program.cones
-    z = np.where(program.is_bound | ~np.isfinite(slacks), 0, z)
-    z[cones.n_equal : cones.n_linear].clip(0, None, z[cones.n_equal : cones.n_linear])
-    prices = program.A.data * z[program.A.row]
-    reduced = program.c + curved - np.bincount(program.A.col, prices, len(x))
-    terms = np.abs(program.c) + np.abs(curved) + np.bincount(program.A.col, np.abs(prices), len(x))
-    room = np.where(reduced > 0, x - lower, upper - x)
-    is_overlooked = (np.abs(reduced) > _UNEXPLAINED * terms) & (program.c != 0)
-    far = np.minimum(np.where(is_overlooked, scale / terms if scale else np.inf, 0), room)
-    moves = np.minimum(np.maximum(sizes, far), room)
-    complementary = abs(float(z @ np.where(z != 0, slacks, 0)))
-    return complementary + float(np.abs(reduced) @ moves), far
+    has_objective = program.c.any() or curved.any()  # with none, duals of 0 are exact
+    z = np.where(program.is_bound | ~np.isfinite(slacks) | (not has_objective), 0, z)
+    inequalities = slice(program.cones.n_equal, program.cones.n_linear)
+    z[inequalities] = np.maximum(z[inequalities], 0)
+    transposed = program.A.T
+    prices = with_entries(transposed, program.slopes.data) @ np.abs(z)
+    return (
+        program.c + curved - transposed @ z,
+        np.abs(program.c) + np.abs(curved) + prices,
+        abs(float(z @ np.where(z != 0, slacks, 0))),
+    )
 
 
 def _is_at_zero(program: Program, x: Floats, curved: Floats, units: Units) -> Any:

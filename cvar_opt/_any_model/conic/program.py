@@ -48,7 +48,11 @@ class Reply:
 
 
 class Program:
-    """A problem as compiled for one solver."""
+    """A problem as compiled for one solver.
+
+    `slopes` is ``abs(A)``, `rows` and `columns` place A's entries, and `counts` has the number of
+    them in each row.
+    """
 
     def __init__(self, problem: cp.Problem, solver: str | None, options: Options) -> None:
         self._problem = problem
@@ -64,12 +68,14 @@ class Program:
         self.P, self.c, offset, A, b = _numbers(compiled)
         self.offset, n = float(np.sum(offset)), len(self.c)
         self.is_integer = np.zeros(n, dtype=bool)
-        self.is_integer[np.ravel([*compiled.x.boolean_idx, *compiled.x.integer_idx]).astype(int)] = 1
+        self.is_integer[
+            np.ravel([*compiled.x.boolean_idx, *compiled.x.integer_idx]).astype(int)
+        ] = 1
         self.lower = np.full(n, -np.inf) if compiled.lower_bounds is None else compiled.lower_bounds
         self.upper = np.full(n, np.inf) if compiled.upper_bounds is None else compiled.upper_bounds
 
         # Solvers differ in the sign of an equality's dual, and in the order of some rows.
-        A, is_qp = sparse.coo_array(A), isinstance(self._chain.solver, QpSolver)
+        A, is_qp = sparse.csc_array(A), isinstance(self._chain.solver, QpSolver)
         dims = _linear_dims(self._data) if is_qp else compiled.cone_dims
         self.cones = Cones(A, dims, is_upper=self.solver.endswith("CLARABEL"))
         self._signs = np.where(is_qp & (np.arange(len(b)) < dims.zero), -1.0, 1.0)
@@ -77,20 +83,20 @@ class Program:
         if dims.exp:
             x = self.cones.exponentials[:, None]
             self._order[x + np.arange(3)] = x + self._chain.solver.EXP_CONE_ORDER
-            A, b = A.tocsr()[self._order], b[self._order]
-        A = self.cones.from_solver(A).tocoo()
+            A, b = A[self._order], b[self._order]
+        A = sparse.csc_array(self.cones.from_solver(A), copy=True)
         A.eliminate_zeros()
         self.A, self.b = A, self.cones.from_solver(b)
-        self.slopes = copy.copy(A)  # `abs` would sort the entries
-        self.slopes.data = np.abs(A.data)
-        self.counts = np.bincount(A.row, minlength=len(b))
+        self.slopes = with_entries(A, np.abs(A.data))
+        self.rows, self.columns = A.indices, np.repeat(np.arange(n), np.diff(A.indptr))
+        self.counts = np.bincount(self.rows, minlength=len(b))
 
     @cached_property
     def box(self) -> tuple[Floats, Floats]:
         """The bounds, with those that are written as linear rows of one variable."""
-        A, lower, upper = self.A, self.lower.copy(), self.upper.copy()
-        alone = np.flatnonzero(self.is_bound[A.row])
-        rows, columns, slopes = A.row[alone], A.col[alone], A.data[alone]
+        lower, upper = self.lower.copy(), self.upper.copy()
+        alone = np.flatnonzero(self.is_bound.take(self.rows))
+        rows, columns, slopes = self.rows[alone], self.columns[alone], self.A.data[alone]
         edges, is_equal = -self.b[rows] / slopes + 0.0, rows < self.cones.n_equal
         np.maximum.at(lower, columns, np.where(is_equal | (slopes > 0), edges, -np.inf))
         np.minimum.at(upper, columns, np.where(is_equal | (slopes < 0), edges, np.inf))
@@ -118,14 +124,19 @@ class Program:
         data = dict(self._data) if units is None else solver.apply(self._in_units(units))[0]
         if units and "init_value" in data:
             data["init_value"] = data["init_value"] / np.where(
-                data["init_value"] < 1e100, units.variables, 1  # Gurobi's mark for none is 1e101
+                data["init_value"] < 1e100,
+                units.variables,
+                1,  # Gurobi's mark for none is 1e101
             )
         raw = self._chain.solve_via_data(self._problem, data, warm, verbose, options)
         raise_if_interrupted(self.solver, raw)
         found = solver.invert(raw, inverse)
         x, z, bound = None, self._read_duals(found.dual_vars), -math.inf
-        if found.status in cp.settings.SOLUTION_PRESENT and found.primal_vars:
-            (values,) = found.primal_vars.values()
+        points = list((found.primal_vars or {}).values())
+        if found.status == cp.SOLVER_ERROR and self.solver == cp.CLARABEL:
+            points = [raw.x]  # where it stalled still shows what the units should be
+        if points:
+            values = points[0]
             x = np.asarray(values, dtype=np.float64).ravel()[: len(self.c)]
             x = x if len(x) == len(self.c) and np.isfinite(x).all() else None
         if x is not None and self.is_integer.any():
@@ -141,7 +152,9 @@ class Program:
         primal = {} if reply.x is None else {self._compiled.x.id: reply.x}
         duals = {} if reply.z is None else self._write_duals(reply.z)
         solution = Solution(reply.status, value, primal, duals, reply.attr)
-        for step, inverse in zip(self._chain.reductions[-2::-1], self._inverse[-2::-1], strict=True):
+        for step, inverse in zip(
+            self._chain.reductions[-2::-1], self._inverse[-2::-1], strict=True
+        ):
             solution = step.invert(solution, inverse)
         return solution
 
@@ -174,8 +187,9 @@ class Program:
             return None
         duals = duals or {}
         ids = [each.id for each in self._compiled.constraints if each.id in duals] or list(duals)
-        self._shapes = {key: np.shape(duals[key]) for key in ids}
-        z = np.concatenate([np.zeros(0), *(np.ravel(duals[key]) for key in ids)]).astype(float)
+        parts = {key: np.asarray(duals[key], dtype=np.float64) for key in ids}
+        self._shapes = {key: part.shape for key, part in parts.items()}
+        z = np.concatenate([np.zeros(0), *(part.ravel() for part in parts.values())])
         self._is_unfolded = len(z) > len(self.b) and bool(self.cones.triangles)
         for each in self.cones.triangles if self._is_unfolded else ():
             start, order = each.rows[0], each.first.max() + 1
@@ -189,9 +203,18 @@ class Program:
         z = self._signs * self.cones.from_solver(z)
         for each in self.cones.triangles[::-1] if self._is_unfolded else ():
             z = np.concatenate([z[: each.rows[0]], each.matrix(z).ravel(), z[each.rows[-1] + 1 :]])
-        parts = np.split(z, np.cumsum([math.prod(shape) for shape in self._shapes.values()]))
-        pairs = zip(self._shapes.items(), parts, strict=False)
-        return {key: part.reshape(shape) if shape else part.item() for (key, shape), part in pairs}
+        duals, start = {}, 0
+        for key, shape in self._shapes.items():
+            part = z[start : (start := start + math.prod(shape))]
+            duals[key] = part.reshape(shape) if shape else part.item()
+        return duals
+
+
+def with_entries(matrix: Any, values: Floats) -> Any:
+    """Return a sparse matrix with other values, at none of the cost of SciPy's checks."""
+    other = copy.copy(matrix)
+    other.data = values
+    return other
 
 
 def _numbers(compiled: Any) -> tuple[Any, ...]:
