@@ -8,9 +8,11 @@ import cvar_opt as co
 from cvar_opt._any_model import choice
 from tests.any_model import models
 
+pytestmark = pytest.mark.filterwarnings("ignore:geo_mean is being approximated")
+
 MERGED = [
     models.bounded, models.buys_and_sales, models.market_impact, models.geometric_mean,
-    models.liability, models.parity, models.cap_out_of_reach, models.infeasible_with_a_ray,
+    models.liability, models.parity, models.cap_out_of_reach, models.dust,
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""One CVXPY problem on the user's solver: solve, measure the point, and solve again in its units."""
+"""One CVXPY problem on the user's solver: solve, measure the point, and solve in its units."""
 
 import math
 from dataclasses import dataclass, replace
@@ -120,9 +120,9 @@ class Backend:
             was_feasible = any(each.is_feasible(self.tol) for each in answers)
             if units and answer.status in _MAY_BE_UNBOUNDED:
                 answer = self._if_unbounded(answer, units, options)
-            if units and answer.status in (cp.INFEASIBLE, cp.UNBOUNDED) and is_balanced:
-                if answer.status == cp.UNBOUNDED or not was_feasible:
-                    return answer
+            is_infeasible = answer.status == cp.INFEASIBLE and not was_feasible
+            if is_balanced and (is_infeasible or answer.status == cp.UNBOUNDED):
+                return answer
             answers.append(answer)
             error, point = answer.error(self.tol), answer.point
             if (answer.status == cp.OPTIMAL and error <= self.tol) or self._is_stopped(answer):
@@ -201,8 +201,8 @@ class Backend:
             if self.monitor.expired:
                 raise out_of_time(self.monitor)
             raise cp.SolverError(
-                f"{answer.program.solver} reached a limit in {self.options} before it found a point "
-                "that meets the constraints. Raise that limit."
+                f"{answer.program.solver} reached a limit in {self.options} before it found a "
+                "point that meets the constraints. Raise that limit."
             )
         if point and (is_feasible or answer.status != cp.SOLVER_ERROR):
             return answer.with_status(cp.OPTIMAL_INACCURATE)

@@ -29,7 +29,8 @@ def balance(program: Program, widest: bool = False) -> Units:
     """Return units in which the coefficients, and the constants that set x's size, are near 1.
 
     Those are the largest constants that keep x from 0, since x is at least that large. If 0 is
-    feasible they are the middle ones. With `widest` they are the largest of all.
+    feasible they are the middle ones, unless a quadratic objective stops x sooner. With `widest`
+    they are the largest of all.
     """
     design, logs, weights, is_constant, is_forcing = _entries(program)
     residuals = logs + design @ _fit(design, logs, weights)
@@ -41,7 +42,11 @@ def balance(program: Program, widest: bool = False) -> Units:
             level = np.quantile(residuals[is_constant], 1 if widest else 0.5, method="lower")
             counts = np.abs(residuals - level) <= _NEAR
         weights[is_constant & ~counts] = _IGNORED
-    return units_for(program, np.exp(_fit(design, logs, weights)[: len(program.c)]), None)
+    fitted = _fit(design, logs, weights)[: len(program.c)]
+    if program.P is not None and program.c.any() and not (is_forcing.any() or widest):
+        by_curvature = _fit(design, logs, np.where(is_constant, _IGNORED, weights))[: len(fitted)]
+        fitted = min(fitted, by_curvature, key=np.sum)
+    return units_for(program, np.exp(fitted), None)
 
 
 def is_extreme(program: Program) -> bool:

@@ -1,7 +1,7 @@
 """The cone program that CVXPY compiles: its numbers, a solve of it in any units, and the way back.
 
 It minimises ``x @ P @ x / 2 + c @ x + offset`` with ``A @ x + b`` in the cones and x within its
-bounds. The duals z lie in the dual cones, and ``P @ x + c == A.T @ z`` at an optimum off the bounds.
+bounds. The duals z lie in the dual cones. Off the bounds, an optimum has ``P @ x + c == A.T @ z``.
 Units are changed here, where every atom has become rows, so no atom needs a rule of its own.
 """
 
@@ -128,7 +128,10 @@ class Program:
                 units.variables,
                 1,  # Gurobi's mark for none is 1e101
             )
-        raw = self._chain.solve_via_data(self._problem, data, warm, verbose, options)
+        # A problem keeps its last solver for a warm start, with that one's scaling and settings.
+        is_kept = units is None and self.solver != cp.CLARABEL
+        owner = self._problem if is_kept else cp.Problem(cp.Minimize(0))
+        raw = self._chain.solve_via_data(owner, data, warm, verbose, options)
         raise_if_interrupted(self.solver, raw)
         found = solver.invert(raw, inverse)
         x, z, bound = None, self._read_duals(found.dual_vars), -math.inf
