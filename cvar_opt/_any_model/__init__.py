@@ -91,8 +91,7 @@ def solve_cvxpy(
     backend = Backend(_check_solver(solver), options, tol, monitor)
     backend.check_can_keep_time()
     if not problem.variables():
-        problem.solve()
-        value = float(problem.value)
+        value = float(problem.solve())
         return CvxpyResult(problem.status, value, value, value, 0.0, 0, NOTHING_TO_MERGE)
     template, outcome, count = choose(problem), None, 0
     if not isinstance(template, str):

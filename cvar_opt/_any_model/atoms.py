@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -67,7 +68,7 @@ def is_unevaluated(node: cp.Expression) -> bool:
     return is_perspective or isinstance(node, indicator | SuppFuncAtom)
 
 
-def has_unevaluated(node: cp.Expression) -> bool:
+def has_unevaluated(node: Any) -> bool:
     """Tell whether an expression holds an atom whose value only the solver can give."""
     return is_unevaluated(node) or any(map(has_unevaluated, node.args))
 

@@ -66,7 +66,7 @@ def test_the_duals_are_in_the_users_units(model, monkeypatch):
     problem = cp.Problem(*model(models.Book(60, 0))[:2])
     co.solve_cvxpy(problem)
     duals = [each.dual_value for each in problem.constraints]
-    problem.solve(solver="CLARABEL", tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+    problem.solve(solver="CLARABEL", tol_gap_abs=1e-9, tol_gap_rel=1e-9, max_step_fraction=0.8)
     for dual, each in zip(duals, problem.constraints, strict=True):
         assert np.shape(dual) == np.shape(each.dual_value)
         np.testing.assert_allclose(dual, each.dual_value, rtol=5e-3, atol=1e-5)

@@ -163,7 +163,7 @@ class Cones:
 
     def _led(self, logs: Floats) -> Floats:
         rows, leaders, shares = self.leaders
-        return np.bincount(rows, shares * logs[leaders], self.n_rows)
+        return np.bincount(rows, shares * logs[leaders], self.n_rows).astype(np.float64)
 
     def _turn(self, factor: float) -> sparse.csr_array:
         u, every = self._rotated, np.arange(self.n_rows)

@@ -153,7 +153,7 @@ class Program:
     def solution(self, reply: Reply, value: float) -> Solution:
         """Return a reply in terms of the problem's own variables and constraints."""
         primal = {} if reply.x is None else {self._compiled.x.id: reply.x}
-        duals = {} if reply.z is None else self._write_duals(reply.z)
+        duals: Any = None if reply.z is None else self._write_duals(reply.z)
         solution = Solution(reply.status, value, primal, duals, reply.attr)
         for step, inverse in zip(
             self._chain.reductions[-2::-1], self._inverse[-2::-1], strict=True
