@@ -157,6 +157,14 @@ def dust(b):
     return cp.Minimize(b.risk(w)), limits, w, b.risk_unit
 
 
+def rounding_errors(b):
+    """Many rows hold the positions with coefficients that should have been 0."""
+    w, idle = b.holdings(nonneg=True), cp.Variable(len(b.returns))
+    noise = idle + 1e-15 * b.returns @ w == b.money
+    limits = [cp.sum(w) == b.money, noise, b.risk(w) <= b.cap * b.risk_unit]
+    return cp.Maximize(b.mean_gain(w)), limits, w, b.risk_unit
+
+
 def hold_nothing(b):
     w = b.holdings(nonneg=True)
     return cp.Minimize(b.risk(w)), [cp.sum(w) <= b.money], w, b.risk_unit
@@ -194,7 +202,7 @@ def arbitrage(b):
 SOLVABLE = [
     least_risk, bounded, buys_and_sales, market_impact, geometric_mean, at_most_the_budget,
     liability, ridge, norms, entropy, parity, semidefinite, power_cone, no_tail, few_assets,
-    far_limits, dust, hold_nothing, perfect_tracking,
+    far_limits, dust, hold_nothing, perfect_tracking, rounding_errors,
 ]  # fmt: skip
 STATUSES = dict.fromkeys(SOLVABLE, "optimal") | {
     cap_out_of_reach: "infeasible",

@@ -18,8 +18,11 @@ from cvar_opt._checks import Floats, Indices
 # Weights in the fit, where a coefficient of a constraint has 1. The objective settles only what the
 # constraints leave open, since a term of it may be negligible on purpose.
 _OBJECTIVE_WEIGHT, _IGNORED = 1e-2, 1e-6
-_ROUNDING = math.log(1e-6)  # a coefficient this far under the first fit is taken for noise
-_NEAR = math.log(1e3)  # constants within this factor of the one that sets the size count too
+# A coefficient this far under the fit is taken for rounding noise, and left out of the next fit.
+# Constants this near to the one that sets the size of x count too.
+_NEAR = math.log(1e3)
+_MOST_FITS, _FEW = 4, 0.01  # so few noisy coefficients do not move a fit
+_BROKEN = 1e-6  # of a cone's constants: far above rounding
 _FIT_TOLERANCE, _MOST_STEPS = 1e-10, 1_000  # a fit usually takes under 100 steps
 _EXTREME = 1e6  # Clarabel's own equilibration spans 1e4, and beyond this it often stalls
 _INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute gap, often of 1e-6
@@ -33,8 +36,12 @@ def balance(program: Program, widest: bool = False) -> Units:
     they are the largest of all.
     """
     design, logs, weights, is_constant, is_forcing = _entries(program)
-    residuals = logs + design @ _fit(design, logs, weights)
-    weights = np.where((residuals < _ROUNDING) & ~is_constant, _IGNORED * weights, weights)
+    for _ in range(_MOST_FITS):
+        residuals = logs + design @ _fit(design, logs, weights)
+        is_noise = (residuals < -_NEAR) & ~is_constant & (weights > _IGNORED)
+        weights[is_noise] = _IGNORED
+        if is_noise.sum() <= _FEW * len(logs):
+            break
     if is_constant.any():
         if is_forcing.any() and not widest:
             counts = is_forcing & (residuals >= residuals[is_forcing].max() - _NEAR)
@@ -150,7 +157,7 @@ def broken_at_zero(program: Program) -> Any:
     constants = np.sign(program.b) * program.constants
     units = program.cones.units(program.constants, program.counts > 0)
     scaled = program.cones.divided(constants, np.where(units > 0, units, 1))
-    return program.cones.violations(scaled) > math.exp(_ROUNDING)
+    return program.cones.violations(scaled) > _BROKEN
 
 
 def _fit(design: sparse.csr_array, logs: Floats, weights: Floats) -> Floats:

@@ -21,6 +21,7 @@ _CANCELLED = 1e-3
 _ZERO_OBJECTIVE = 1e-5  # likewise, for an objective all of whose terms are near 0
 _AT_ZERO = 1e-4  # of its units: an interior point ends this near to an optimum at 0
 _UNEXPLAINED = 1e-3  # of its terms: a reduced cost this large is a cost that the solver overlooked
+_TINY_COEFFICIENT = 1e-4  # of a variable's largest: a tenth of _CANCELLED, which it would undo
 _NEXT_UNIT = 0.1  # of the size at which it would matter: the next unit of a variable near 0
 
 
@@ -64,7 +65,7 @@ def measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> M
         if moving >= 0:
             x, curved, moving = 0 * np.abs(x), 0 * curved, 0.0
     else:
-        typical = _typical(program, np.abs(x))
+        typical = _typical(program, np.abs(x), units)
         floor = float(np.abs(program.c) @ typical) * _ZERO_OBJECTIVE
         if program.P is not None:
             floor += float(program.P.diagonal() @ typical**2) * _ZERO_OBJECTIVE**2
@@ -96,22 +97,28 @@ def measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> M
     return Measure(x, value, bound, scale, violation, error, rows, variables)
 
 
-def _typical(program: Program, sizes: Floats) -> Floats:
+def _typical(program: Program, sizes: Floats, units: Units | None) -> Floats:
     """Return the size at which each variable would be as large as the other terms of its rows.
 
     It is a geometric mean over those rows, and 0 if they have no size. A second pass gives one to
-    variables whose neighbours are at 0 too.
+    variables whose neighbours are at 0 too. A row in which the variable has a tiny coefficient
+    does not count, for it would excuse any error in the others.
     """
     A, (lower, upper) = program.slopes, program.box
     has_variables, typical = program.counts > 0, np.zeros(len(sizes))
-    logs = with_entries(A, np.log(A.data)).T
-    pattern = with_entries(logs, np.ones(A.nnz))
+    row_units = np.ones(A.shape[0]) if units is None else units.rows
+    shares = A.data * np.where(program.is_bound, 0, 1 / row_units).take(program.rows)
+    largest = np.zeros(len(sizes))
+    np.maximum.at(largest, program.columns, shares)
+    is_telling = shares > (_TINY_COEFFICIENT * largest).take(program.columns)
+    logs = with_entries(A, np.log(A.data) * is_telling).T
+    pattern = with_entries(logs, is_telling.astype(np.float64))
     for _ in range(2):
         rows = np.where(
             has_variables, A @ np.maximum(sizes, _CANCELLED * typical), program.constants
         )
         rows = program.cones.units(rows, has_variables)
-        counted = (rows > 0) & ~program.is_bound
+        counted = rows > 0
         total = pattern @ np.log(np.where(counted, rows, 1)) - logs @ counted
         count = pattern @ counted
         typical = np.where(count > 0, np.exp(total / np.maximum(count, 1)), 0.0)
