@@ -134,3 +134,13 @@ def test_a_refusal_shows_the_solvers_message(monkeypatch):
         co.minimize_cvar(L, solver="clarabel")
     with pytest.raises(cp.SolverError, match="size-limited license"):
         co.solve_cvxpy(least_risk()[0])
+
+
+def test_parts_of_a_model_that_are_zero_at_the_optimum():
+    """Their rows have no size to be held to, and in the second model neither has the objective."""
+    x, y = cp.Variable(2, nonneg=True), cp.Variable(3, nonneg=True)
+    limits = [cp.sum(x) == 1, y[0] + 0.3 * y[1] == 0.7 * y[2], y[2] <= 0.1 * y[0]]
+    for objective, optimum in [(x @ [2, 3] + y[0], 2), (y[0], 0)]:
+        result = co.solve_cvxpy(cp.Problem(cp.Minimize(objective), limits))
+        assert result.status == "optimal"
+        assert result.objective == pytest.approx(optimum, abs=1e-8)

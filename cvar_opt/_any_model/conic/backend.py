@@ -115,6 +115,7 @@ class Backend:
         """
         is_balanced = self._has_poor_units or program.is_integer.any() or is_extreme(program)
         units, answers = balance(program) if is_balanced else None, list[Answer]()
+        is_solved = False
         for _ in range(_MOST_UNITS):
             answer = self._attempt(program, units, options)
             was_feasible = any(each.is_feasible(self.tol) for each in answers)
@@ -125,10 +126,13 @@ class Backend:
                 return answer
             answers.append(answer)
             error, point = answer.error(self.tol), answer.point
+            was_solved = is_solved
+            is_solved = is_balanced and answer.status == cp.OPTIMAL and answer.is_feasible(self.tol)
             if (answer.status == cp.OPTIMAL and error <= self.tol) or self._is_stopped(answer):
                 break
             if point and (is_balanced or error <= _ROUGH):
                 units = units_for(program, point.variables, point.scale or None)
+                units = replace(units, is_confirmed=was_solved and is_solved)
             elif not is_balanced:
                 units, is_balanced, self._has_poor_units = balance(program), True, True
             else:
@@ -148,7 +152,7 @@ class Backend:
             if self.monitor.expired:
                 break
             reply = program.solve(units, self._timed(name, overlaid(tight, own)), warm, verbose)
-            point = None if reply.x is None else measure(program, reply, reply.x, units)
+            point = measure(program, reply, units, self.tol)
             answers.append(answer := Answer(program, reply, units, point))
             is_hopeless = units is None and answer.error(self.tol) > _ROUGH
             if reply.status in _DEFINITE or is_hopeless or self._is_stopped(answer):

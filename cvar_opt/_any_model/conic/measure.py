@@ -20,6 +20,7 @@ from cvar_opt._checks import Floats
 _CANCELLED = 1e-3
 _ZERO_OBJECTIVE = 1e-5  # likewise, for an objective all of whose terms are near 0
 _AT_ZERO = 1e-4  # of its units: an interior point ends this near to an optimum at 0
+_NOISE = 1e-8  # of its unit: a hundred times the solver's tolerance
 _UNEXPLAINED = 1e-3  # of its terms: a reduced cost this large is a cost that the solver overlooked
 _TINY_COEFFICIENT = 1e-4  # of a variable's largest: a tenth of _CANCELLED, which it would undo
 _NEXT_UNIT = 0.1  # of the size at which it would matter: the next unit of a variable near 0
@@ -54,8 +55,23 @@ class Measure:
     variables: Floats
 
 
-def measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> Measure:
-    """Measure the point `x` of a reply, which came from a solve in these units."""
+def measure(program: Program, reply: Reply, units: Units | None, tol: float) -> Measure | None:
+    """Measure any point of a reply, which came from a solve in these units.
+
+    A row whose variables should all be 0 has no size but the solver's error, and only exact zeros
+    meet it. So a point that fails is measured again with such entries at 0.
+    """
+    if reply.x is None:
+        return None
+    found = _measure(program, reply, reply.x, units)
+    is_noise = np.abs(reply.x) <= _NOISE * (units.variables if units else 1)
+    if found.violation <= tol or not is_noise.any():
+        return found
+    rounded = _measure(program, reply, np.where(is_noise, 0, reply.x), units)
+    return rounded if rounded.violation <= tol else found
+
+
+def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> Measure:
     x = np.clip(np.where(program.is_integer, np.round(x), x), *program.box)
     x = np.clip(x, program.lower, program.upper)  # if the bounds cross, let a row show it
     curved = np.zeros(len(x)) if program.P is None else program.P @ x
@@ -74,6 +90,8 @@ def measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> M
     terms = float(np.abs(program.c) @ np.abs(x) + curved @ x / 2)
     value = moving + program.offset
     scale = max(min(abs(moving), abs(value)), _CANCELLED * terms, floor)
+    if units and units.is_confirmed and scale <= _AT_ZERO * units.objective:
+        scale = units.objective  # it shrinks with its unit, so it was only the solver's error
 
     slacks = program.A @ x + program.b
     rows = program.slopes @ np.maximum(np.abs(x), _CANCELLED * typical)

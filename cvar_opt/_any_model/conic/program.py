@@ -29,11 +29,15 @@ COMPILER_OPTIONS = "canon_backend", "ignore_dpp", "enforce_dpp"
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """What one solve divides each variable, each row and the objective by."""
+    """What one solve divides each variable, each row and the objective by.
+
+    `is_confirmed` tells that the objective's unit comes from two optimal points in a row.
+    """
 
     variables: Floats
     rows: Floats
     objective: float
+    is_confirmed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
