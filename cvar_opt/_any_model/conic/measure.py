@@ -95,6 +95,14 @@ def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> 
 
     slacks = program.A @ x + program.b
     rows = program.slopes @ np.maximum(np.abs(x), _CANCELLED * typical)
+    if floor and units:  # an objective near 0 may mean units so large that the constants were lost
+        own = program.slopes @ np.abs(x)
+        is_lost = (own < program.constants / 2) & (program.constants < _CANCELLED * rows)
+        is_lost &= np.where(np.arange(len(rows)) < program.cones.n_equal, True, slacks < 0)
+        is_lost[program.cones.n_linear :] = False
+        if is_lost.any():
+            rows[is_lost] = 0
+            typical = typical * (program.constants / (program.slopes @ typical))[is_lost].max()
     rows = np.maximum(np.where(program.is_bound, 0, rows), program.constants)
     rows = program.cones.units(rows, program.counts > 0)
     rows = np.where(rows > 0, rows, 1 if units is None else units.rows)
