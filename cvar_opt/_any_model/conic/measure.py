@@ -95,14 +95,9 @@ def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> 
 
     slacks = program.A @ x + program.b
     rows = program.slopes @ np.maximum(np.abs(x), _CANCELLED * typical)
-    if floor and units:  # an objective near 0 may mean units so large that the constants were lost
-        own = program.slopes @ np.abs(x)
-        is_lost = (own < program.constants / 2) & (program.constants < _CANCELLED * rows)
-        is_lost &= np.where(np.arange(len(rows)) < program.cones.n_equal, True, slacks < 0)
-        is_lost[program.cones.n_linear :] = False
-        if is_lost.any():
-            rows[is_lost] = 0
-            typical = typical * (program.constants / (program.slopes @ typical))[is_lost].max()
+    if floor and units and (is_lost := _lost(program, x, slacks, rows)).any():
+        rows[is_lost] = 0
+        typical = typical * (program.constants / (program.slopes @ typical))[is_lost].max()
     rows = np.maximum(np.where(program.is_bound, 0, rows), program.constants)
     rows = program.cones.units(rows, program.counts > 0)
     rows = np.where(rows > 0, rows, 1 if units is None else units.rows)
@@ -149,6 +144,17 @@ def _typical(program: Program, sizes: Floats, units: Units | None) -> Floats:
         count = pattern @ counted
         typical = np.where(count > 0, np.exp(total / np.maximum(count, 1)), 0.0)
     return np.minimum(typical, np.maximum(np.abs(lower), np.abs(upper)))
+
+
+def _lost(program: Program, x: Floats, slacks: Floats, rows: Floats) -> Any:
+    """Mark the linear rows whose constant is not met at all, and which their size would excuse.
+
+    Where the objective is near 0 too, the units were so large that the solver did not see them.
+    """
+    place, constants = np.arange(len(rows)), program.constants
+    is_broken = (place < program.cones.n_equal) | ((place < program.cones.n_linear) & (slacks < 0))
+    is_missed = program.slopes @ np.abs(x) < constants / 2
+    return is_broken & is_missed & (constants < _CANCELLED * rows)
 
 
 def _dual_residuals(
