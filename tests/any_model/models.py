@@ -165,6 +165,14 @@ def rounding_errors(b):
     return cp.Maximize(b.mean_gain(w)), limits, w, b.risk_unit
 
 
+def carried_forward(b):
+    """Copies of the holdings, which only equalities tie to any size."""
+    w = [b.holdings(nonneg=True), *(b.holdings() for _ in range(10))]
+    limits = [cp.sum(w[0]) == b.money, *(w[k + 1] == w[k] for k in range(10))]
+    cost = b.risk(w[0]) + 0.05 * b.loss_unit * cp.max(w[-1])
+    return cp.Minimize(cost), limits, w[0], b.risk_unit
+
+
 def hold_nothing(b):
     w = b.holdings(nonneg=True)
     return cp.Minimize(b.risk(w)), [cp.sum(w) <= b.money], w, b.risk_unit
@@ -202,7 +210,7 @@ def arbitrage(b):
 SOLVABLE = [
     least_risk, bounded, buys_and_sales, market_impact, geometric_mean, at_most_the_budget,
     liability, ridge, norms, entropy, parity, semidefinite, power_cone, no_tail, few_assets,
-    far_limits, dust, hold_nothing, perfect_tracking, rounding_errors,
+    far_limits, dust, hold_nothing, perfect_tracking, rounding_errors, carried_forward,
 ]  # fmt: skip
 STATUSES = dict.fromkeys(SOLVABLE, "optimal") | {
     cap_out_of_reach: "infeasible",

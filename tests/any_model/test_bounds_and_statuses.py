@@ -144,3 +144,17 @@ def test_parts_of_a_model_that_are_zero_at_the_optimum():
         result = co.solve_cvxpy(cp.Problem(cp.Minimize(objective), limits))
         assert result.status == "optimal"
         assert result.objective == pytest.approx(optimum, abs=1e-8)
+
+
+def test_a_weight_that_is_rounding_noise_does_not_make_a_model_infeasible():
+    """Balanced by its row of weight 1e-13, each scenario's excess gets far too small a unit."""
+    w, excess, levels = cp.Variable(5, nonneg=True), cp.Variable(100, nonneg=True), cp.Variable(2)
+    limits = [
+        cp.sum(w) == 1e8,
+        L @ w <= excess + levels[0],
+        1e-13 * L @ w <= excess + levels[1],
+        cp.sum(excess) + 10 * levels[0] + levels[1] <= 10 * 1.01e8 * LEAST,
+    ]
+    result = co.solve_cvxpy(cp.Problem(cp.Minimize(L.mean(axis=0) @ w), [*limits, levels[1] >= 0]))
+    wanted = co.minimize_cvar(L, mean_weight=1, max_cvar={0.9: 1.01 * LEAST}).mean
+    assert result.objective == pytest.approx(1e8 * wanted, rel=1e-5)

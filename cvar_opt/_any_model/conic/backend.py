@@ -8,7 +8,7 @@ import numpy as np
 from cvxpy.reductions.solution import Solution
 
 from cvar_opt._any_model.conic.balance import balance, hides_a_limit, is_extreme, units_for
-from cvar_opt._any_model.conic.measure import Measure, measure
+from cvar_opt._any_model.conic.measure import Measure, measure, overlooks_a_variable
 from cvar_opt._any_model.conic.program import COMPILER_OPTIONS, Program, Reply, Units
 from cvar_opt._errors import TimeLimitError
 from cvar_opt._solvers.monitor import Monitor
@@ -18,7 +18,7 @@ from cvar_opt._solvers.settings import ROUGH_CONE_DUALS, Options, attempts, over
 _DEFAULT = "CLARABEL"
 _LEAST_SECONDS = 1e-3  # some solvers read a limit of 0 as none
 _MOST_UNITS = 5  # to try: a solve corrects its units by about 1e8, so this is some to spare
-_ROUGH = 1e-2  # a point with larger errors says less about the units than the coefficients do
+_ROUGH = 1e-2  # larger errors come of the units, and other settings of the solver will not help
 _MISMATCH = 100.0  # solvers work to 1e-4 of tol, so an objective's unit may be this much too large
 _SPARE = 10.0  # times tol: the duality gap is an estimate from above, and a status allows for that
 _MAY_BE_UNBOUNDED = cp.UNBOUNDED, cp.settings.INFEASIBLE_OR_UNBOUNDED
@@ -113,28 +113,29 @@ class Backend:
         The user's own units come first, where duals can show that they were good enough. A verdict
         has no such check, so it counts only in balanced units.
         """
-        is_balanced = self._has_poor_units or program.is_integer.any() or is_extreme(program)
-        units, answers = balance(program) if is_balanced else None, list[Answer]()
-        is_solved = False
+        is_poor = self._has_poor_units or program.is_integer.any() or is_extreme(program)
+        units, answers, is_solved = balance(program) if is_poor else None, list[Answer](), False
         for _ in range(_MOST_UNITS):
             answer = self._attempt(program, units, options)
-            was_feasible = any(each.is_feasible(self.tol) for each in answers)
             if units and answer.status in _MAY_BE_UNBOUNDED:
                 answer = self._if_unbounded(answer, units, options)
+            elif units and answer.status == cp.INFEASIBLE:
+                answer = self._if_infeasible(answer, units, options)
+            was_feasible = any(each.is_feasible(self.tol) for each in answers)
             is_infeasible = answer.status == cp.INFEASIBLE and not was_feasible
-            if is_balanced and (is_infeasible or answer.status == cp.UNBOUNDED):
+            if units and (is_infeasible or answer.status == cp.UNBOUNDED):
                 return answer
             answers.append(answer)
             error, point = answer.error(self.tol), answer.point
-            was_solved = is_solved
-            is_solved = is_balanced and answer.status == cp.OPTIMAL and answer.is_feasible(self.tol)
             if (answer.status == cp.OPTIMAL and error <= self.tol) or self._is_stopped(answer):
                 break
-            if point and (is_balanced or error <= _ROUGH):
+            if units is None:
+                units, self._has_poor_units = balance(program), True
+            elif point:
+                was_solved = is_solved
+                is_solved = answer.status == cp.OPTIMAL and answer.is_feasible(self.tol)
                 units = units_for(program, point.variables, point.scale or None)
                 units = replace(units, is_confirmed=was_solved and is_solved)
-            elif not is_balanced:
-                units, is_balanced, self._has_poor_units = balance(program), True, True
             else:
                 break
             self.monitor.say(f"{answer.status}, with an error of {error:.1e}; changing the units")
@@ -159,6 +160,14 @@ class Backend:
                 break
             warm = False
         return min(answers[::-1], key=self._rank)
+
+    def _if_infeasible(self, answer: Answer, units: Units, options: Options) -> Answer:
+        """Confirm that verdict. Rounding noise among the coefficients can make a unit too small."""
+        program, ray = answer.program, answer.reply.z
+        if ray is None or not overlooks_a_variable(program, ray, units):
+            return answer
+        second = self._attempt(program, balance(program, is_noisy=True), options)
+        return second if second.is_feasible(self.tol) else answer
 
     def _if_unbounded(self, answer: Answer, units: Units, options: Options) -> Answer:
         """Confirm that verdict. The model may have no point at all, or a limit that is far out."""

@@ -22,20 +22,27 @@ _OBJECTIVE_WEIGHT, _IGNORED = 1e-2, 1e-6
 # Constants this near to the one that sets the size of x count too.
 _NEAR = math.log(1e3)
 _MOST_FITS, _FEW = 4, 0.01  # so few noisy coefficients do not move a fit
+_ROUNDING = 1e-10  # of a coefficient: what is left when a million like it cancel
 _BROKEN = 1e-6  # of a cone's constants: far above rounding
 _FIT_TOLERANCE, _MOST_STEPS = 1e-10, 1_000  # a fit usually takes under 100 steps
 _EXTREME = 1e6  # Clarabel's own equilibration spans 1e4, and beyond this it often stalls
 _INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute gap, often of 1e-6
 
 
-def balance(program: Program, widest: bool = False) -> Units:
+def balance(program: Program, *, widest: bool = False, is_noisy: bool = False) -> Units:
     """Return units in which the coefficients, and the constants that set x's size, are near 1.
 
     Those are the largest constants that keep x from 0, since x is at least that large. If 0 is
     feasible they are the middle ones, unless a quadratic objective stops x sooner. With `widest`
     they are the largest of all.
+
+    Where coefficients disagree, the fit cannot tell which is rounding noise. With `is_noisy` it
+    takes those that are tiny as written, beside the others of their variable.
     """
     design, logs, weights, is_constant, is_forcing = _entries(program)
+    if is_noisy:
+        largest = program.slopes.max(axis=0).toarray().ravel()[program.columns]
+        weights[np.flatnonzero(program.slopes.data < _ROUNDING * largest)] = _IGNORED
     for _ in range(_MOST_FITS):
         residuals = logs + design @ _fit(design, logs, weights)
         is_noise = (residuals < -_NEAR) & ~is_constant & (weights > _IGNORED)

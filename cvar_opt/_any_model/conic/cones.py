@@ -114,11 +114,12 @@ class Cones:
         if self.is_linear:
             return sizes
         logs = np.log(np.maximum(sizes, np.finfo(float).tiny))
-        lack = logs + math.log(_TIP) - self._led(logs)
-        if (lack > 0).any():  # only the leaders that hold variables grow
-            share = self._led(has_variables)
-            growth = np.maximum(lack, 0) / np.where(share > 0, share, np.inf)
-            logs += has_variables * self.over_cone(growth)
+        # Only leaders that hold variables grow, and first those that have no size at all.
+        for grows in (has_variables & (sizes == 0), has_variables):
+            if grows.any() and (lack := logs + math.log(_TIP) - self._led(logs)).max() > 0:
+                share = self._led(grows)
+                growth = np.maximum(lack, 0) / np.where(share > 0, share, np.inf)
+                logs += grows * self.over_cone(growth)
         units = np.exp(self._led(logs))
         return np.where(units > _NO_SIZE, units, 0.0)
 

@@ -108,7 +108,9 @@ def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> 
     if reply.z is not None:
         reduced, prices, gap = _dual_residuals(program, reply.z, curved, slacks)
         # A cost that the solver overlooked may be that of a variable which should be far larger.
-        is_overlooked = (np.abs(reduced) > _UNEXPLAINED * prices) & (program.c != 0)
+        # Other variables are not judged so: in a slack inequality, all their prices are noise.
+        is_linking = program.slopes.T @ (np.arange(len(rows)) >= program.cones.n_equal) == 0
+        is_overlooked = (np.abs(reduced) > _UNEXPLAINED * prices) & ((program.c != 0) | is_linking)
         far = units.variables if units else (scale or math.inf) / prices
         moves = np.maximum(variables, np.where(is_overlooked, far, 0))
         to_bound = np.where(reduced > 0, x - program.box[0], program.box[1] - x)
@@ -116,6 +118,20 @@ def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> 
         bound, error = value - gap, gap / scale if scale else math.inf if gap else 0.0
     variables = np.where(variables > 0, variables, 1 if units is None else units.variables)
     return Measure(x, value, bound, scale, violation, error, rows, variables)
+
+
+def overlooks_a_variable(program: Program, ray: Floats, units: Units) -> bool:
+    """Tell whether some variable would undo a proof of infeasibility, far beyond its unit."""
+    weights = np.where(program.is_bound, 0, np.abs(ray) * units.rows)
+    ray = np.where(weights > _NOISE * weights.max(initial=0), ray, 0)
+    gains = program.A.T @ ray
+    leading = program.slopes.T @ np.abs(
+        np.where(weights > _CANCELLED * weights.max(initial=0), ray, 0)
+    )
+    needed = abs(float(ray @ np.nan_to_num(program.b, posinf=0, neginf=0))) / np.abs(gains)
+    to_bound = np.where(gains > 0, program.box[1], -program.box[0])
+    is_unmatched = (leading > 0) & (2 * np.abs(gains) > program.slopes.T @ np.abs(ray))
+    return bool((is_unmatched & (to_bound > needed) & (needed > units.variables)).any())
 
 
 def _typical(program: Program, sizes: Floats, units: Units | None) -> Floats:

@@ -93,6 +93,8 @@ class Program:
         self.A, self.b = A, self.cones.from_solver(b)
         self.slopes = with_entries(A, np.abs(A.data))
         self.rows, self.columns = A.indices, np.repeat(np.arange(n), np.diff(A.indptr))
+        self._shapes: dict[Any, tuple[int, ...]] = {}
+        self._is_unfolded = False  # whether the duals of semidefinite cones are whole matrices
         self.counts = np.bincount(self.rows, minlength=len(b))
 
     @cached_property
@@ -142,6 +144,8 @@ class Program:
         points = list((found.primal_vars or {}).values())
         if found.status == cp.SOLVER_ERROR and self.solver == cp.CLARABEL:
             points = [raw.x]  # where it stalled still shows what the units should be
+        if found.status == cp.INFEASIBLE and self.solver == cp.CLARABEL:
+            z = self.cones.to_solver(np.array(raw.z))  # the proof, which CVXPY 1.7 drops
         if points:
             values = points[0]
             x = np.asarray(values, dtype=np.float64).ravel()[: len(self.c)]
@@ -157,7 +161,7 @@ class Program:
     def solution(self, reply: Reply, value: float) -> Solution:
         """Return a reply in terms of the problem's own variables and constraints."""
         primal = {} if reply.x is None else {self._compiled.x.id: reply.x}
-        duals: Any = None if reply.z is None else self._write_duals(reply.z)
+        duals: Any = None if reply.z is None else self._write_duals(reply.z) or None
         solution = Solution(reply.status, value, primal, duals, reply.attr)
         for step, inverse in zip(
             self._chain.reductions[-2::-1], self._inverse[-2::-1], strict=True
