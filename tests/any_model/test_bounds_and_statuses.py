@@ -146,6 +146,12 @@ def test_parts_of_a_model_that_are_zero_at_the_optimum():
         assert result.objective == pytest.approx(optimum, abs=1e-8)
 
 
+def test_an_optimum_of_zero_is_not_magnified_until_it_looks_unbounded():
+    x = cp.Variable(5)
+    problem = cp.Problem(cp.Minimize(0.47 * x[0] + 1.67 * x[3]), [-0.92 * x[0] <= 0.23, x >= 0])
+    assert co.solve_cvxpy(problem).status == "optimal"
+
+
 def test_a_weight_that_is_rounding_noise_does_not_make_a_model_infeasible():
     """Balanced by its row of weight 1e-13, each scenario's excess gets far too small a unit."""
     w, excess, levels = cp.Variable(5, nonneg=True), cp.Variable(100, nonneg=True), cp.Variable(2)

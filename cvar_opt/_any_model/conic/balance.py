@@ -26,6 +26,7 @@ _ROUNDING = 1e-10  # of a coefficient: what is left when a million like it cance
 _BROKEN = 1e-6  # of a cone's constants: far above rounding
 _FIT_TOLERANCE, _MOST_STEPS = 1e-10, 1_000  # a fit usually takes under 100 steps
 _EXTREME = 1e6  # Clarabel's own equilibration spans 1e4, and beyond this it often stalls
+_LARGEST_COST = 1e8  # beyond the inverse of its tolerance, Clarabel finds rays that are not there
 _INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute gap, often of 1e-6
 
 
@@ -77,11 +78,12 @@ def units_for(program: Program, variables: Floats, objective: float | None) -> U
     variables, rows = _power_of_two(variables), program.constants.copy()
     np.maximum.at(rows, program.rows, program.slopes.data * variables[program.columns])
     rows = program.cones.units(_power_of_two(rows), program.counts > 0)
+    terms = np.abs(program.c) * variables
+    if program.P is not None:
+        terms += program.P.diagonal() * variables**2
     if objective is None:
-        terms = np.abs(program.c) * variables
-        if program.P is not None:
-            terms += program.P.diagonal() * variables**2
         objective = terms.max() * (_INTEGER_OBJECTIVE if program.is_integer.any() else 1)
+    objective = max(objective, terms.max() / _LARGEST_COST)
     # An integer keeps its unit. If it is large its coefficients are small, so all else grows.
     growth = 1 / _power_of_two(np.sqrt(variables[program.is_integer].max(initial=1)))
     variables = np.where(program.is_integer, 1, growth * variables)
