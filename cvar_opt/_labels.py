@@ -165,6 +165,8 @@ def index_of(value: Any) -> Any:
     """Return the labels of the rows of a frame, a Dask frame or a list of Series, or else None."""
     if isinstance(value, list | tuple):
         return listed_index(value)
+    if hasattr(value, "tocsr") and hasattr(getattr(value, "index", None), "get_indexer"):
+        return value.index  # from `losses_from_events`
     return value.index if is_dask_frame(value) else row_index(value)
 
 

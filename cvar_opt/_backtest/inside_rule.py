@@ -18,8 +18,7 @@ from cvar_opt._certificate import Certificate
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._labels import is_named
 from cvar_opt._terms.algebra import Expression, Limit
-from cvar_opt._terms.quadratic import Quadratic
-from cvar_opt._terms.risk import Risk, Sample
+from cvar_opt._terms.risk import Sample
 
 _BY_ASSET = "lower", "upper", "fees", "l2", "min_position"
 
@@ -90,12 +89,5 @@ def _axes(model: Any, limits: dict[Any, Limit]) -> Iterator[tuple[Any, int | Non
 
 def _excusing_others(limit: Limit, own: set[Any]) -> Limit:
     """Let a term that has all the sample's assets lack the others, which are fixed at 0."""
-    parts = []
-    for weight, given in limit.term._parts:
-        atom = copy.copy(given)
-        if isinstance(atom, Risk) and own <= set(atom._sample.loss._names or ()):
-            atom._subset = True
-        elif isinstance(atom, Quadratic) and own <= set(atom._diagonal.names or ()):
-            atom._diagonal = replace(atom._diagonal, whole=None)
-        parts.append((weight, atom))
+    parts = [(weight, atom._as_subset_if_it_has(own)) for weight, atom in limit.term._parts]
     return replace(limit, term=Expression(parts, limit.term._constant))

@@ -12,8 +12,6 @@ from cvar_opt._backtest.tables import Table
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._rows import take_weights
 from cvar_opt._terms.algebra import Atom, Expression, Limit
-from cvar_opt._terms.linear import Linear
-from cvar_opt._terms.quadratic import Quadratic
 from cvar_opt._terms.risk import Sample
 from cvar_opt._terms.variables import Vector
 
@@ -57,7 +55,9 @@ class DatedLimits:
         """Refuse a negated `Mean` of unknown rows, in limits that were made before the backtest."""
         for key, limit in self.limits.items():
             for _, atom in limit.term._parts:
-                if isinstance(atom, Linear) and atom._vector.of_matrix and atom not in self.means:
+                vector, power = atom._moments or (None, 0)
+                is_mean = vector is not None and power == 1 and vector.of_matrix
+                if is_mean and atom not in self.means:
                     raise ValueError(
                         f"{_label(key, limit)} has a Mean that is negated, or on the larger side. "
                         "That forgets its rows, so the backtest cannot keep later ones out. Write "
@@ -88,12 +88,10 @@ class DatedLimits:
 
     def _note_estimate(self, atom: Atom, limit: Limit, label: str) -> None:
         """Find a mean or a covariance of the whole table. Only a `Mean` can be taken again."""
-        if isinstance(atom, Linear):
-            vector, power, what = atom._vector, 1, "mean"
-        elif isinstance(atom, Quadratic):
-            vector, power, what = atom._diagonal, 2, "covariance"
-        else:
+        if atom._moments is None:
             return
+        vector, power = atom._moments
+        what = "mean" if power == 1 else "covariance"
         if (factor := _multiple_of_moment(vector, power, self.table)) is None:
             return
         if not vector.of_matrix or limit.term._constant or power == 2:

@@ -21,6 +21,7 @@ YEARS = range(1700, 2201)  # four digits outside these are some other number
 _CENTURY_PIVOT = 69  # as in POSIX: the two-digit year 69 is 1969, and 68 is 2068
 _LONGEST_SHORT_SPAN = 50  # years: two-digit years that span more may lie across the pivot
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _FILLERS = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th|m)(?![a-z])")
 _CLOCK = re.compile(r"[ t](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?(am|pm)?$")
 # The orders in which dates are written: Y is a year of four digits, and y one of two.
@@ -63,7 +64,10 @@ def count_up(labels: Any) -> bool:
     """Tell whether labels that are no dates plainly rise, as 3, 4, 5 or "week 9", "week 10" do."""
     if labels.dtype.kind in "iuf":
         return bool(labels.is_monotonic_increasing and labels.is_unique)
-    parts = [re.split(r"(\d+)", str(label)) for label in labels]
+    texts = [str(label) for label in labels]
+    if not re.search(rf"\d|\b({'|'.join(_MONTHS + _WEEKDAYS)})", " ".join(texts), re.IGNORECASE):
+        return texts == sorted(set(texts))  # no calendar could order these in another way
+    parts = [re.split(r"(\d+)", text) for text in texts]
     if len({tuple(each[::2]) for each in parts}) > 1:
         return False
     numbers = [tuple(map(int, each[1::2])) for each in parts]

@@ -44,8 +44,7 @@ def losses_from_events(
     DataFrame, ndarray or sparse array of shape (n_scenarios, n_positions)
         The positions are sorted. A frame gives a frame of its own library, with the positions as
         its columns and, in pandas, the scenarios as its index. Other input gives an ndarray. A
-        sparse array has the attributes ``names``, the positions, to pass to a solver as ``names=``,
-        and ``index``, which lists the scenarios.
+        sparse array has them as its attributes ``columns`` and ``index``, which the solvers read.
 
     Raises
     ------
@@ -82,7 +81,7 @@ def losses_from_events(
         from scipy.sparse import csr_array
 
         matrix = csr_array((amounts, (rows, columns)), shape=shape)
-        matrix.index, matrix.names = labels, tuple(names)
+        matrix.index, matrix.columns = labels, tuple(names)
         return matrix
     check_memory(8 * shape[0] * shape[1], "The table of losses", "Pass sparse=True.")
     values = np.bincount(rows * shape[1] + columns, amounts, shape[0] * shape[1]).reshape(shape)

@@ -85,7 +85,7 @@ def check_frame(
 
     An array is taken at its word. Rows in memory of zero weight are passed over.
     """
-    if columns is None or table.ndim != 2:
+    if columns is None or table.ndim != 2 or hasattr(table, "tocsr"):
         return
     values = backend.rows_at_hand(table)
     if isinstance(p, np.ndarray) and not p.all():

@@ -207,6 +207,18 @@ class Atom(Expression, ABC):
         return None
 
     @property
+    def _moments(self) -> tuple[Any, int] | None:
+        """Its vector that could be the columns' means (with a 1) or their variances (with a 2)."""
+        return None
+
+    def _as_subset_if_it_has(self, names: set[Any]) -> "Atom":
+        """Return the atom, allowed to lack any other variable if it names all of these."""
+        return self
+
+    def _check_unchanged(self) -> None:
+        """Raise if it was worked out from the caller's data, and that has changed since."""
+
+    @property
     def _risk(self) -> Any:
         """The atom itself if it is a CVaR or a mean, which a solution can report on."""
         return None

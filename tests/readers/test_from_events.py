@@ -39,7 +39,7 @@ def test_events_are_summed_and_empty_scenarios_are_zeros(make):
     assert_array_equal(np.asarray(read(make(EVENTS))), WANTED)
     matrix = read(make(EVENTS), sparse=True)
     assert_array_equal(matrix.toarray(), WANTED)
-    assert (list(matrix.names), list(matrix.index)) == (["fire", "wind"], [1, 2, 3, 4, 5])
+    assert (list(matrix.columns), list(matrix.index)) == (["fire", "wind"], [1, 2, 3, 4, 5])
 
 
 def test_rows_with_no_names_go_by_the_columns_numbers():
@@ -71,6 +71,8 @@ def test_weights_by_scenario_and_a_second_table_pair_by_label():
     weights = pd.Series([0.0, 0.75, 0.0, 0.25, 0.0], [5, 4, 3, 2, 1])
     losses = read(pd.DataFrame(EVENTS))
     assert co.cvar(losses["wind"], 0, sample_weight=weights) == pytest.approx(0.75 * 9 + 0.25 * 3)
+    book = read(pd.DataFrame(EVENTS), sparse=True)
+    assert CVaR(book, 0, sample_weight=weights)({"wind": 1}) == pytest.approx(7.5)
     other = read(pd.DataFrame({"year": [5, 4], "line": "wind", "paid": [1, 1]}))
     assert list(losses["wind"] + other["wind"]) == [0, 3, 0, 10, 1]
 
@@ -80,7 +82,7 @@ def test_a_sparse_book_keeps_its_names_in_the_solver():
     assert sparse.issparse(matrix)
     found, wanted = (
         co.minimize(risk, [Linear({"wind": 1}) >= 0.25], lower=0, budget=1)
-        for risk in (CVaR(matrix, 0.6, names=matrix.names), CVaR(read(pd.DataFrame(EVENTS)), 0.6))
+        for risk in (CVaR(matrix, 0.6), CVaR(read(pd.DataFrame(EVENTS)), 0.6))
     )
     assert found.weights == pytest.approx(wanted.weights)
     assert sparse.issparse(found.problem.loss._rows.matrix)
