@@ -1,7 +1,9 @@
 """Check a saved solution: ``python verify.py FILE [DATA ...] [--tol TOL] [--show]``.
 
 This file needs only NumPy, so it can be copied and run alone. It exits with 0 if x is proved
-feasible and optimal to the tolerance, 1 if it is not, and 2 if a file cannot be read.
+feasible and optimal to the tolerance, 1 if it is not, and 2 if a file cannot be read. It exits
+with 3 if x is optimal once a gradient that is zero up to rounding is taken as zero, which is the
+most that can be shown for a variable with no bound.
 
 Multipliers give each term a *minorant*, a simple function that is nowhere above it. Adding each
 limit at its price lowers their sum further wherever the limits hold. What is left is a sum of
@@ -19,7 +21,6 @@ import math
 import os
 import re
 import sys
-import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -38,18 +39,23 @@ CHUNK = 2**18  # entries of a matrix that are worked on at once
 EXPANSION = 100  # numbers worked on, for each byte: enough for hundreds of terms on one matrix
 # These define "optimal", as in docs/certificates.md. No file can change them.
 TOL = 1e-7
-RESOLUTION = 32 * EPS64 / TOL  # no gap under 32 roundings of the terms' values is asked for
-CHANGE, LEAST = 0.1, 1e-3  # of x: the change that is at stake, and a position with no risk
-NOISE, ORDINARY = 1e-8, 1e-4  # a size that is a computed zero beside one that is ordinary
-LOOSE, LEVERAGE = 1e6, 1e3  # times the size of x: a bound that is none, and positions that cancel
+RESOLUTION = 32 * EPS64 / TOL  # no gap under 32 roundings of the terms' parts is asked for
+NO_SIZE = 1e-150  # the scale of a sum whose parts are all zero
+CHANGE = 0.1  # of x: the change by which a term with no spread is measured
+LEVERAGE = 1e3  # times what is left after they cancel: the most that positions count for
+RESIDUAL = 1e-3  # of the targets' unit: the least spread of a regression's residuals
+CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
+LOOSE = 1e6  # times a variable's size: a bound so far away is as good as none
 ZERO = 16 * EPS64  # of a gradient's parts: the solver's 4 roundings, and the error of its own sums
-HIGHEST = 1e5  # times the objective's parts: the most that priced limits can add to them
+HIGHEST = 1e5  # times a price that cancels the objective's gradient: the most that counts in ZERO
 CLASH = 1e-11  # of its parts: a clash that prices which cancel, and so widen ZERO, cannot fake
 NEAR_VAR = 256  # rows of a tail on which its slopes are measured
 SAME_DATA = (
     "Give the same numbers to the last digit, with the same sign (losses, not returns), in the "
     "same order, and as CSR if sparse"
 )
+
+Pivot = tuple[int, Array] | None  # a variable, and how much of it a unit of each other displaces
 
 
 def need(condition: Any, cause: str) -> None:
@@ -230,7 +236,8 @@ class Ball:
         return Ball(mid, self.radius + other.radius + EPS * abs(mid), self.size + other.size)
 
     def __sub__(self, other: Any) -> "Ball":
-        return self + other * -1
+        other = other if isinstance(other, Ball) else Ball(other)
+        return self + Ball(-other.mid, other.radius, other.size)
 
     def __mul__(self, other: Any) -> "Ball":
         other = other if isinstance(other, Ball) else Ball(other)
@@ -305,15 +312,24 @@ class Matrix:
             count += np.bincount(target, minlength=len(count))
         return Ball(mid, radius + EPS * count * size, size)
 
-    def slopes(self, weights: Array, pivot: int | None) -> Array:
-        """Return ``weights @ abs(matrix - its pivot column)``."""
+    def slopes(self, weights: Array, pivot: Pivot) -> Array:
+        """Return ``weights @ abs(matrix)``, with each column net of the pivot's."""
+        variable, ratios = pivot or (-1, np.zeros(self.width))
         column, sums = np.zeros(self.height, REAL), np.zeros(self.width, REAL)
         for i, j, values in self.entries(np.flatnonzero(weights)):
-            column[i[j == pivot]] = values[j == pivot]
-            np.add.at(sums, j, weights[i] * (abs(values - column[i]) - abs(column[i])))
-        whole = weights @ abs(column)
-        sums = np.where(sums + whole > 1e-12 * whole, sums + whole, 0)  # the rest is rounding
+            column[i[j == variable]] = values[j == variable]
+            beside = column[i] * ratios[j]
+            np.add.at(sums, j, weights[i] * (abs(values - beside) - abs(beside)))
+        whole = weights @ abs(column) * abs(ratios)
+        sums = np.where(sums + whole > CANCELLED * whole, sums + whole, 0)
         return sums if self.places is None else sums * np.isin(range(self.width), self.places)
+
+    def largest(self, by_row: Array, by_column: Array, power: int, axis: int) -> Array:
+        """Return the largest ``by_row * |entry|**power * by_column`` by row (axis 0) or column."""
+        found = np.zeros((self.height, self.width)[axis], REAL)
+        for *at, values in self.entries(np.flatnonzero(by_row)):
+            np.maximum.at(found, at[axis], by_row[at[0]] * abs(values) ** power * by_column[at[1]])
+        return found
 
 
 # Losses: a base, plus a curve of each group of linear pieces --------------------------------------
@@ -417,7 +433,7 @@ class Loss:
         gradients = [matrix.times(flow * weights, True) for matrix, flow in flows.items()]
         return (weights * values).sum(), stack(gradients).sum()
 
-    def slopes(self, weights: Array, pivot: int | None) -> tuple[Array, float]:
+    def slopes(self, weights: Array, pivot: Pivot) -> tuple[Array, float]:
         """Return the size on some rows of each slope and of the offset, by the gentlest pieces."""
         total = np.zeros(self.matrices[0].width + 1)
         for group in self.groups if self.curve == "max" else ():
@@ -433,35 +449,35 @@ class Loss:
         """Return the spread that a learned rule's losses count as having where they all tie."""
         if self.curve == "max":
             return 0.0
-        residual = {"absolute": LEAST, "square": LEAST**2}.get(self.curve)
-        slopes = np.sort(np.extract((self.gentlest > 0) & (p > 0), self.gentlest))
+        residual = {"absolute": RESIDUAL, "square": RESIDUAL**2}.get(self.curve)
+        regrets = self.gentlest
+        if self.curve == "softmax":
+            regrets = np.fmin(regrets, np.where(self.widths > 0, self.widths, np.inf).min(0))
+        slopes = np.sort(np.extract((regrets > 0) & (p > 0), regrets))
         typical = slopes[(len(slopes) - 1) // 2] if len(slopes) else 0.0
         if residual:
             return max(residual * typical, CHANGE * value)
-        bases = np.sort(np.extract(p > 0, self.base))
+        bases, typical = np.sort(np.extract(p > 0, self.base)), min(typical, p @ regrets)
         moves = self.base - bases[(len(bases) - 1) // 2]
         up, down = p @ np.fmax(moves, 0), p @ np.fmax(-moves, 0)
         return min(CHANGE * typical, (2 * min(up, down) or up + down) or np.inf)
 
 
-# Terms: a `value` at x, a `minorant` (value, gradient and curvature at x), and what is at `stake` -
+# Terms: a `value` at x, a `minorant` (value, gradient and curvature at x), and a `sensitivity` ----
 
 
-class Stake(NamedTuple):
-    """What a term adds to the scale against which gaps and broken caps are measured."""
+class Sensitivity(NamedTuple):
+    """How a term varies over its rows and with each variable, and the size of its constant part."""
 
     spread: Any
     slopes: Array
     offset: Any = 0.0
-    curvatures: Array = 0.0
-    cancelling: Any = 0.0
-    is_penalty: bool = True
 
 
 class Risk:
     """CVaR: the largest mean under weights that sum to 1 and are at most ``p / (1 - beta)``."""
 
-    def __init__(self, loss: Loss, weights: Array, beta: float, pivot: int | None) -> None:
+    def __init__(self, loss: Loss, weights: Array, beta: float, pivot: Pivot) -> None:
         need(0 <= numbers(beta) <= 1, f"a level is {beta}")
         weights = Ball(np.ones(loss.n) if weights is None else numbers(weights, loss.n, least=0))
         need(weights.mid.any(), "all the weights are zero")
@@ -477,9 +493,9 @@ class Risk:
         alpha = losses[order[min(np.searchsorted(filled, 1 - 1e-13), len(order) - 1)]]
         excess = Ball(np.maximum((Ball(losses) - alpha).high, 0))
         self.value = (excess * self.limits).sum() + alpha if beta else (loss.values * self.p).sum()
-        self.stake = self._stake(losses, float(alpha), pivot)
+        self.sensitivity = self._sensitivity(losses, float(alpha), pivot)
 
-    def _stake(self, losses: Array, alpha: float, pivot: int | None) -> Stake:
+    def _sensitivity(self, losses: Array, alpha: float, pivot: Pivot) -> Sensitivity:
         """Measure the tail at x: its mean absolute deviation, and its slopes just above alpha."""
         loss, beta, rounded = self.loss, self.beta, losses.astype(float)
         tail, tied = self.limits.mid * (rounded > alpha), self.limits.mid * (rounded == alpha)
@@ -495,7 +511,7 @@ class Risk:
             constants = loss.groups[0][0][0]
             slopes = against(gradient.mid, pivot)
             offset = 0 if constants is None else tail @ constants
-        return Stake(spread, slopes, abs(offset), is_penalty=False)
+        return Sensitivity(spread, slopes, abs(offset))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return *self.loss.minorant(self._tail(own) if self.beta else self.p, shared), 0
@@ -519,9 +535,10 @@ class Risk:
         return Ball(q, 2 * miss * q + (high - q) * rows * (miss / max(room, miss)))
 
 
-def against(gradient: Array, pivot: int | None) -> Array:
+def against(gradient: Array, pivot: Pivot) -> Array:
     """Return a gradient's sizes. Under a budget, what all variables share does not count."""
-    return abs(gradient - (0 if pivot is None else gradient[pivot]))
+    shared = 0 if pivot is None else gradient[pivot[0]] * pivot[1]
+    return abs(gradient - shared) * (abs(gradient - shared) > CANCELLED * abs(shared))
 
 
 class Linear:
@@ -529,10 +546,10 @@ class Linear:
 
     size = shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: int | None) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
         self.gradient = Ball(numbers(stored["coefficients"], len(x.mid)))
         self.value = (self.gradient * x).sum()
-        self.stake = Stake(0, against(self.gradient.mid, pivot), is_penalty=False)
+        self.sensitivity = Sensitivity(0, against(self.gradient.mid, pivot))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return self.value, self.gradient, 0
@@ -543,15 +560,15 @@ class Absolute:
 
     shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: int | None) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
         self.size = d = len(x.mid)
         self.above, self.below = (numbers(stored[key], d, least=0) for key in ("above", "below"))
         self.move = x - (center := numbers(stored["center"], d))
         gradient = self.above * (x.mid > center) - self.below * (x.mid < center)
-        self.value, slopes = (self.move * gradient).sum(), np.fmax(self.above, self.below)
-        fixed = 0 if pivot is None else gradient[pivot] * x.mid.sum()
+        self.value = (self.move * gradient).sum()
+        fixed = 0 if pivot is None else gradient[pivot[0]] * (pivot[1] @ x.mid)
         spread = min(self.value.mid, abs(self.value.mid - fixed))
-        self.stake = Stake(spread, slopes, slopes @ abs(center), 0, abs(gradient) @ abs(center))
+        self.sensitivity = Sensitivity(spread, against(gradient, pivot))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         slopes = Ball(np.clip(own, -self.below, self.above))
@@ -563,12 +580,11 @@ class Diagonal:
 
     size = shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: int | None) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
         self.diagonal = numbers(stored["diagonal"], len(x.mid), least=0)
-        move = x - (center := numbers(stored["center"], len(x.mid)))
+        move = x - numbers(stored["center"], len(x.mid))
         self.value, self.gradient = (move * move * self.diagonal).sum(), move * self.diagonal * 2
-        offset, parts = self.diagonal @ center**2, abs(self.gradient.mid) @ abs(center)
-        self.stake = Stake(self.value.mid, 0 * center, offset, self.diagonal, parts)
+        self.sensitivity = Sensitivity(self.value.mid, against(self.gradient.mid, pivot))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return self.value, self.gradient, self.diagonal
@@ -577,15 +593,14 @@ class Diagonal:
 class Factor:
     """``u @ u`` for ``u = (x - center) @ factor``. For any r, that is at least ``r @ (2u - r)``."""
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: int | None) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
         factor = numbers(stored["factor"], len(x.mid), -1)
-        center, diagonal = numbers(stored["center"], len(x.mid)), (factor**2).sum(1)
+        center = numbers(stored["center"], len(x.mid))
         self.size, self.shared = factor.shape
         self.factor = Matrix(factor, self.shared)
-        self.roots = self.factor.times(x - center, True)
+        self.roots = self.factor.times(Ball((move := x - center).mid, move.radius), True)
         self.value = (self.roots * self.roots).sum()
-        parts = 2 * abs(factor @ self.roots.mid) @ abs(center)
-        self.stake = Stake(self.value.mid, 0 * center, diagonal @ center**2, diagonal, parts)
+        self.sensitivity = Sensitivity(self.value.mid, against(2 * factor @ self.roots.mid, pivot))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return ((self.roots * 2 - shared) * shared).sum(), self.factor.times(Ball(shared)) * 2, 0
@@ -596,11 +611,11 @@ class Logarithm:
 
     shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: int | None) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
         self.size, self.x, self.w = len(x.mid), x, numbers(stored["weights"], len(x.mid), least=0)
         held = np.where(self.w > 0, x.mid, 1)
         self.value = (log(held) * -self.w).sum()
-        self.stake = Stake(CHANGE * self.w.sum(), self.w / held)
+        self.sensitivity = Sensitivity(CHANGE * self.w.sum(), self.w / held)
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         held, s = self.w > 0, np.fmax(-own, np.finfo(float).tiny)
@@ -629,16 +644,15 @@ class Problem:
         self.rhs = numbers(stored["rhs"], self.rows.height)
         self.equal = indices(stored["equal"], 2, len(self.rhs)) == 1
         self.residuals = self.rows.times(Ball(self.x)) - self.rhs
-        self.largest, self.smallest = np.zeros(len(self.rhs)), np.full(len(self.rhs), np.inf)
-        for i, _, values in self.rows.entries():
-            np.maximum.at(self.largest, i, abs(values).astype(float))
-            np.minimum.at(self.smallest, i, abs(values).astype(float))
         self.budget = self.rhs[0] if stored["sources"][:1] == ["budget"] else None
         if self.budget is not None:
             ones = np.concatenate([each for *_, each in self.rows.entries(np.arange(1))])
             need(self.equal[0] and np.array_equal(ones, np.ones(d)), "its budget is not a sum")
-        needs = np.where(self.equal, abs(self.rhs), -self.rhs) / self.largest
-        self.forced = max(0, self.lower.max(), -self.upper.min(), *needs[self.largest > 0])
+        needs = np.where(self.equal, abs(self.rhs), -self.rhs)
+        own = np.fmax(self.lower, -self.upper)
+        forced = np.fmin(self.least_amounts(needs), np.where(own > 0, own, np.inf))
+        #: The least of each variable that would by itself meet a limit which x = 0 breaks.
+        self.forced = np.where(forced < np.inf, np.fmin(forced, self.upper - self.lower), 0)
         positions = header["positions"] or {"most": d, "least": np.zeros(d)}
         self.most = int(indices(positions["most"], d + 1))
         self.least = numbers(positions["least"], d, least=0)
@@ -657,8 +671,7 @@ class Problem:
 
     def _read_terms(self, stored: list[Any], n_outputs: int) -> None:
         """Also lay out a row of multipliers: prices, then each term's own and shared ones."""
-        pinned = (self.forced > NOISE or self.budget is not None) and self.x.any()
-        x, pivot = Ball(self.x), int(np.argmax(abs(self.x))) if pinned else None
+        x, pivot = Ball(self.x), self._pivot()
         self.terms: list[Any] = []
         self.blocks: list[tuple[int, int]] = []
         self.lengths = [len(self.rhs), n_outputs - 1]
@@ -679,6 +692,17 @@ class Problem:
             self.lengths += [*(term.size for term in terms), shared]
             self.terms += terms
 
+    def _pivot(self) -> Pivot:
+        """Return the variable with the largest part in the equality that has the most variables."""
+        counts = np.zeros(len(self.rhs))
+        for i, _, _ in self.rows.entries(np.flatnonzero(self.equal)):
+            np.add.at(counts, i, 1)
+        if not counts.any():
+            return None
+        row = self.rows.times(Ball(np.arange(len(counts)) == np.argmax(counts)), True).mid
+        variable = int(np.argmax(abs(row * self.x).astype(float)))
+        return (variable, row / row[variable]) if row[variable] * self.x[variable] else None
+
     def _reserve(self, count: int) -> None:
         """Stop a small header from naming the same arrays over and over."""
         self.allowance -= count
@@ -692,57 +716,71 @@ class Problem:
             vector[j] = values
         return np.split(vector, np.cumsum(self.lengths)[:-1])
 
-    def units(self) -> tuple[float, float]:
-        """Return the natural size of a variable, and the same where no slack limit raises it."""
-        sizes = [self.lower, self.upper, self.rhs / self.largest]
-        for output, mix in enumerate(self.mix):
-            parts = [(mix[term], self.terms[term].stake) for term in np.flatnonzero(mix)]
-            slope, curvature, offset = (
-                np.float64(np.max(sum(by * getattr(own, key) for by, own in parts)))
-                for key in ("slopes", "curvatures", "offset")
-            )
-            amounts = np.abs([offset, self.constants[output] if output else 0])
-            sizes += [amounts / slope, np.sqrt(amounts / curvature)]
-            sizes += [] if output else [np.array([slope / curvature / LOOSE])]
-        found = abs(np.concatenate(sizes))
-        found = found[(found > 0) & (found < np.inf)]
-        found = found[found > NOISE] if (found > ORDINARY).any() else found
-        unit = abs(self.budget or 0) if abs(self.budget or 0) > NOISE else min(found, default=1.0)
-        return unit, min(unit, self.forced if self.forced > NOISE else 1.0)
+    def least_amounts(self, sizes: Array) -> Array:
+        """Return the least of each variable that makes up a row's size, of those above zero."""
+        return 1 / self.rows.largest(np.where(sizes > 0, 1 / sizes, 0), np.ones(self.d), 1, axis=1)
 
-    def scale(self, output: int, unit: float) -> float:
-        """Return what is at stake in an output at x."""
-        spread, size, floors, free = 0.0, abs(self.constants[output]), [], self.forced <= NOISE
-        least = max(unit, min(abs(self.x).max(), 1)) if free else unit
+    def scale(self, output: int) -> float:
+        """Return how much an output varies at x, or its rounding if that is larger."""
+        variation, size, least = 0.0, abs(self.constants[output]), list[float]()
         for term in np.flatnonzero(self.mix[output]):
-            by, own, value = self.mix[output, term], self.terms[term].stake, self.values.mid[term]
-            slopes = own.slopes + least * own.curvatures
-            floor, part = LEAST * least * min(slopes[slopes > 0], default=0), own.spread
-            if not own.is_penalty and slopes.any():
-                moved = np.linalg.norm(np.fmin(abs(self.x), unit) * slopes)
-                part = max(part, floor, CHANGE * moved, CHANGE * free * (abs(value) - own.offset))
-            spread, size = spread + by * part, size + by * (abs(value) + own.cancelling)
-            floors += [by * floor] if floor else []
-        scale = max(max(spread, min(floors, default=0)) or LEAST * size, RESOLUTION * size) or 1.0
-        return scale if scale < np.inf else np.nan
+            by, own = self.mix[output, term], self.terms[term].sensitivity
+            whole, gross = abs(self.values.mid[term]) + own.offset, abs(self.x) @ own.slopes
+            forced = min(filter(None, self.forced * own.slopes), default=0)
+            if forced or own.offset:
+                gross = min(gross, LEVERAGE * max(own.spread, whole, forced))
+            changeable = max(min(whole, gross + forced), gross if output else 0)
+            variation += by * max(own.spread, CHANGE * changeable)
+            size, least = size + by * (whole + gross), [*least, by * forced]
+        if size < RESOLUTION * TOL * (forced := min(filter(None, least), default=0)):
+            size = forced  # all in cash, or its like
+        scale = max(variation, RESOLUTION * size)
+        return scale if 0 < scale < np.inf else NO_SIZE
 
-    def breaches(self) -> tuple[Array, Array, Array]:
-        """Return the most by which x breaks each row, each cap, and each variable's own rules."""
+    def amounts_in(self, output: int) -> Array:
+        """Return how much of each variable moves an output by its whole scale."""
+        slopes = self.mix[output] @ np.array([each.sensitivity.slopes for each in self.terms])
+        return self.scale(output) / slopes
+
+    def clipped(self) -> Array:
+        """Return the nearest point within the bounds and the rules on positions."""
+        x = np.clip(self.x.astype(float), self.lower, self.upper)
+        sizes = np.where(abs(x) < self.least, self.least * (abs(x) > self.least / 2), abs(x))
+        sizes[np.argsort(-abs(x), stable=True)[self.most :]] = 0
+        return np.copysign(sizes, x)
+
+    def breaches(self) -> tuple[Array, Array]:
+        """Return the most by which x breaks each row and each cap."""
         rows = np.maximum(self.residuals.high, -self.residuals.low * self.equal)
-        sizes = abs(self.x)
-        rules = [self.lower - self.x, self.x - self.upper, np.fmin(sizes, self.least - sizes)]
-        rules.append(sizes * np.isin(range(self.d), np.argsort(-sizes, stable=True)[self.most :]))
-        return rows.clip(0), self.outputs.high[1:].clip(0), np.max(rules, 0, initial=0)
+        return rows.clip(0), self.outputs.high[1:].clip(0)
 
-    def violation(self, unit: float, least_unit: float) -> float:
-        """Return the worst breach, each over the size of what it breaks."""
-        rows, caps, own = self.breaches()
-        used = np.fmin(abs(self.x), LEVERAGE * unit)
-        size = min(used.max(), unit) or unit
-        sizes = (abs(self.rhs) + self.rows.times(Ball(used)).size) / 2
-        sizes = np.fmax(sizes, size * np.where(self.smallest < np.inf, self.smallest, 1))
-        scales = [self.scale(1 + cap, least_unit) for cap in range(len(caps))]
-        return np.max([*rows / sizes, *caps / scales, *own / np.fmax(used, size)])
+    def violation(self, given: "Problem") -> float:
+        """Return the worst breach here, or in clipping the point `given` to here, over its size."""
+        if np.any((self.x < self.lower) | (self.x > self.upper)):
+            return np.inf
+        outputs, bounds = range(len(self.mix)), abs(np.array([self.lower, self.upper]))
+        row_sizes = np.fmax(abs(self.rhs), self.rows.times(Ball(self.x)).size)
+        # A variable's size is the least of it that makes up a bound, a row's size or a scale.
+        amounts = [*np.where(bounds > 0, bounds, np.inf), *map(self.amounts_in, outputs)]
+        sizes = np.min([*amounts, self.least_amounts(row_sizes * (self.rhs != 0))], 0)
+        sizes[np.isinf(sizes)] = 0
+        # In a row, a position counts up to LEVERAGE times the largest such amount, and a row with
+        # 0 on its right is as large as its smallest variable.
+        amounts.append(self.least_amounts(abs(self.rhs)))
+        largest = np.max(amounts, 0, where=np.isfinite(amounts), initial=0)
+        counted = np.fmin(abs(self.x), np.where(largest > 0, LEVERAGE * largest, np.inf))
+        shares = self.rows.largest(self.rhs == 0, np.where(sizes > 0, 1 / sizes, 0), -1, axis=0)
+        floors = np.where(shares > 0, 1 / shares, abs(self.rhs))
+        row_sizes = np.fmax(floors, self.rows.times(Ball(counted)).size)
+
+        (rows, caps), moves = self.breaches(), abs(given.x - self.x)
+        changes = self.mix @ abs(given.values.mid - self.values.mid) if moves.any() else 0
+        pairs = [
+            (np.maximum(rows, self.rows.times(Ball(moves)).size), row_sizes),
+            (np.maximum(np.append(0, caps), changes), np.array([*map(self.scale, outputs)])),
+            (moves, np.where(self.x != 0, abs(self.x), sizes)),
+        ]
+        return np.max([np.max(a / b, where=a != 0, initial=0) for a, b in pairs])
 
     def lagrangian(self, row: int, objective: Array, constant: float) -> "Lagrangian":
         """Add the limits, at one row's prices, to an objective with these weights on the terms."""
@@ -750,17 +788,37 @@ class Problem:
         linear, caps = np.where(self.equal, blocks[0], blocks[0].clip(0)), blocks[1].clip(0)
         value = (self.residuals * linear).sum() + (Ball(self.constants[1:]) * caps).sum() + constant
         gradient, curvature = self.rows.times(Ball(linear), True), Ball(np.zeros(self.d))
-        prices, own = (Ball(self.mix[1:]) * caps[:, None]).sum() + objective, np.zeros(self.d, REAL)
+        prices = (Ball(self.mix[1:]) * caps[:, None]).sum() + objective
+        sizes = np.zeros((len(self.terms), self.d), REAL)
         for term in np.flatnonzero(prices.mid):
             low, slopes, bend = self.terms[term].minorant(*(blocks[k] for k in self.blocks[term]))
             value, gradient = value + low * prices[term], gradient + slopes * prices[term]
-            curvature += prices[term] * bend
-            own += slopes.size * (objective[term] if objective.any() else prices.mid[term])
-        highest = HIGHEST * (own if objective.any() else gradient.size).max()
-        zero = ZERO * np.clip(gradient.size, own.min(where=own > 0, initial=highest), highest)
+            curvature, sizes[term] = curvature + prices[term] * bend, slopes.size
+        parts = gradient.size
+        if objective.any():
+            parts = self._parts(objective @ sizes, abs(linear), caps, self.mix[1:] @ sizes)
         # Nor can this file resolve its own error, or what repairing the multipliers adds to it.
-        zero += 4 * gradient.error * np.fmin(1, highest / gradient.size)
+        zero = ZERO * parts + 4 * gradient.error * np.fmin(1, parts / gradient.size)
         return Lagrangian(value, gradient, np.fmax(curvature.low, 0), zero, linear, caps)
+
+    def _parts(self, own: Array, linear: Array, caps: Array, of_caps: Array) -> Array:
+        """Return the sizes summed in a gradient, so that vast prices which cancel do not widen it.
+
+        Each price counts up to HIGHEST times one that would cancel the objective's `own` parts. A
+        variable that the objective leaves out takes its parts from the limits that it is in.
+        """
+        slopes = own
+        for _ in range(self.d):
+            by_rows = self.rows.largest(linear > 0, slopes, -1, axis=0)
+            by_caps = np.max(slopes / of_caps, 1, where=of_caps > 0, initial=0) * (caps > 0)
+            passed_on = (self.rows.times(Ball(by_rows), True).size + by_caps @ of_caps) * (
+                slopes == 0
+            )
+            if not passed_on.any():
+                break
+            slopes = slopes + passed_on
+        linear, caps = np.fmin(linear, HIGHEST * by_rows), np.fmin(caps, HIGHEST * by_caps)
+        return own + self.rows.times(Ball(linear), True).size + caps @ of_caps
 
     def implied(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Complete a box by what single rows imply: on a simplex, no weight exceeds 1."""
@@ -780,8 +838,11 @@ class Problem:
         low = np.where(np.isinf(lower), np.fmin(low, upper), lower)
         return low, np.where(np.isinf(upper), np.fmax(high, lower), upper)
 
-    def minimum(self, f: "Lagrangian", box: "Box", unit: float) -> tuple[float, bool]:
-        """Return a lower bound over a box, and whether it takes a gradient's rounding as zero."""
+    def minimum(self, f: "Lagrangian", box: "Box") -> Array:
+        """Return two lower bounds over a box: a proved one, and one that rests on residuals.
+
+        The second takes a gradient within rounding of zero as zero, where the bounds are loose.
+        """
 
         def least(lower: Array, upper: Array) -> tuple[Array, Array]:
             slopes = np.array([f.gradient.low, f.gradient.high])
@@ -791,16 +852,18 @@ class Problem:
             parts = linear + square - 8 * EPS * (abs(linear) + square)  # 7 roundings, of EPS / 2
             return np.where(np.isfinite(parts), parts, -np.inf).min(0), abs(step).max(0)
 
-        (lower, upper), size = self.implied(box.lower, box.upper), np.fmax(abs(self.x), unit)
-        far = least(lower, upper)[1] > LOOSE * size
+        (lower, upper), size = self.implied(box.lower, box.upper), abs(self.x)
+        proved, distances = least(lower, upper)
+        far = distances > LOOSE * np.fmin(np.fmax(size, self.forced), self.amounts_in(0))
         assumed = far & (abs(f.gradient.mid) + f.gradient.error <= f.zero)
-        near = np.clip([-size, size], lower, upper)
-        parts = least(*np.where(assumed, near, [lower, upper]))[0]
-        # Of the undecided variables, only so many can leave zero: those that gain the most.
-        gains = np.fmax((Ball(least(0 * size, 0 * size)[0]) - parts).low, 0)[box.undecided]
-        forgone = np.sort(gains)[: max(len(gains) - box.room, 0)]
-        bound = (f.value + Ball(parts).sum() + Ball(forgone).sum()).low
-        return (bound if np.isfinite(bound) else -np.inf), bool(assumed.any())
+        near = least(*np.clip([-size, size], lower, upper))[0]
+        bounds, at_zero = [], Ball(least(0 * size, 0 * size)[0])
+        for parts in (proved, np.where(assumed, near, proved)):
+            # Of the undecided variables, only so many can leave zero: those that gain the most.
+            gains = np.fmax((at_zero - parts).low, 0)[box.undecided]
+            forgone = np.sort(gains)[: max(len(gains) - box.room, 0)]
+            bounds.append((f.value + Ball(parts).sum() + Ball(forgone).sum()).low)
+        return np.where(np.isfinite(bounds), bounds, -np.inf)
 
     def leaves(self) -> Iterator["Box"]:
         """Yield boxes that cover all that `max_assets` and `min_position` allow."""
@@ -832,32 +895,30 @@ class Problem:
                     pending.append(Box(*ends, undecided & ~at, room - held))
         need(not pending, "its branches end before their tree does")
 
-    def bound(self, row: int, objective: Array, constant: float, unit: float) -> tuple[float, bool]:
-        """Return the bound that one row proves on all that the bounds and the limits allow."""
+    def bound(self, row: int, objective: Array, constant: float) -> Array:
+        """Return the two bounds that one row proves on all that the bounds and the limits allow."""
         box = Box(self.lower, self.upper, np.zeros(self.d, dtype=bool), 0)
-        return self.minimum(self.lagrangian(row, objective, constant), box, unit)
+        return self.minimum(self.lagrangian(row, objective, constant), box)
 
     def allows_nothing(self) -> bool:
         """Tell whether the bounds and the rows allow x = 0."""
         rows = np.where(self.equal, self.rhs == 0, self.rhs >= 0)
         return bool(rows.all() and self.lower.max() <= 0 <= self.upper.min())
 
-    def lower_bound(self, unit: float) -> tuple[float, bool]:
-        """Return the bound on the objective: in a tree, the least of its leaves' bounds."""
+    def lower_bounds(self) -> Array:
+        """Return the two bounds on the objective: in a tree, the least of its leaves' bounds."""
         if self.branches is None:
-            return self.bound(0, self.mix[0], self.constants[0], unit)
-        best, rests = np.inf, False
+            return self.bound(0, self.mix[0], self.constants[0])
+        best = np.full(2, np.inf, REAL)
         for row, box in enumerate(self.leaves(), start=1):
-            f = self.lagrangian(row, self.mix[0], self.constants[0])
-            bound, assumed = self.minimum(f, box, unit)
-            if bound < best:  # a box is empty if the priced limits alone are above zero all over it
-                clash, doubt = self.minimum(
-                    f := self.lagrangian(row, 0 * self.mix[0], 0), box, unit
-                )
-                margin = doubt * CLASH * (f.gradient.size @ np.fmax(abs(self.x), unit))
-                best, assumed = (best, doubt) if clash > margin else (bound, assumed)
-            rests |= assumed
-        return best, rests
+            bounds = self.minimum(self.lagrangian(row, self.mix[0], self.constants[0]), box)
+            if np.any(bounds < best):
+                # A box is empty if the priced limits alone are above zero all over it.
+                clash = self.minimum(f := self.lagrangian(row, 0 * self.mix[0], 0), box)
+                margin = CLASH * (f.gradient.size @ np.fmax(abs(self.x), self.forced))
+                is_empty = (clash[0] > 0) | (clash > [0, margin])
+                best = np.where(is_empty, best, np.fmin(best, bounds))
+        return best
 
 
 class Lagrangian(NamedTuple):
@@ -885,21 +946,39 @@ class Box(NamedTuple):
 
 def check(header: dict[str, Any], tol: float = TOL) -> dict[str, Any]:
     """Return the figures that a file proves, and under "failures" what of its claim it does not."""
-    problem, claim = Problem(header), header["claim"]
-    tol, (unit, least_unit) = min(tol, float(numbers(claim["tol"], least=0))), problem.units()
-    objective, scale = problem.outputs.high[0], problem.scale(0, least_unit)
-    bound, rests = problem.lower_bound(least_unit)
-    # What x gains by a breach, however small, must not hide a gap.
-    f, (rows, caps, own) = problem.lagrangian(0, problem.mix[0], 0), problem.breaches()
-    gap = objective - bound + f.caps @ caps
-    gap = np.maximum(gap + abs(f.linear) @ rows + abs(f.gradient.mid) @ own, -gap)
+    given = Problem(header)
+    # A bound of 0 has no size, so x is first put within its bounds, and is judged there.
+    x = given.clipped()
+    problem = given if np.array_equal(x, given.x) else Problem(header | {"x": x})
+    tol = min(tol, float(numbers(header["claim"]["tol"], least=0)))
+    bounds, floors = problem.lower_bounds(), np.zeros(2)
+    if header["ratio"] is not None:
+        need(header["terms"][0]["kind"] == "risk", "its ratio has no CVaR")
+        alone = 1.0 * (np.arange(len(problem.terms)) == 0)
+        floors = problem.bound(problem.table.height - 1, alone, 0)
+    proved = verdict(header, given, problem, bounds[0], floors[0], tol)
+    if not proved["failures"] or (bounds[0], floors[0]) == (bounds[1], floors[1]):
+        return proved | {"rests on residuals": False}
+    return verdict(header, given, problem, bounds[1], floors[1], tol) | {"rests on residuals": True}
+
+
+def verdict(
+    header: dict[str, Any], given: Problem, problem: Problem, bound: Any, floor: Any, tol: float
+) -> dict[str, Any]:
+    """Test the claim against a `bound` on the objective and, for a ratio, a `floor` on the CVaR."""
+    claim, objective, scale = header["claim"], given.outputs.high[0], problem.scale(0)
+    # What x gains by breaking a linear limit, however slightly, must not hide a gap.
+    (rows, caps), (linear, prices, *_) = problem.breaches(), problem.multipliers(0)
+    linear, inside = np.where(problem.equal, abs(linear), linear.clip(0)), problem.outputs.high[0]
+    gap = np.max([inside - bound, bound - inside - prices.clip(0) @ caps, 0])
+    gap += linear @ rows + abs(objective - inside)
     found: dict[str, Any] = {
         "objective": float(np.nextafter(float(objective), np.inf)),
         "lower bound": float(np.nextafter(float(bound), -np.inf)),
-        "gap": float(objective - bound),
+        "gap": float(gap),
         "scale": float(scale),
         "relative gap": float(gap / scale),
-        "violation": float(problem.violation(unit, least_unit)),
+        "violation": float(problem.violation(given)),
         "tol": tol,
     }
     stated = -np.inf if claim["lower_bound"] is None else numbers(claim["lower_bound"])
@@ -912,20 +991,17 @@ def check(header: dict[str, Any], tol: float = TOL) -> dict[str, Any]:
     if (ratio := header["ratio"]) is not None:
         # The objective is level * CVaR - excess, so no ratio exceeds level - bound / CVaR.
         level, cvar = problem.mix[0, 0], problem.values.mid[0]
-        need(header["terms"][0]["kind"] == "risk", "its ratio has no CVaR")
-        alone = 1.0 * (np.arange(len(problem.terms)) == 0)
-        floor, doubt = problem.bound(problem.table.height - 1, alone, 0, least_unit)
         if floor <= 0:
             tests["the least CVaR is above 0"] = problem.allows_nothing()
             floor = found["ratio bound is for a CVaR of at least"] = float(cvar)
-        found["ratio"], rests = float(level - objective / cvar), rests or doubt
+        found["ratio"] = float(level - objective / cvar)
         found["ratio bound"] = float((Ball(max(-bound, 0)) / Ball(floor) + level).high)
         tests["the ratio is as stated"] = cvar > 0 and (
             abs(found["ratio"] - numbers(ratio["ratio"])) <= tol * found["ratio"]
         )
         tests["no ratio is higher"] = found["ratio bound"] <= found["ratio"] * (1 + tol)
     failures = [name for name, holds in tests.items() if not holds]
-    return found | {"rests on residuals": rests, "failures": failures}
+    return found | {"failures": failures}
 
 
 # A validator's data: any reading of it is safe to try, as only the right one has the SHA-256 ------
@@ -1195,8 +1271,7 @@ def main(arguments: list[str] | None = None) -> int:
         return data
 
     try:
-        with warnings.catch_warnings(), refusing(options.file):
-            warnings.simplefilter("ignore")
+        with refusing(options.file):
             found = check(header := read(options.file, find if options.data else None), options.tol)
             for line in statement(header) if options.show else ():
                 say(line)
@@ -1209,9 +1284,17 @@ def main(arguments: list[str] | None = None) -> int:
     if failures and header["claim"]["tol"] > options.tol:
         print(f"It was solved to tol={header['claim']['tol']:g}. To accept that, pass --tol.")
     among = " among portfolios of no less CVaR" * any("at least" in name for name in found)
-    doubts = ", or that ".join(failures)
-    print(f"NOT PROVED: that {doubts}." if failures else f"PROVED optimal{among}.")
-    return int(bool(failures))
+    if failures:
+        print(f"NOT PROVED: that {', or that '.join(failures)}.")
+        return 1
+    if found["rests on residuals"]:
+        print(
+            f"OPTIMAL{among}, but the bound rests on residuals: a variable with no bound has a "
+            "gradient that is zero only up to rounding. Give each one bounds for a full proof."
+        )
+        return 3
+    print(f"PROVED optimal{among}.")
+    return 0
 
 
 if __name__ == "__main__":

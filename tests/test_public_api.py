@@ -1,4 +1,4 @@
-"""The public names and signatures are promised for good, and their docstrings cover them all.
+"""The public names and signatures are promised, and their docstrings cover them all.
 
 `stored/signatures.txt` is the promise. Add to it when a name or a keyword is added.
 """

@@ -27,14 +27,14 @@ class Certificate:
     objective : float
         The objective at x.
     lower_bound : float
-        No feasible point has a lower objective. It is ``-inf`` if nothing could be proved.
+        No feasible point has a lower objective. It is ``-inf`` if nothing could be proved. If x
+        breaks a limit by less than `tol`, it is lowered by what that breach gains.
     gap : float
         ``objective - lower_bound``: the most that any feasible point can improve on x.
     relative_gap : float
-        The gap, plus whatever x gains by breaking constraints, over what is at stake at x: for
-        a CVaR, the spread of the losses in its tail.
+        ``gap / scale``, for a feasible x.
     violation : float
-        The worst breach of a constraint, relative to that constraint's size.
+        The worst breach of a bound or a limit, each over its own size.
     optimal : bool
         Whether `relative_gap` and `violation` are both within `tol`.
     rests_on_residuals : bool
@@ -42,6 +42,10 @@ class Certificate:
         needed for variables with no bound and no ridge, other than intercepts.
     tol : float
         The tolerance asked for.
+    scale : float
+        What the gap is measured against: how much the objective varies at x. For a CVaR that is
+        usually the mean absolute deviation of the losses in its tail. It is NaN in a certificate
+        that release 1.0 or 1.1 stored.
     """
 
     objective: float
@@ -52,9 +56,10 @@ class Certificate:
     optimal: bool
     rests_on_residuals: bool
     tol: float
+    scale: float = math.nan
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the fields as plain JSON values, with None for an infinite one."""
+        """Return the fields as plain JSON values, with None for one that is not finite."""
         return {key: value if math.isfinite(value) else None for key, value in asdict(self).items()}
 
     def __repr__(self) -> str:
@@ -93,8 +98,11 @@ class Verdict:
 
     @property
     def feasible(self) -> bool:
-        """Whether the point meets every constraint, within the tolerance."""
-        return self.certificate.violation <= self.certificate.tol
+        """Whether the point meets every constraint, within the tolerance, and has not run away."""
+        result, point = self.certificate, self.point
+        if result.violation > result.tol:
+            return False
+        return result.lower_bound > -math.inf or not point.guess.has_run_away(point.x)
 
     def better_than(self, other: "Verdict | None") -> bool:
         """Rank optimal before feasible before the rest, and then by objective or violation."""
@@ -125,7 +133,7 @@ def judge(point: Point, dual: Dual, tol: float, expired: Callable[[], bool] = bo
 def verdict_on(point: Point, lagrangian: Lagrangian, tol: float) -> Verdict:
     """Certify a point with multipliers that `judge` has already repaired."""
     with np.errstate(all="ignore"):
-        bound = lagrangian.minimum(point.x, point.scale.least_unit)
+        bound = lagrangian.minimum(point)
     return verdict_under(point, lagrangian, bound.value, bound.rests_on_residuals(point.model), tol)
 
 
@@ -141,21 +149,25 @@ def verdict_under(
 def _certificate(
     point: Point, lagrangian: Lagrangian, bound: float, rests_on_residuals: bool, tol: float
 ) -> Certificate:
-    x, dual = point.x, lagrangian.dual
-    # A breach within tolerance can still buy more objective than the gap allows. Its gain must
-    # not hide an excess; and on anything but a cap, it counts as an error of its own.
-    gap = point.objective - bound + float(dual.caps @ point.cap_excess)
-    gained = np.abs(dual.linear) @ point.row_excess + np.abs(lagrangian.slopes(x)) @ point.overhang
-    error = max(gap + float(gained), -gap) / point.scale.of(0)
-    relative_gap = math.inf if math.isnan(error) else error
-    lower_bound = min(bound, point.objective) if point.violation <= tol else bound
+    inside, dual, violation = point.clipped, lagrangian.dual, point.violation
+    # An objective under the bound is a sign of rounding, unless a cap's small breach explains it.
+    excess = inside.objective - bound
+    error = max(excess, -excess - float(dual.caps @ inside.cap_excess), 0.0)
+    # Beside a large offset, a tiny breach of a budget can buy more than the gap allows.
+    error += float(np.abs(dual.linear) @ inside.row_excess)
+    error += abs(point.objective - inside.objective) if inside is not point else 0.0
+    error, scale = math.inf if math.isnan(error) else error, inside.scale.of(0)
+    if violation <= tol and math.isfinite(point.objective):
+        bound = min(bound, point.objective - error)
+        error = point.objective - bound
     return Certificate(
         objective=point.objective,
-        lower_bound=lower_bound,
-        gap=point.objective - lower_bound,
-        relative_gap=relative_gap,
-        violation=point.violation,
-        optimal=relative_gap <= tol and point.violation <= tol,
+        lower_bound=bound,
+        gap=point.objective - bound,
+        relative_gap=error / scale,
+        violation=violation,
+        optimal=error / scale <= tol and violation <= tol,
         rests_on_residuals=rests_on_residuals,
         tol=tol,
+        scale=scale,
     )

@@ -15,6 +15,7 @@ from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats, Mask
 from cvar_opt._losses.parts import Minorant
 from cvar_opt._problem.model import Model
+from cvar_opt._problem.point import Point
 
 _EPS = np.finfo(np.float64).eps
 _TINY, _EITHER_WAY = np.finfo(np.float64).tiny, np.array([[-1.0], [1.0]])
@@ -26,11 +27,14 @@ ORDINARY_PRICES = 3.0
 #: A gradient this small beside the sizes of its parts is zero for data within 4 roundings of the
 #: caller's. No computation in float64 can tell such data apart.
 ZERO_GRADIENT = 4 * _EPS
-#: Parts count up to this many times the objective's own, so that prices which dwarf the data and
-#: cancel cannot widen that test. A cap a hair above its least value has a price of about this.
-HIGHEST_PARTS = 1e5
-#: A bound this many times the size of x away turns rounding into a hundredth of the default tol.
+#: A price counts among those parts up to this many times one that would cancel the objective's own
+#: gradient, so that prices which dwarf the data and cancel cannot widen that test. A cap a hair
+#: above its least value has a price of about this.
+HIGHEST_PRICE = 1e5
+#: A bound this many times a variable's size away turns rounding into a hundredth of 1e-7.
 LOOSE_BOUND = 1e6
+#: Of the scale: that hundredth. A bound that loses less to its variables needs no assumption.
+NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,27 +79,32 @@ class Lagrangian:
         """Return each variable's part of its value at x, under this gradient."""
         return gradient * x + self.curvature * (x - self.center) ** 2
 
-    def minimum(self, x: Floats, unit: float) -> Bound:
-        """Return the lower bound. The point and the unit only say which bounds are loose.
+    def minimum(self, point: Point, any_prices: bool = False) -> Bound:
+        """Return the lower bound. The point only says which bounds are loose.
 
         A variable with no curvature and no bound, or a loose one, needs a gradient of exactly zero,
         which floating point cannot show. One within rounding of zero is taken as zero, and charged
-        for the size of x.
+        for the variable's size at the point. `any_prices` lifts `HIGHEST_PRICE`, for a caller that
+        has no objective to compare them with and leaves a margin of its own.
         """
-        by_prices, own = self._sizes_of_priced, self._objective_slopes(x)
+        x, by_prices = point.x, self._sizes_of_priced
+        own = self._objective_slopes(x)
         error = ROUNDING * np.maximum(by_prices.gradient - ORDINARY_PRICES * own, 0)
         # The least gradient that is not zero shows which variables could run away.
         gradients = self.gradient + _EITHER_WAY * (error + _TINY)
         lower, upper = self.model.constraints.implied_box
         best = np.minimum(np.maximum(self.center - gradients / (2 * self.curvature), lower), upper)
         parts = np.minimum(*np.where(np.isinf(best), -np.inf, self.parts(best, gradients)))
-        distances, size = np.maximum(*np.abs(best - x)), np.maximum(np.abs(x), unit)
+        distances, scale = np.maximum(*np.abs(best - x)), point.scale.of(0)
 
-        assumed = distances > LOOSE_BOUND * size
+        assumed = self.parts(x, self.gradient) - parts > NEGLIGIBLE * scale / len(x)
         if assumed.any():
-            zero = self._zero_gradient(assumed, own)
+            sizes = np.maximum(np.abs(x), self.model.constraints.forced_sizes)
+            assumed &= distances > LOOSE_BOUND * np.fmin(sizes, scale / point.scale.slopes(0))
+        if assumed.any():
+            zero = self._zero_gradient(assumed, own, any_prices)
             assumed &= np.maximum(np.abs(self.gradient), error) <= zero
-            parts[assumed] = -((np.abs(self.gradient) + error) * size)[assumed]
+            parts[assumed] = -((np.abs(self.gradient) + error) * np.abs(x))[assumed]
             distances[assumed] = 0.0
             assumed &= zero > 0  # or else nothing at all was summed, and the zero is exact
         value = float(self.constant - ROUNDING * by_prices.constant + parts.sum())
@@ -135,13 +144,29 @@ class Lagrangian:
         constant += sizes.constant + float(caps @ np.abs(model.caps))
         return Minorant(constant, gradient + sizes.gradient)
 
-    def _zero_gradient(self, variables: Mask, slopes: Floats) -> Floats:
+    def _zero_gradient(self, variables: Mask, slopes: Floats, any_prices: bool) -> Floats:
         """Return how large a gradient can be on these variables, and be zero up to rounding."""
-        own = self._sizes(self.model.mix[0], variables).gradient
-        highest = HIGHEST_PARTS * max(own.max(), slopes.max())
-        # A variable that the objective leaves out is held to the standard of its calmest one.
-        lowest = own.min(where=own > 0, initial=highest)
-        return ZERO_GRADIENT * np.clip(own + self._sizes_of_priced.gradient, lowest, highest)
+        model, linear, caps = self.model, np.abs(self.dual.linear), self.dual.caps
+        own = self._parts_of(model.mix[0], variables)
+        priced = linear @ model.constraints.magnitudes + self._parts_of(
+            caps @ model.mix[1:], variables
+        )
+        if any_prices or (priced <= HIGHEST_PRICE * np.maximum(own, slopes))[variables].all():
+            return ZERO_GRADIENT * (own + priced)
+        every, prices = np.ones(len(slopes), dtype=bool), np.append(linear, caps)
+        own = self._parts_of(model.mix[0], every)
+        by_caps = [self._parts_of(mix, every) for mix in model.mix[1:][caps > 0]]
+        limits = np.vstack([np.abs(model.constraints.rows(linear > 0)), *by_caps])
+        highest = HIGHEST_PRICE * _cancelling_prices(limits, np.maximum(own, slopes))
+        return ZERO_GRADIENT * (own + np.minimum(prices[prices > 0], highest) @ limits)
+
+    def _parts_of(self, weights: Floats, variables: Mask) -> Floats:
+        parts = self._sizes(weights, variables).gradient
+        for value in np.flatnonzero(weights):
+            term, place = self.model.owners[value]
+            own = self.model.terms[term].leeway(self.dual.terms[term], place, variables)
+            parts += weights[value] * own
+        return parts
 
     def _sizes(self, weights: Floats, variables: Mask) -> Minorant:
         constant, gradient = 0.0, np.zeros(len(variables))
@@ -151,3 +176,16 @@ class Lagrangian:
             constant += weights[value] * sizes.constant
             gradient += weights[value] * sizes.gradient
         return Minorant(constant, gradient)
+
+
+def _cancelling_prices(limits: Floats, slopes: Floats) -> Floats:
+    """Return the highest price at which each limit would just cancel some variable's slope.
+
+    A variable that the objective leaves out takes its slope from the limits that it is in.
+    """
+    while True:
+        prices = np.max(slopes / limits, axis=1, where=limits > 0, initial=0)
+        passed_on = prices @ limits * (slopes == 0)
+        if not (passed_on > 0).any():
+            return np.asarray(prices)
+        slopes = slopes + passed_on

@@ -10,6 +10,7 @@ Nothing here is trusted. Each result is repaired, and its bound is computed afre
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -33,16 +34,20 @@ def improve(
     point: Point, first: Lagrangian, tol: float, expired: Callable[[], bool]
 ) -> tuple[Lagrangian, Bound]:
     """Return the best Lagrangian that a first one leads to, with its bound."""
-    tried = [(first, first.minimum(point.x, point.scale.least_unit))]
-    enough = point.objective - tried[0][1].value <= _ENOUGH * tol * point.scale.of(0)
-    if not enough and _spoilers(point, *tried[0], tol).any():
-        for bold in (False, True)[: 1 if point.model.penalized.all() else 2]:  # for intercepts
-            tried += _balancing(point, *tried[0], tol, bold, expired)
-            if not _runaway(point, *tried[-1]).any():
-                break
-        else:
-            idle = _idle(first)
-            tried.append((idle, idle.minimum(point.x, point.scale.least_unit)))
+    scale, tried = point.scale, [(first, first.minimum(point))]
+
+    def is_enough() -> bool:
+        return point.objective - max(b.value for _, b in tried) <= _ENOUGH * tol * scale.of(0)
+
+    if is_enough():
+        return tried[0]
+    tried += _balanced_in_turn(point, *tried[0], tol, expired)
+    if scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
+        # Here even a trace of a price on a slack limit spoils the bound.
+        for simplify in (partial(_complementary, point, tol=tol), _idle):
+            if not is_enough():
+                tried.append((simpler := simplify(first), simpler.minimum(point)))
+                tried += _balanced_in_turn(point, *tried[-1], tol, expired)
     return max(tried, key=lambda pair: pair[1].value)
 
 
@@ -60,6 +65,16 @@ def absorbed(point: Point, lagrangian: Lagrangian) -> Lagrangian:
     return lagrangian
 
 
+def _balanced_in_turn(
+    point: Point, lagrangian: Lagrangian, bound: Bound, tol: float, expired: Callable[[], bool]
+) -> list[tuple[Lagrangian, Bound]]:
+    """Balance the gradient by small moves, and if an intercept still runs away, by large ones."""
+    tried = list(_balancing(point, lagrangian, bound, tol, False, expired))
+    if tried and not point.model.penalized.all() and _runaway(point, *tried[-1]).any():
+        tried += _balancing(point, lagrangian, bound, tol, True, expired)
+    return tried
+
+
 def _balancing(
     point: Point,
     lagrangian: Lagrangian,
@@ -69,6 +84,8 @@ def _balancing(
     expired: Callable[[], bool],
 ) -> Iterator[tuple[Lagrangian, Bound]]:
     """Yield Lagrangians whose gradient is ever nearer to zero where it spoils the bound."""
+    if not _spoilers(point, lagrangian, bound, tol).any():
+        return
     model, x = point.model, point.x
     lower, upper = model.constraints.implied_box
     loose = (upper - lower > _FAR * _size(point)) & (model.constraints.room(x) > 0)
@@ -82,14 +99,14 @@ def _balancing(
         before = groups @ np.abs(lagrangian.slopes(x))
         moved = _balanced(point, lagrangian, np.flatnonzero(variables), bold)
         lagrangian = Lagrangian(model, moved.repaired(model))
-        bound = lagrangian.minimum(x, point.scale.least_unit)
+        bound = lagrangian.minimum(point)
         yield lagrangian, bound
         if known and not (groups @ np.abs(lagrangian.slopes(x)) < _PROGRESS * before).any():
             return
 
 
 def _size(point: Point) -> Floats:
-    return point.scale.least_unit + np.abs(point.x)
+    return np.maximum(point.scale.of_variables, np.abs(point.x))
 
 
 def _is_flat(point: Point, lagrangian: Lagrangian) -> Mask:
@@ -104,15 +121,17 @@ def _runaway(point: Point, lagrangian: Lagrangian, bound: Bound) -> Mask:
 
 def _spoilers(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Mask:
     """Return the variables that run away, or else those whose residuals alone make it miss tol."""
-    runaway, gap, scale = (
-        _runaway(point, lagrangian, bound),
-        point.objective - bound.value,
-        point.scale.of(0),
-    )
-    if runaway.any() or not tol * scale < gap < _NEAR_MISS * scale:
+    runaway, scale = _runaway(point, lagrangian, bound), point.scale.of(0)
+    if runaway.any() or not (gap := point.objective - bound.value) > tol * scale:
         return runaway
-    x, inside = point.x, point.model.constraints.room(point.x) > 0
+    x, room = point.x, point.model.constraints.room(point.x)
+    # A light ridge magnifies the residuals, so there a near miss shows in their size at x.
+    residuals = np.abs(lagrangian.slopes(x)) @ np.abs(x) if lagrangian.curvature.any() else gap
+    if min(gap, residuals) >= _NEAR_MISS * scale:
+        return runaway
+    # A variable that is all but on a bound may keep the slope that holds it there.
     spoiled = lagrangian.parts(x, lagrangian.gradient) - bound.parts
+    inside = (room > 0) & (np.maximum(room, bound.distances) > tol * _size(point))
     return inside & (gap - spoiled[inside].sum() <= tol * scale)
 
 
@@ -151,6 +170,26 @@ def _equality_steps(matrix: Floats, diagonal: Floats, residual: Floats) -> Float
     sizes = np.where(diagonal > 0, np.sqrt(diagonal), np.abs(residual).max())
     steps = np.min(sizes / np.abs(matrix), axis=1, where=matrix != 0, initial=np.inf)
     return np.where(steps < np.inf, _EQUALITY_ROOM * steps, 0.0)
+
+
+def _complementary(point: Point, lagrangian: Lagrangian, tol: float) -> Lagrangian:
+    """Drop the prices of the slack limits, and take each penalty's own slopes at x."""
+    model, dual, x = point.model, lagrangian.dual, point.x
+    constraints, exact = model.constraints, Dual.read_off(point, np.zeros_like(model.used))
+    scales = np.array([point.scale.of(1 + cap) for cap in range(len(model.caps))])
+    tight = constraints.rhs - constraints.matrix @ x <= tol * constraints.row_sizes(x)
+    choices = zip(model.terms, dual.terms, exact.terms, strict=True)
+    dual = Dual(
+        dual.caps * (point.cap_slack <= tol * scales),
+        dual.linear * (tight | constraints.equal),
+        tuple(own if term.has_rows else slopes for term, own, slopes in choices),
+    )
+    of_rows = [model.terms[term].has_rows for term, _ in model.owners]
+    known = {value: each for value, each in lagrangian.minorants.items() if of_rows[value]}
+    if constraints.equal.any():
+        gradient = np.nan_to_num(Lagrangian(model, dual, known).slopes(x), posinf=0, neginf=0)
+        dual = replace(dual, linear=dual.linear + model.fit_prices(x, gradient, np.abs(x)))
+    return absorbed(point, Lagrangian(model, dual, known))
 
 
 def _idle(lagrangian: Lagrangian) -> Lagrangian:

@@ -13,8 +13,8 @@ import numpy as np
 
 from cvar_opt._certificate.bound import ROUNDING, Bound, Lagrangian
 from cvar_opt._certificate.dual import Dual
-from cvar_opt._checks import Floats
 from cvar_opt._problem.model import Model
+from cvar_opt._problem.point import Point
 from cvar_opt._problem.positions import Node
 
 LEAF = -1
@@ -44,34 +44,34 @@ def leaves_of(root: Node, branches: Iterable[int]) -> Iterator[Node]:
         )
 
 
-def leaf_bound(node: Node, lagrangian: Lagrangian, x: Floats, unit: float) -> Bound:
+def leaf_bound(node: Node, lagrangian: Lagrangian, point: Point, any_prices: bool = False) -> Bound:
     """Return the least of a Lagrangian over a node's box, with no more held than it has room for.
 
     The Lagrangian is a sum over the variables. So those that gain most by leaving zero do, and the
-    others stay. The point and the unit only say which bounds are loose.
+    others stay. The point only says which bounds are loose.
     """
     with np.errstate(all="ignore"):
-        bound = lagrangian.minimum(x, unit)
+        bound = lagrangian.minimum(point, any_prices)
         surplus = np.count_nonzero(node.undecided) - node.room
         if surplus <= 0 or bound.value == -math.inf:
             return bound
-        gains = np.maximum(lagrangian.parts(0 * x, lagrangian.gradient) - bound.parts, 0)
+        gains = np.maximum(lagrangian.parts(0 * point.x, lagrangian.gradient) - bound.parts, 0)
         forgone = np.sort(gains[node.undecided])[:surplus].sum()
         return replace(bound, value=float(bound.value + forgone * (1 - ROUNDING * surplus)))
 
 
-def is_empty(node: Node, lagrangian: Lagrangian, x: Floats, unit: float) -> bool:
+def is_empty(node: Node, lagrangian: Lagrangian, point: Point) -> bool:
     """Tell whether the priced limits alone are above zero all over a node (Farkas's lemma)."""
     model, dual = lagrangian.model, lagrangian.dual
     with np.errstate(all="ignore"):
         limits = Lagrangian(*priced_limits(model, dual), lagrangian.minorants)
         size = np.abs(dual.linear) @ np.abs(model.constraints.rhs) + dual.caps @ np.abs(model.caps)
-        bound = leaf_bound(node, limits, x, unit)
+        bound = leaf_bound(node, limits, point, any_prices=True)
         if bound.assumed.any():  # prices that cancel must not pass a real gradient off as rounding
             slopes = np.abs(dual.linear) @ model.constraints.magnitudes
             for value, minorant in limits.minorants.items():
                 slopes = slopes + limits.prices[value] * np.abs(minorant.gradient)
-            size += slopes @ np.maximum(np.abs(x), unit)
+            size += slopes @ np.maximum(np.abs(point.x), model.constraints.forced_sizes)
     return bool(bound.value > _CLASH * size)
 
 

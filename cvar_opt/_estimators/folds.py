@@ -139,7 +139,7 @@ def rough_solve(
     """
     problem, monitor = problem._afresh(), clock.aside()
     guess = None if start is None else Start(start, WARM_COARSENESS, doubtful=True)
-    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor))
+    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor, early=True))
     try:
         verdict = propose(problem._model, solver, FOLD_TOL, monitor, guess)
     except InfeasibleError:

@@ -68,7 +68,7 @@ def _iterates(system: NewtonSystem, goal: Goal) -> Iterator[tuple[float, float]]
             system.start(first_gap, goal.cap_prices)
             continue
         system.factorize()
-        primal, dual = _predict_and_correct(system, gap)
+        primal, dual = _refine(system) if gap < goal.target else _predict_and_correct(system, gap)
         for block in system.curved:
             primal = dual = block.trusted_length(min(primal, dual), gap)
         system.move(primal, dual)
@@ -102,6 +102,17 @@ def _predict_and_correct(system: NewtonSystem, gap: float) -> tuple[float, float
     system.solve()
     least, most = _TO_BOUNDARY
     return _step_lengths(pairs, min(max(1 - math.sqrt(centering), least), most))
+
+
+def _refine(system: NewtonSystem) -> tuple[float, float]:
+    """Aim to clear the residual alone, once the gap is small enough. Return how far to go.
+
+    The rounding of a step is in proportion to its size, and grows as the gap falls. So more steps
+    towards the boundary would only add to the residual, while this short one is accurate.
+    """
+    system.pairs.rhs[:] = 0
+    system.solve()
+    return _step_lengths(system.pairs, _TO_BOUNDARY[0])
 
 
 def _step_lengths(pairs: Pairs, fraction: float) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from cvar_opt._labels import in_order_of, read_point
 from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
 from cvar_opt._losses.rotation import Rotation
 from cvar_opt._rows import Array, Backend, Focus, probabilities
+from cvar_opt._rows.backend import Pivot
 
 
 class Rows(ABC):
@@ -69,6 +70,10 @@ class Rows(ABC):
         """Return the same losses as a function of more variables, of which these are its own."""
         raise NotImplementedError("Only a loss with named variables is ever placed.")
 
+    def in_units(self, units: Floats) -> "Rows":
+        """Return the same losses as a function of ``x / units``."""
+        raise NotImplementedError("Coefficients take their units from their features.")
+
     def mark_checked(self) -> None:  # noqa: B027
         """Note that the losses of `evaluate` were all finite, so that `check` has nothing to do."""
 
@@ -85,7 +90,11 @@ class Rows(ABC):
     def magnitude(self, weights: Array, piece_weights: Any, variables: Mask) -> Minorant:
         """Return the sizes of all that `minorant` sums, for at least these variables."""
 
-    def sensitivity(self, weights: Array, rows: Focus, pivot: int | None) -> tuple[Floats, float]:
+    def leeway(self, weights: Array, variables: Mask) -> Floats | float:
+        """See `Term.leeway`."""
+        return 0.0
+
+    def sensitivity(self, weights: Array, rows: Focus, pivot: Pivot | None) -> tuple[Floats, float]:
         """Return the size, on some rows, of each variable's slope and of the constant part.
 
         With a `pivot`, the slopes are against that variable's.

@@ -32,6 +32,7 @@ from cvar_opt._rows import (
     check_frame,
     check_rows,
 )
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._rows.weights import RowWeights
 
 _COSTS = RowCosts(direct_rows=2000, margin=5.5)  # measured on factor and independent scenarios
@@ -214,14 +215,27 @@ class LinearRows(Rows):
         slopes, constant = self.sensitivity(weights, slice(None), None)
         return Minorant(constant, slopes)
 
-    def sensitivity(self, weights: Array, rows: Focus, pivot: int | None) -> tuple[Floats, float]:
-        column = pivot
-        if not self._in_order:
-            column = next(iter(np.flatnonzero(self.places == pivot).tolist()), None)
-        slopes = self.backend.absolute_product(self.matrix, weights, rows, column)
+    def sensitivity(self, weights: Array, rows: Focus, pivot: Pivot | None) -> tuple[Floats, float]:
+        slopes = self._slopes(weights, rows, pivot)
         if self.offset is None:
             return self.scattered(slopes), 0.0
         return self.scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
+
+    def _slopes(self, weights: Array, rows: Focus, pivot: Pivot | None) -> Floats:
+        if pivot is None or not len(found := (self.places == pivot.variable).nonzero()[0]):
+            return self.backend.absolute_product(self.matrix, weights, rows)
+        column, ratios = int(found[0]), pivot.ratios[self.places]
+        ratios[column] = 0  # so that the same pass gives the size of the pivot's own column
+        pivot = Pivot(column, ratios)
+        slopes = self.backend.absolute_product(self.matrix, weights, rows, pivot)
+        slopes = pivot.net(slopes, slopes[column])
+        slopes[column] = 0
+        return slopes
+
+    def in_units(self, units: Floats) -> "LinearRows":
+        self.check()
+        matrix = self.backend.scaled_columns(self.matrix, units[self.places])
+        return self._with(self.backend, matrix, self.offset, checked=True)
 
     def gradients(self, rows: Indices, piece_weights: None, free: Indices) -> Floats:
         return self.scattered(as_numbers(self.backend.take(self.matrix, rows), "losses"))[:, free]
@@ -280,6 +294,13 @@ class LinearRows(Rows):
     def column_sizes(self) -> Floats:
         """Return the sum of the sizes of each variable's entries in a host matrix."""
         return self.scattered(abs(self.matrix).sum(axis=0, dtype=np.float64))
+
+    def column_ranges(self) -> Floats:
+        """Return each variable's least and largest entry in a host matrix, as two rows."""
+        if self.n_rows == 0:
+            return np.zeros((2, self.n_variables))
+        ends = self.matrix.min(axis=0), self.matrix.max(axis=0)
+        return self.scattered(np.array([as_numbers(each, "losses").ravel() for each in ends]))
 
     def by_variable(self, columns: Mask, factors: Floats) -> Array:
         """Return a host matrix with a column for each chosen variable, times its factor."""

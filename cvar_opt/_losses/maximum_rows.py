@@ -1,6 +1,7 @@
 """The rows of a sum of maxima of linear losses."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cvar_opt._losses.maximum_block import MaximumBlock
 from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes, dual_value, rescaled
 from cvar_opt._matrices import is_crowded
 from cvar_opt._rows import HOST, Focus
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._rows.weights import RowWeights
 
 _COSTS = RowCosts(direct_rows=1200, margin=5.5)  # a hinge's cost for a row, a linear loss's margin
@@ -42,6 +44,9 @@ class MaximumRows(Rows):
 
     def recession(self) -> "MaximumRows":
         return MaximumRows((part.recession() for part in self.parts), self.groups)
+
+    def in_units(self, units: Floats) -> "MaximumRows":
+        return MaximumRows((part.in_units(units) for part in self.parts), self.groups)
 
     def placed(self, places: Indices, n_variables: int) -> "MaximumRows":
         parts = (part.placed(places[part.places], n_variables) for part in self.parts)
@@ -76,7 +81,9 @@ class MaximumRows(Rows):
         pairs = zip(self.parts, weights * piece_weights, strict=True)
         return _added([part.magnitude(flows, None, variables) for part, flows in pairs])
 
-    def sensitivity(self, weights: Floats, rows: Focus, pivot: int | None) -> tuple[Floats, float]:
+    def sensitivity(
+        self, weights: Floats, rows: Focus, pivot: Pivot | None
+    ) -> tuple[Floats, float]:
         # Each group's gentlest piece counts, so that a steep penalty that is off widens no test.
         found = np.array(
             [np.append(*each.sensitivity(weights, rows, pivot)) for each in self.parts]
@@ -131,10 +138,20 @@ class MaximumRows(Rows):
         return _COSTS
 
     def sizes(self, p: Floats) -> Sizes:
-        # The pieces' centres differ, so none can be taken off as common to all rows.
-        sizes = [part.sizes(p) for part in self.parts]
-        slopes = np.array([each.spreads + np.abs(each.centers) for each in sizes])
-        return Sizes.exact(np.zeros(self.n_variables), self.groups.maxima(slopes).sum(axis=0))
+        sizes, common = [part.sizes(p) for part in self.parts], self._common
+        rest = np.abs(np.array([each.centers for each in sizes]) - common[self.groups.owners])
+        slopes = self.groups.maxima(rest + [each.spreads for each in sizes])
+        return Sizes.exact(common.sum(axis=0), slopes.sum(axis=0))
+
+    def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
+        return self._common.sum(axis=0), slopes
+
+    @cached_property
+    def _common(self) -> Floats:
+        """For each group and variable, the slope that all the pieces have on all the rows."""
+        ends = np.array([part.column_ranges() for part in self.parts])
+        least, most = -self.groups.maxima(-ends[:, 0]), self.groups.maxima(ends[:, 1])
+        return np.asarray(np.clip(0, least, most))
 
     def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
         behind = np.where(self.exact_weights(pieces) > 0, np.inf, self.groups.shortfalls(pieces))
@@ -165,6 +182,11 @@ class MaximumRows(Rows):
         )
         pairs = zip(self.parts, self.groups.owners, strict=True)
         matrices = [part.by_variable(used[group], steps / unit) for part, group in pairs]
+        if centers.any():
+            shifts = [(self._common[g] * steps / unit)[used[g]] for g in self.groups.owners]
+            matrices = [
+                each - by if by.any() else each for each, by in zip(matrices, shifts, strict=True)
+            ]
         if any(isinstance(each, np.ndarray) or is_crowded(each) for each in matrices):
             matrices = [np.asfortranarray(as_numbers(each, "losses")) for each in matrices]
         offsets, places = (

@@ -91,22 +91,30 @@ class ScoreRows(Rows):
 
     def magnitude(self, weights: Floats, piece_weights: Floats, variables: Mask) -> Minorant:
         rows, flows = _flows(weights, np.abs(piece_weights))
-        weights, gentlest = weights[rows], self._gentlest[rows]
         by_scores = np.einsum("gpn,gpmn->mn", flows, np.abs(at(self.slopes, rows)))
-        # A piece weight is known only to a rounding of 1, however small it is.
-        by_scores += weights * np.where(gentlest < np.inf, gentlest, 0.0)
-        gradient = np.zeros((self.n_scores, self.features.shape[1] + 1))
-        wanted = np.flatnonzero(variables.reshape(gradient.shape)[:, :-1].any(axis=0))
-        gradient[:, wanted] = by_scores @ abs(self._features_at(rows, wanted))
-        gradient[:, -1] = by_scores.sum(axis=1)
         offsets = np.sum(flows * np.abs(at(self.offsets, rows)))
-        return Minorant(float(weights @ np.abs(self.base[rows]) + offsets), gradient.ravel())
+        constant = float(weights[rows] @ np.abs(self.base[rows]) + offsets)
+        return Minorant(constant, self._absolute_sum(by_scores, rows, variables))
+
+    def leeway(self, weights: Floats, variables: Mask) -> Floats:
+        rows = np.flatnonzero(weights)
+        gentlest = weights[rows] * np.where(self._gentlest < np.inf, self._gentlest, 0.0)[rows]
+        return self._absolute_sum(np.tile(gentlest, (self.n_scores, 1)), rows, variables)
+
+    def _absolute_sum(self, by_scores: Floats, rows: Indices | slice, variables: Mask) -> Floats:
+        """Weight the sizes of some rows' features, for at least these variables."""
+        sums = np.zeros((self.n_scores, self.features.shape[1] + 1))
+        wanted = np.flatnonzero(variables.reshape(sums.shape)[:, :-1].any(axis=0))
+        sums[:, wanted] = by_scores @ abs(self._features_at(rows, wanted))
+        sums[:, -1] = by_scores.sum(axis=1)
+        return sums.ravel()
 
     def least_spread(self, p: Floats | float) -> float:
         rows = slice(None) if isinstance(p, float) else p > 0
         weights = np.full(self.n_rows, p)[rows]
         of_base = float(robust_spread(self.base[rows], weights)[1])
-        typical = _typical(self._gentlest[rows], otherwise=0.0)  # no score moves any loss
+        regrets = np.where(self._regrets < np.inf, self._regrets, 0.0)[rows]
+        typical = min(_typical(self._regrets[rows], otherwise=0.0), float(weights @ regrets))
         return min(_SPREAD_OF_SLOPE * typical, of_base or np.inf)
 
     def repair(self, piece_weights: Floats) -> Floats:
@@ -249,6 +257,11 @@ class ScoreRows(Rows):
     def _gentlest(self) -> Floats:
         """Each row's least slope that is not zero, so that no prohibitive action sets a unit."""
         return np.where(self._steepness > 0, self._steepness, np.inf).min(axis=(0, 1))
+
+    @property
+    def _regrets(self) -> Floats:
+        """About the least that a wrong decision costs on each row."""
+        return self._gentlest
 
     @cached_property
     def _slope(self) -> float:

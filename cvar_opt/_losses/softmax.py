@@ -38,9 +38,17 @@ class SoftmaxRows(SmoothRows):
         # No piece has a kink, but near a constant rule most rows sit on that of a tail.
         return np.zeros(self.n_rows, dtype=bool)
 
+    @property
+    def _regrets(self) -> Floats:
+        return np.minimum(
+            self._gentlest, np.where(self.widths > 0, self.widths, np.inf).min(axis=0)
+        )
+
     def _conjugate(self, piece_weights: Floats) -> Floats:
-        shares = np.concatenate([_spare(piece_weights), piece_weights], axis=1)
-        return (shares * np.log(np.maximum(shares, _TINY))).sum(axis=1)
+        taken = np.minimum(piece_weights.sum(axis=1), 1)
+        own = (piece_weights * np.log(np.maximum(piece_weights, _TINY))).sum(axis=1)
+        # The zero piece's share is often so near 1 that forming it would lose all of its logarithm.
+        return own + (1 - taken) * np.log1p(-np.where(taken < 1, taken, 0))
 
     def _height_in_cvxpy(self, u: list[Any]) -> Any:
         import cvxpy as cp

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvar_opt._checks import Floats, Mask
+from cvar_opt._rows.backend import Pivot
 
-_EPS = np.finfo(np.float64).eps
+_EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
 _MOST_PROJECTIONS = 20  # each one pins at least one more variable to a bound; a few usually do
 _CACHED_ENTRIES = 2**16  # rows are worked through in stretches that stay in the cache
 _RANK_TOLERANCE = 1e-13  # rows that differ by less are redundant equalities, written with rounding
@@ -78,13 +79,16 @@ class Constraints:
         """Each row's Euclidean length."""
         return np.sqrt((self.matrix * self.matrix).sum(axis=1))
 
-    def in_units(self, units: Floats) -> tuple["Constraints", Floats]:
-        """Return the constraints on ``x / units``, and the size by which each row was divided."""
-        scaled = replace(self, matrix=_by_row(self.matrix * units))
-        sizes = np.where(scaled.largest > 0, scaled.largest, 1)
-        matrix = _by_row(scaled.matrix * (1 / sizes[:, None]))
+    def in_units(self, units: Floats) -> "Constraints":
+        """Return the constraints on ``x / units``."""
         lower, upper = self.lower / units, self.upper / units
-        return replace(self, lower=lower, upper=upper, matrix=matrix, rhs=self.rhs / sizes), sizes
+        return replace(self, lower=lower, upper=upper, matrix=_by_row(self.matrix * units))
+
+    def normalized(self) -> tuple["Constraints", Floats]:
+        """Return the rows with a largest entry of 1, and the size by which each was divided."""
+        sizes = np.where(self.largest > 0, self.largest, 1)
+        matrix = _by_row(self.matrix * (1 / sizes[:, None]))
+        return replace(self, matrix=matrix, rhs=self.rhs / sizes), sizes
 
     def describe(self, row: int) -> str:
         """Name a row as the user gave it."""
@@ -108,19 +112,56 @@ class Constraints:
         return {name: mask for name, mask in finite.items() if mask.any()}
 
     @cached_property
+    def forced_sizes(self) -> Floats:
+        """The least amount of each variable that would by itself meet a limit which x = 0 breaks.
+
+        Under a budget, that is the budget. It is never more than the width of the variable's
+        bounds, and it is 0 for a variable that has no part in such a limit.
+        """
+        by_bounds = np.maximum(self.lower, -self.upper)
+        needs = np.where(self.equal, np.abs(self.rhs), -self.rhs)
+        sizes = self.least_amounts(needs)
+        sizes = np.minimum(sizes, np.where(by_bounds > 0, by_bounds, np.inf))
+        return np.where(sizes < np.inf, np.minimum(sizes, self.upper - self.lower), 0.0)
+
+    @cached_property
     def forced_size(self) -> float:
-        """How large the constraints make x at the least."""
-        # At the origin a row is broken by its right-hand side, and a bound by its own size.
-        needs, entries = (
-            np.where(self.equal, np.abs(self.rhs), -self.rhs),
-            self.largest,
-        )
-        by_rows = [
-            need / entry
-            for need, entry in zip(needs.tolist(), entries.tolist(), strict=True)
-            if entry
-        ]
-        return float(max(0.0, self.lower.max(), -self.upper.min(), *by_rows))
+        """How large the constraints make the largest variable, about, at the least."""
+        needs = np.where(self.equal, np.abs(self.rhs), -self.rhs)
+        by_rows = needs / np.where(self.largest > 0, self.largest, np.inf)
+        return float(max(by_rows.max(initial=0), self.lower.max(), -self.upper.min()))
+
+    def least_amounts(self, sizes: Floats) -> Floats:
+        """Return the least amount of each variable that makes up some row's size, or infinity.
+
+        A row whose size is not above zero is left out.
+        """
+        if not len(sizes):
+            return np.full(len(self.lower), np.inf)
+        with np.errstate(divide="ignore", over="ignore"):
+            shares = (
+                self.magnitudes * np.where(sizes > 0, 1 / np.maximum(sizes, _TINY), 0.0)[:, None]
+            )
+            return 1 / _dense(shares.max(axis=0)).ravel()
+
+    def row_sizes(self, x: Floats) -> Floats:
+        """Return the larger of each row's right-hand side and the sizes summed on its left."""
+        return np.maximum(np.abs(self.rhs), self.magnitudes @ np.abs(x))
+
+    @cached_property
+    def widest_equality(self) -> Floats | None:
+        """The coefficients of the first equality with the most variables: any budget's."""
+        rows = self.equalities
+        if len(rows) > 1:
+            return np.asarray(rows[np.argmax(np.count_nonzero(rows, axis=1))])
+        return rows[0] if len(rows) else None
+
+    def pivot(self, x: Floats) -> Pivot | None:
+        """Return the variable with the largest part in that equality, which pays for the others."""
+        if (row := self.widest_equality) is None:
+            return None
+        variable = int(np.abs(row * x).argmax())
+        return Pivot(variable, row / row[variable]) if row[variable] * x[variable] else None
 
     def excess(self, x: Floats) -> Floats:
         """Return by how much x breaks each row."""

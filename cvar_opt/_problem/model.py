@@ -86,7 +86,7 @@ class Model:
             room = np.fmin(room, np.abs(x - kinks))
         return room
 
-    def fit_prices(self, x: Floats, gradient: Floats, unit: float) -> Floats:
+    def fit_prices(self, x: Floats, gradient: Floats, unit: Floats | float) -> Floats:
         """Return the equalities' prices that best cancel a gradient where x has room to move."""
         room, constraints = np.minimum(self.room(x), unit), self.constraints
         if not room.any():
@@ -96,9 +96,10 @@ class Model:
         return prices
 
     def tidy(self, x: Floats, units: Floats | float, tolerance: float) -> Floats:
-        """Put variables within `tolerance` units of a bound, a kink or 0 there. Equalities stay."""
+        """Snap to a bound, a centre or 0 that is within `tolerance` units. Equalities stay met."""
         x, room = x.copy(), self.room(x) / units
-        for places in (0 * x, *self.kinks, self.constraints.lower, self.constraints.upper):
+        centers = [term.center for term in self.terms if term.center is not None]
+        for places in (0 * x, *centers, self.constraints.lower, self.constraints.upper):
             near = np.abs(x - places) <= tolerance * units
             x[near], room[near] = places[near], 0
         return self.constraints.restore(

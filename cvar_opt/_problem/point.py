@@ -6,12 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from cvar_opt._checks import Floats
+from cvar_opt._problem.guess import Guess
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.scale import Scale
 from cvar_opt._terms.base import State
-
-# In units of x. Positions beyond this cancel one another, and must not make a breach look small.
-_MOST_LEVERAGE = 1e3
 
 
 class Point:
@@ -33,29 +31,54 @@ class Point:
         return Scale(self.model, self.x, self.states)
 
     @cached_property
+    def guess(self) -> Guess:
+        """What the solvers take the size of x to be."""
+        return Guess(self.model, self.scale)
+
+    @cached_property
     def row_excess(self) -> Floats:
         """By how much x breaks each linear constraint."""
         return self.model.constraints.excess(self.x)
 
-    @cached_property
-    def overhang(self) -> Floats:
-        """By how much x breaks each variable's bounds, or the rules on positions."""
-        overhang, positions = self.model.constraints.overhang(self.x), self.model.positions
-        return overhang if positions is None else np.maximum(overhang, positions.breaches(self.x))
+    @property
+    def clipped(self) -> "Point":
+        """The nearest point within the bounds and the rules on positions, where x is judged."""
+        return self._clipped or self
 
     @cached_property
     def violation(self) -> float:
-        """The worst breach of any constraint, relative to that constraint's own size."""
-        excesses = enumerate(self.cap_excess.tolist(), start=1)
-        breaches = [excess / self.scale.of(output) for output, excess in excesses if excess]
-        (rows,), (variables,) = self.row_excess.nonzero(), self.overhang.nonzero()
-        if len(rows) or len(variables):
-            constraints, unit = self.model.constraints, self.scale.unit
-            used = np.minimum(np.abs(self.x), _MOST_LEVERAGE * unit)
-            size, entries = min(used.max(), unit) or unit, np.abs(constraints.rows(rows))
-            smallest = np.where(entries > 0, entries, np.inf).min(axis=1)
-            row_sizes = (np.abs(constraints.rhs[rows]) + entries @ used) / 2
-            row_sizes = np.maximum(row_sizes, size * np.where(smallest < np.inf, smallest, 1))
-            breaches += (self.row_excess[rows] / row_sizes).tolist()
-            breaches += (self.overhang[variables] / np.maximum(used[variables], size)).tolist()
+        """The worst breach of any bound or limit, each over its own size."""
+        inside, constraints = self.clipped, self.model.constraints
+        excesses = enumerate(inside.cap_excess.tolist(), start=1)
+        breaches = [excess / inside.scale.of(output) for output, excess in excesses if excess]
+        by_rows = inside.row_excess
+        if inside is not self:
+            moves = np.abs(self.x - inside.x)
+            by_rows = np.maximum(by_rows, constraints.magnitudes @ moves)
+            breaches += self._breaches_of_bounds(moves)
+            if constraints.overhang(inside.x).any():  # the bounds clash, or allow no position
+                return math.inf
+        if len(rows := by_rows.nonzero()[0]):
+            breaches += _shares(by_rows[rows], inside.scale.of_rows(rows))
         return math.inf if math.isnan(sum(breaches)) else float(max(breaches, default=0.0))
+
+    @cached_property
+    def _clipped(self) -> "Point | None":
+        constraints, positions = self.model.constraints, self.model.positions
+        x = np.minimum(np.maximum(self.x, constraints.lower), constraints.upper)
+        x = x if positions is None else positions.nearest(x)
+        return None if (x == self.x).all() else Point(self.model, x)
+
+    def _breaches_of_bounds(self, moves: Floats) -> list[float]:
+        """Measure what the clipping changed: in each variable, and in each output's terms."""
+        inside, mix = self.clipped, self.model.mix
+        sizes = np.where(inside.x != 0, np.abs(inside.x), inside.scale.of_variables)
+        changes = np.where(self.values == inside.values, 0.0, np.abs(self.values - inside.values))
+        by_output = np.vecdot(mix, np.where(mix > 0, changes, 0.0))
+        scales = np.array([inside.scale.of(output) for output in range(len(mix))])
+        return _shares(moves[moves > 0], sizes[moves > 0]) + _shares(by_output, scales)
+
+
+def _shares(breaches: Floats, sizes: Floats) -> list[float]:
+    with np.errstate(divide="ignore", over="ignore"):
+        return list((breaches / sizes).tolist())

@@ -40,13 +40,12 @@ class Positions:
         texts += ["min_position" + f"={sizes[0]:g}" * (len(sizes) == 1)] * bool(sizes.any())
         return " and ".join(texts)
 
-    def breaches(self, x: Floats) -> Floats:
-        """Return how far each variable is from a size that is allowed."""
+    def nearest(self, x: Floats) -> Floats:
+        """Return x with its surplus positions closed, and each small one closed or filled up."""
         sizes = np.abs(x)
-        breaches = np.maximum(np.minimum(sizes, self.least - sizes), 0)
-        surplus = np.argsort(-sizes, kind="stable")[self.most :]
-        breaches[surplus] = sizes[surplus]
-        return breaches
+        allowed = np.where(sizes < self.least, self.least * (sizes > self.least / 2), sizes)
+        allowed[np.argsort(-sizes, kind="stable")[self.most :]] = 0
+        return np.copysign(allowed, x)
 
     def root(self, constraints: Constraints) -> "Node":
         """Return the box of all that the bounds and the budget allow. It may be empty."""

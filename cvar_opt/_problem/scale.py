@@ -1,8 +1,9 @@
-"""How much is at stake at a point: what the judge measures gaps and broken caps against.
+"""The sizes against which the judge measures a gap or a breach. docs/certificates.md states them.
 
-It is worked out from the problem and the point alone, on the rows that each term counts. So it is
-the same in any units and any order of the rows, it survives an optimum of zero, and it is no wider
-for a common offset, a gain outside the tail, or a huge column that x leaves out.
+They come from the problem and the point alone, and guess at nothing. So they are the same in any
+units of the losses and of each variable, and in any order of the rows and the columns. They are no
+wider for a common offset, a gain outside the tail, a huge column that x leaves out, huge positions
+that cancel, or a slack limit.
 """
 
 import math
@@ -10,26 +11,22 @@ from functools import cached_property
 
 import numpy as np
 
-from cvar_opt._checks import Floats
-from cvar_opt._problem.constraints import Constraints
+from cvar_opt._checks import Floats, Indices
 from cvar_opt._problem.model import Model
 from cvar_opt._terms.base import Sensitivity, State
 
-#: A value is known only to some 32 roundings of its own size, and the default tolerance of 1e-7
-#: can ask for no more than that.
-RESOLUTION = 32 * np.finfo(np.float64).eps / 1e-7
-#: Where the tail's losses tie, they still change with x. A change of a tenth in each variable
-#: moves them about as far as an ordinary tail is spread, so either measure asks about as much.
+#: A sum is known only to some 32 roundings of the sizes of its parts, and the default tolerance of
+#: 1e-7 can ask for no more than that.
+_ROUNDINGS = 32 * np.finfo(np.float64).eps
+RESOLUTION = _ROUNDINGS / 1e-7
+#: Where a term has no spread, it still changes with x. A change of a tenth in each variable moves
+#: the losses about as far as an ordinary tail is spread, so either measure asks about as much.
 RELATIVE_CHANGE = 0.1
-#: Where x has no risk at all: a thousandth of a unit, held in the calmest variable.
-LEAST_POSITION = 1e-3
-#: Beside ordinary sizes, this is a zero that was computed, as a neutral book's sum is.
-_NOISE = 1e-8
-_ORDINARY = 1e-4  # a size that shows the units to be near 1
-#: A quadratic sets only an upper limit on the size of x, which the optimum can be this far below.
-_BELOW_CURVATURE = 1e-6
-#: With nothing at stake an output has no slope at x, so x is at its minimum and any scale will do.
-_NOTHING = 1.0
+#: Positions that are this many times what is left after they cancel count for no more, or x could
+#: widen any test by running out along a direction that changes nothing.
+MOST_LEVERAGE = 1e3
+#: The scale of a sum whose parts are all zero. It excuses no gap but one that is left by underflow.
+NO_SIZE = 1e-150
 
 
 class Scale:
@@ -37,114 +34,100 @@ class Scale:
 
     def __init__(self, model: Model, x: Floats, states: tuple[State, ...]) -> None:
         self._model, self._x, self._states = model, x, states
-        self._forced = model.constraints.forced_size
-        # Under a budget, what all variables have in common is a constant: measure against one.
-        pinned = self._forced > _NOISE or model.constraints.budget is not None
-        self._pivot = int(np.argmax(np.abs(x))) if pinned and x.any() else None
+        self._pivot = model.constraints.pivot(x)
         self._sensitivities: dict[int, Sensitivity] = {}
-        self._floors: dict[int, float] = {}
-        self._scales: dict[int, float] = {}
+        self._measures: dict[int, tuple[float, float]] = {}
 
     def of(self, output: int) -> float:
-        """Return what is at stake in an output: in its terms together, and never zero."""
-        if output not in self._scales:
-            parts = self._parts(output)
-            spread = sum(weight * self._spread(value) for value, weight in parts)
-            size = abs(self._model.caps[output - 1] if output else self._model.constant)
-            for value, weight in parts:
-                size += weight * (abs(self._value(value)) + self._sensitivity(value).cancelling)
-            # What is the same at every feasible point has only its own size to go by.
-            stake = max(spread, self.floor(output)) or LEAST_POSITION * size
-            scale = max(stake, RESOLUTION * size)
-            self._scales[output] = float(scale) if 0 < scale < math.inf else _NOTHING
-        return self._scales[output]
+        """Return an output's scale: the sum of its terms' scales, or its rounding if larger."""
+        scale = max(self._measure(output))
+        return scale if 0 < scale < math.inf else NO_SIZE
 
-    def floor(self, output: int) -> float:
-        """Return the least that an output can have at stake, where x has no risk."""
-        floors = (weight * self._floor(value) for value, weight in self._parts(output))
-        return min(filter(None, floors), default=0.0)
+    def is_rounding(self, output: int) -> bool:
+        """Tell whether an output has nothing but its rounding to be measured against."""
+        variation, rounding = self._measure(output)
+        return variation <= rounding
 
-    def is_floored(self, output: int) -> bool:
-        """Tell whether an output's terms have no more at stake than their floors."""
-        floors = sum(weight * self._floor(value) for value, weight in self._parts(output))
-        return self.of(output) <= floors
+    def slopes(self, output: int) -> Floats:
+        """Return how far a unit step in each variable moves an output."""
+        slopes = (weight * self.sensitivity(value).slopes for value, weight in self.parts(output))
+        return sum(slopes, np.zeros(len(self._x)))
 
     @cached_property
-    def unit(self) -> float:
-        """A natural size for a variable: the budget, or the smallest that any part of it sets."""
-        if abs(self._model.constraints.budget or 0) > _NOISE:
-            return abs(self._model.constraints.budget or 0)
-        outputs = range(len(self._model.mix))
-        return natural_unit(self._model.constraints, *map(self._sizes_of_x, outputs))
+    def of_variables(self) -> Floats:
+        """Each variable's size, or 0 if it has none.
+
+        That is the least amount of it which makes up the whole of something: one of its bounds, a
+        linear limit whose right-hand side is not 0, or the scale of an output.
+        """
+        constraints = self._model.constraints
+        by_rows = constraints.row_sizes(self._x) * (constraints.rhs != 0)
+        least = np.min([constraints.least_amounts(by_rows), *self._amounts], axis=0)
+        return np.where(least < np.inf, least, 0.0)
+
+    def of_rows(self, rows: Indices) -> Floats:
+        """Return the sizes of some linear limits: the right-hand side, or the terms on the left.
+
+        A row with 0 on its right is as large as its smallest variable, even if x leaves that out.
+        """
+        constraints = self._model.constraints
+        sides, sizes = np.abs(constraints.rhs[rows]), constraints.row_sizes(self._x)[rows]
+        if not len(unclear := (sizes >= MOST_LEVERAGE * sides).nonzero()[0]):
+            return sizes
+        entries, sides = np.abs(constraints.rows(rows[unclear])), sides[unclear]
+        amounts = np.array([constraints.least_amounts(np.abs(constraints.rhs)), *self._amounts])
+        largest = amounts.max(axis=0, where=amounts < np.inf, initial=0)
+        counted = np.minimum(np.abs(self._x), np.where(largest, MOST_LEVERAGE * largest, np.inf))
+        own = entries * self.of_variables
+        smallest = own.min(axis=1, where=own > 0, initial=np.inf)
+        floors = np.where((sides == 0) & (smallest < np.inf), smallest, sides)
+        sizes[unclear] = np.maximum(floors, entries @ counted)
+        return sizes
 
     @cached_property
-    def likely_unit(self) -> float:
-        """The same, but where the sizes that the terms set are under 1, the largest of those."""
-        if self._forced > _NOISE:
-            return max(self.unit, self._forced)
-        sizes = np.concatenate([self._sizes_of_x(each) for each in range(len(self._model.mix))])
-        return float(sizes.max(where=sizes <= 1, initial=self.unit))
+    def _amounts(self) -> list[Floats]:
+        """How much of each variable makes up each of its bounds, and each output's scale."""
+        bounds = np.abs([self._model.constraints.lower, self._model.constraints.upper])
+        with np.errstate(divide="ignore", over="ignore"):
+            by_outputs = [self.of(each) / self.slopes(each) for each in range(len(self._model.mix))]
+        return [*np.where(bounds > 0, bounds, np.inf), *by_outputs]
 
-    @cached_property
-    def least_unit(self) -> float:
-        """The same, but such that no slack limit can raise it."""
-        return min(self.unit, self._forced if self._forced > _NOISE else 1.0)
-
-    def _parts(self, output: int) -> list[tuple[int, float]]:
+    def parts(self, output: int) -> list[tuple[int, float]]:
+        """Return the values that an output sums, each with its factor."""
         return [(value, by) for value, by in enumerate(self._model.mix[output].tolist()) if by]
 
-    def _value(self, value: int) -> float:
-        term, place = self._model.owners[value]
-        return float(self._states[term].values[place])
-
-    def _sensitivity(self, value: int) -> Sensitivity:
+    def sensitivity(self, value: int) -> Sensitivity:
+        """Return how a value varies over the rows, and with x."""
         if value not in self._sensitivities:
             term, place = self._model.owners[value]
             self._sensitivities[value] = self._states[term].sensitivity(place, self._pivot)
         return self._sensitivities[value]
 
-    def _spread(self, value: int) -> float:
-        own = self._sensitivity(value)
-        if own.is_penalty or not own.slopes.any():
-            return own.spread
-        # Huge positions that cancel count as ordinary ones, and the value nets them out.
-        moved = math.hypot(*(np.minimum(np.abs(self._x), self.least_unit) * own.slopes).tolist())
-        if self._forced <= _NOISE:
-            moved = max(moved, abs(self._value(value)) - own.offset)
-        return max(own.spread, RELATIVE_CHANGE * moved, self._floor(value))
-
-    def _floor(self, value: int) -> float:
-        if value not in self._floors:
-            own, unit = self._sensitivity(value), self.least_unit
-            if self._forced <= _NOISE:  # the unit is a guess from below, and x may show a larger
-                unit = max(unit, min(float(np.abs(self._x).max()), 1.0))
-            slopes = own.slopes + unit * own.curvatures if own.is_penalty else own.slopes
-            self._floors[value] = LEAST_POSITION * unit * _least_positive(slopes, 0.0)
-        return self._floors[value]
-
-    def _sizes_of_x(self, output: int) -> Floats:
-        """Return the sizes of x at which an output reaches its cap, its offset or its curvature."""
-        parts = [(self._sensitivity(value), weight) for value, weight in self._parts(output)]
-        slope = np.max(sum(weight * own.slopes for own, weight in parts))
-        curvature = np.max(sum(weight * own.curvatures for own, weight in parts))
-        offset = sum(weight * own.offset for own, weight in parts)
-        amounts = np.abs([offset, self._model.caps[output - 1] if output else 0.0])
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            by_ridge = [] if output else [_BELOW_CURVATURE * slope / curvature]
-            return np.concatenate([amounts / slope, np.sqrt(amounts / curvature), by_ridge])
+    def _measure(self, output: int) -> tuple[float, float]:
+        """Return the sum of the terms' scales, and the least scale that rounding allows."""
+        if output in self._measures:
+            return self._measures[output]
+        model, variation, least_forced = self._model, 0.0, math.inf
+        size = abs(model.caps[output - 1] if output else model.constant)
+        for value, weight in self.parts(output):
+            (term, place), own = model.owners[value], self.sensitivity(value)
+            whole = abs(float(self._states[term].values[place])) + own.offset
+            gross = float(np.abs(self._x) @ own.slopes)
+            forced = least_positive(model.constraints.forced_sizes * own.slopes, 0.0)
+            if forced or own.offset:
+                gross = min(gross, MOST_LEVERAGE * max(own.spread, whole, forced))
+            # A limit is as large as the terms on its left, even where they cancel.
+            changeable = max(min(whole, gross + forced), gross if output else 0.0)
+            variation += weight * max(own.spread, RELATIVE_CHANGE * changeable)
+            size += weight * (whole + gross)
+            least_forced = min(least_forced, weight * forced or math.inf)
+        if size < _ROUNDINGS * least_forced < math.inf:
+            size = least_forced  # all in cash, or its like: x has no part that could set a size
+        self._measures[output] = float(variation), float(RESOLUTION * size)
+        return self._measures[output]
 
 
-def natural_unit(constraints: Constraints, *others: Floats) -> float:
-    """Return the budget, or else the smallest size that the constraints or `others` set for x."""
-    if abs(constraints.budget or 0) > _NOISE:
-        return abs(constraints.budget or 0)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        by_rows = constraints.rhs / constraints.largest
-    sizes = np.abs(np.concatenate([constraints.lower, constraints.upper, by_rows, *others]))
-    ordinary = ((sizes > _ORDINARY) & (sizes < np.inf)).any()
-    return _least_positive(sizes[sizes > _NOISE] if ordinary else sizes, otherwise=1.0)
-
-
-def _least_positive(values: Floats, otherwise: float) -> float:
+def least_positive(values: Floats, otherwise: float) -> float:
+    """Return the least of the values that are finite and above zero."""
     least = float(np.minimum.reduce(values, where=values > 0, initial=np.inf))
     return least if least < np.inf else otherwise

@@ -62,6 +62,7 @@ class _Search:
         timed = program.safest._positions and program.monitor.time_limit < math.inf
         self.share = _SHARE_OF_TIME if timed else 1.0
         self._precisions, self._radii = list(_PRECISIONS), list(RADII)
+        self._radius = math.inf  # of the last box that was searched
 
     def solve(self, radius: float | None = None) -> tuple[Solution, Portfolio]:
         program, problem = self.program, self.program.at(self.level)
@@ -71,6 +72,10 @@ class _Search:
         )
         if self.level == 0 and radius is None:
             program.check_excess(self.last, found)
+        is_unproved = radius is None and self.last.certificate.lower_bound == -math.inf
+        if is_unproved and self._reaches(found, RADII[-1]):
+            # So near the ratio's limit, the way down is too gentle to be shown by a ray.
+            raise UnboundedError
         return self.last, found
 
     def move_on(self, found: Portfolio) -> bool:
@@ -105,11 +110,11 @@ class _Search:
         """
         if not self._radii:
             raise self._no_maximum() from None
-        radius, monitor = self._radii.pop(0), self.program.monitor
+        self._radius, monitor = self._radii.pop(0), self.program.monitor
         monitor.say(f"a direction beats the ratio {self.level:.9g}: searching a box")
         with suppress(TimeLimitError):
             for _ in range(_MOST_STEPS):
-                if not self.move_on(self.solve(radius)[1]) or monitor.expired:
+                if not self.move_on(self.solve(self._radius)[1]) or monitor.expired:
                     break
         self.level *= 1 + _RISE * self.program.tol  # clear of a direction that only ties
 
@@ -124,12 +129,13 @@ class _Search:
         best, last = self.best, self.last
         if best is None or last is None or not best.ratio:
             raise self.program.no_portfolio()
-        program = self.program
-        solution = program.judged(best.ratio, best.point.x, last.multipliers, last)
-        ran_away = abs(best.point.x).max() >= RADII[-1] * program.natural_size()
-        if ran_away and solution.certificate.lower_bound == -math.inf:
-            raise self._no_maximum()  # so near its limit, no solve can show that it still rises
+        if self._reaches(best, self._radius) and not self.program.monitor.expired:
+            raise self._no_maximum()  # only the box held it, and no portfolio inside is as good
+        solution = self.program.judged(best.ratio, best.point.x, last.multipliers, last)
         return solution, best, self.bound
+
+    def _reaches(self, portfolio: Portfolio, radius: float) -> bool:
+        return bool((abs(portfolio.point.x) >= radius * self.program.natural_sizes).any())
 
     def _no_maximum(self) -> SolveError:
         if self.best is None or not self.best.ratio:

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from cvar_opt._checks import Floats
 from cvar_opt._errors import InfeasibleError, SolveError, TimeLimitError, UnboundedError
 from cvar_opt._problem import Problem
 from cvar_opt._problem.arguments import NamedLimit
+from cvar_opt._problem.guess import natural_unit
 from cvar_opt._problem.point import Point
-from cvar_opt._problem.scale import natural_unit
 from cvar_opt._ratio.shared import NEGLIGIBLE, check_tail_risk
 from cvar_opt._solution import Multipliers, Solution
 from cvar_opt._solvers import solution_at, solve_by
 from cvar_opt._solvers.monitor import Monitor
+from cvar_opt._solvers.native.equilibration import common_units
 from cvar_opt._terms.algebra import Expression
 
 #: In units of x: the boxes tried in turn where a problem has no minimum. In the last, a rising
@@ -80,7 +82,7 @@ class RatioProgram:
     def boxed(self, problem: Problem, radius: float) -> Problem:
         """Return a problem with no position beyond this many times the natural size of x."""
         own, boxed = problem._constraints, copy.copy(problem)
-        size = radius * self.natural_size()
+        size = radius * self.natural_sizes
         lower, upper = np.maximum(own.lower, -size), np.minimum(own.upper, size)
         boxed._constraints = replace(own, lower=lower, upper=upper)
         return boxed._restated(problem.terms, problem._limits)
@@ -99,7 +101,9 @@ class RatioProgram:
 
         It gets a `share` of the time that is left.
         """
-        monitor = self.monitor if share == 1 else self.monitor.for_share(share)
+        monitor = (
+            self.monitor if share == 1 else self.monitor.for_seconds(share * self.monitor.remaining)
+        )
         solution, point = solve_by(
             problem, self.solver, tol or self.tol, monitor, start, warn=False
         )
@@ -165,11 +169,15 @@ class RatioProgram:
         solution = solution_at(self.at(level), x, multipliers, solver=last.solver, tol=self.tol)
         return replace(solution, history=last.history)
 
-    def natural_size(self) -> float:
-        """Return the size of x that the constraints set, or that of the positions now held."""
-        held = np.nansum(np.abs(self.boldest._model.kinks), axis=1)
-        unit = natural_unit(self.constraints, held)
-        return float(held.max(initial=max(unit, self.constraints.forced_size)))
+    @cached_property
+    def natural_sizes(self) -> Floats:
+        """The size of each variable that the constraints set, or that of the positions now held."""
+        model = self.safest._model
+        units = np.ones(model.n_variables) if (found := common_units(model)) is None else found
+        constraints = self.constraints.in_units(units)
+        held = np.nansum(np.abs(self.boldest._model.kinks / units), axis=1)
+        unit = natural_unit(constraints, held)
+        return units * held.max(initial=max(unit, constraints.forced_size))
 
 
 def ratio_bound(level: float, lower_bound: float, least_cvar: float) -> float:

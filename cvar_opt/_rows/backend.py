@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,23 @@ Focus = Indices | slice
 EVERY_ROW = slice(None)
 #: A short result that may not be computed yet. Pass it to another sweep, or `wait` for it.
 Pending = Any
+
+_CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
+
+
+class Pivot(NamedTuple):
+    """Under an equality, a unit more of each variable means `ratios` less of this `variable`.
+
+    So what all the variables have in common, such as an offset under a budget, changes nothing.
+    """
+
+    variable: int
+    ratios: Floats
+
+    def net(self, slopes: Floats, own: float) -> Floats:
+        """Return the sizes of slopes that are net of the pivot's `own`, less any mere rounding."""
+        sizes = np.abs(slopes)
+        return sizes * (sizes > _CANCELLED * abs(own) * np.abs(self.ratios))
 
 
 class Backend(ABC):
@@ -47,9 +64,13 @@ class Backend(ABC):
 
     @abstractmethod
     def absolute_product(
-        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: int | None = None
+        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
     ) -> Floats:
-        """Return ``weights @ abs(matrix[rows])``, with any `pivot` column first taken off all."""
+        """Return ``weights @ abs(matrix[rows])``, less the `ratios` of any pivot's column first."""
+
+    def scaled_columns(self, matrix: Array, factors: Floats) -> Array:
+        """Return a new matrix, in float64, with each column times its factor."""
+        return matrix * factors
 
     @abstractmethod
     def take(self, array: Array, rows: Indices) -> Floats:

@@ -7,11 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import EVERY_ROW, Array, Focus
+from cvar_opt._rows.backend import EVERY_ROW, Array, Focus, Pivot
 from cvar_opt._rows.host import HostBackend
 from cvar_opt._rows.sums import sparse_sum
-
-_CANCELLED = 1e-12  # of a sum's parts: what is left below this is rounding
 
 
 class SparseBackend(HostBackend):
@@ -38,19 +36,21 @@ class SparseBackend(HostBackend):
         return sparse_sum(vector, matrix if isinstance(rows, slice) else matrix[rows])
 
     def absolute_product(
-        self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: int | None = None
+        self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
     ) -> Floats:
         block = matrix[rows]
         if pivot is None:
             return weights @ abs(block)
-        # Each zero lies as far from the pivot's entry as that entry is large.
-        column = block[:, [pivot]].toarray().ravel()
-        beside, whole = np.repeat(column, np.diff(block.indptr)), weights @ np.abs(column)
+        # A zero leaves only the pivot's part, so start from that and correct for the entries.
+        column = block[:, [pivot.variable]].toarray().ravel()
+        beside = np.repeat(column, np.diff(block.indptr)) * pivot.ratios[block.indices]
         changes = np.abs(block.data - beside) - np.abs(beside)
-        sums = whole + weights @ sparse.csr_array(
-            (changes, block.indices, block.indptr), block.shape
-        )
-        return np.where(sums > _CANCELLED * whole, sums, 0.0)
+        entries = sparse.csr_array((changes, block.indices, block.indptr), block.shape)
+        return weights @ np.abs(column) * np.abs(pivot.ratios) + weights @ entries
+
+    def scaled_columns(self, matrix: Array, factors: Floats) -> Array:
+        entries = matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr
+        return sparse.csr_array(entries, matrix.shape)
 
     def take(self, array: Array, rows: Indices) -> Any:
         return array[rows] if sparse.issparse(array) else super().take(array, rows)

@@ -135,7 +135,7 @@ def with_fitted_prices(point: Point, dual: Dual) -> Dual:
     with np.errstate(all="ignore"):
         dual = dual.repaired(model)
         gradient = np.nan_to_num(Lagrangian(model, dual).slopes(x), posinf=0, neginf=0)
-        return replace(dual, linear=dual.linear + model.fit_prices(x, gradient, point.scale.unit))
+        return replace(dual, linear=dual.linear + model.fit_prices(x, gradient, point.guess.unit))
 
 
 def _entries(problem: Problem, given: Multipliers) -> list[tuple[int, Given]]:

@@ -4,6 +4,8 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cvar_opt._certificate import Certificate, Verdict, judge
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import check_positive
@@ -14,7 +16,7 @@ from cvar_opt._problem.point import Point
 from cvar_opt._solution import Multipliers, Solution, build_solution
 from cvar_opt._solution.multipliers import export, leaves_gaps, overlay, with_fitted_prices
 from cvar_opt._solvers.diagnosis import check_bounds, diagnose
-from cvar_opt._solvers.dispatch import has_fallback, propose
+from cvar_opt._solvers.dispatch import propose, second_opinion
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import solve_native
 from cvar_opt._solvers.native.start import Start
@@ -111,7 +113,7 @@ def certify(problem: Problem, x: Any, multipliers: Any = None, *, tol: float = 1
 
 def solution_at(problem: Problem, x: Any, multipliers: Any, *, solver: str, tol: float) -> Solution:
     """Certify a point that some other method found, and report it like any solution."""
-    solution = build_solution(problem, _judge(_afresh(problem), x, multipliers, tol), solver)
+    solution = build_solution(problem, _judge(problem._afresh(), x, multipliers, tol), solver)
     tree = {name: getattr(multipliers, name, None) for name in ("branches", "leaves")}
     return replace(solution, multipliers=replace(solution.multipliers, **tree))
 
@@ -151,22 +153,21 @@ def solve_by(
     monitor.history.clear()
     if problem._model.positions is not None:
         return solve_by_search(problem, solver, tol, monitor, start.x if start else None, warn)
-    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor))
+    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor, early=True))
     best = propose(problem._model, name, tol, monitor, start)
     monitor.on_suspicion(None)
     if not (best and best.certificate.optimal) and not monitor.expired:
         diagnose(problem, best, monitor)
-        if has_fallback(problem._model, solver, monitor):
-            second = propose(problem._model, "clarabel", tol, monitor, None)
-            if second is not None and second.better_than(best):
-                best, name = second, "clarabel"
+        second = second_opinion(problem._model, solver, tol, monitor)
+        if second is not None and second.better_than(best):
+            best, name = second, "clarabel"
     if best is None or not best.feasible:
         raise _no_point(best, name, monitor)
     if warn and not best.certificate.optimal:
         warnings.warn(
             f"The {name} solver stopped at a relative gap of {best.certificate.relative_gap:.1e}, "
             f"above tol={tol:g}. The point is feasible and its lower bound is valid. "
-            + monitor.remedy,
+            + _remedy(best, monitor),
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -200,6 +201,9 @@ def _judge(problem: Problem, x: Any, given: Any, tol: float) -> Verdict:
 
 def _afresh(problem: Any) -> Problem:
     check_problem(problem)
+    for expression in (problem.terms, *(each.limit.term for each in problem._limits)):
+        for _, atom in expression._parts:
+            atom._check_unchanged()
     return problem._afresh()
 
 
@@ -214,6 +218,17 @@ def read_start(problem: Problem, guess: Any) -> Start | None:
         guess = [held.get(name, 0.0) for name in problem.names or ()] if by_name else guess.x
     return Start(
         read_point(guess, "warm_start", problem._variables.keys), coarseness, doubtful=True
+    )
+
+
+def _remedy(best: Verdict, monitor: Monitor) -> str:
+    """Say what would let a solve that stopped short finish."""
+    is_open = np.isinf(best.point.model.constraints.implied_box).any()
+    if monitor.expired or not is_open or not best.point.model.penalized.all():
+        return monitor.remedy
+    return (
+        "Some variables have no bound, and that makes a proof hard where columns repeat or nearly "
+        "repeat one another, as in an option chain. Set lower and upper, or add a small ridge."
     )
 
 

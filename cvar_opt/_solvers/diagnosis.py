@@ -13,12 +13,13 @@ from cvar_opt._checks import Floats
 from cvar_opt._errors import InfeasibleError, UnboundedError
 from cvar_opt._losses import LinearLoss
 from cvar_opt._problem import Problem
-from cvar_opt._problem.constraints import Constraints, stacked
+from cvar_opt._problem.constraints import stacked
+from cvar_opt._problem.guess import natural_unit
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
-from cvar_opt._problem.scale import natural_unit
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import sizing, solve_native
+from cvar_opt._solvers.native.equilibration import Equilibrated, common_units
 from cvar_opt._terms.risk import CVaR
 
 _TOL = 1e-9  # a hundredth of the default, so that a clash of about tol still shows
@@ -54,30 +55,33 @@ def check_bounds(problem: Problem) -> None:
             )
 
 
-def diagnose(problem: Problem, best: Verdict | None, monitor: Monitor) -> None:
-    """Raise if a problem that did not certify is provably infeasible or unbounded."""
+def diagnose(problem: Problem, best: Verdict | None, monitor: Monitor, early: bool = False) -> None:
+    """Raise if a problem that did not certify is provably infeasible or unbounded.
+
+    An `early` look, during the solve, gives up on a ray as soon as a sample of the rows has none.
+    """
     monitor.say("looking for requirements that clash, or a way down with no end")
     if check_feasibility(problem, best, monitor):
-        check_rays(problem, problem._model, monitor)
+        check_rays(problem, problem._model, monitor, early)
 
 
 def check_feasibility(problem: Problem, best: Verdict | None, monitor: Monitor) -> bool:
     """Raise if the requirements provably clash. Return whether some point is known to meet them."""
     # Rows can clash by less than the tolerance of a point that has run far out, so always look.
-    feasible = _check_linear_constraints(problem._model.constraints, monitor)
+    feasible = _check_linear_constraints(problem._model, monitor)
     if best is not None and best.feasible:
         return True
     return _check_caps(problem, monitor) if len(problem._model.caps) else feasible
 
 
-def _check_linear_constraints(constraints: Constraints, monitor: Monitor) -> bool:
+def _check_linear_constraints(model: Model, monitor: Monitor) -> bool:
     """Minimise the worst breach, the residuals' CVaR at level 1. Return whether it is zero."""
-    if not len(constraints.rhs):
+    if not len(model.constraints.rhs):
         return True
-    (matrix, rhs), unit = constraints.as_inequalities(), natural_unit(constraints)
-    sizes = np.append(constraints.largest, constraints.largest[constraints.equal]) * unit + np.abs(
-        rhs
-    )
+    units = _units_of_variables(model)
+    constraints = model.constraints.in_units(units)
+    matrix, rhs = constraints.as_inequalities()
+    sizes = np.append(constraints.largest, constraints.largest[constraints.equal]) + np.abs(rhs)
     sizes[sizes == 0] = 1
     rows = stacked(matrix * (1 / sizes[:, None]), np.zeros((1, matrix.shape[1])))
     breaches = LinearLoss(rows, np.append(-rhs / sizes, 0))
@@ -96,12 +100,22 @@ def _check_linear_constraints(constraints: Constraints, monitor: Monitor) -> boo
             ("lower", constraints.lower, 1),
             ("upper", constraints.upper, -1),
         ):
-            if (np.isfinite(bounds) & (side * verdict.reduced_costs * unit > _PART_OF_CLASH)).any():
+            if (np.isfinite(bounds) & (side * verdict.reduced_costs > _PART_OF_CLASH)).any():
                 clash.append(name)
         raise InfeasibleError(
             f"No x meets these requirements together: {', '.join(clash)}. Relax one of them."
         )
     return verdict.point.objective <= _TOL
+
+
+def _units_of_variables(model: Model) -> Floats:
+    """Return the common unit of x, or less for a variable whose own bounds or limits are small."""
+    constraints, common = model.constraints, common_units(model)
+    common = np.ones(model.n_variables) if common is None else common
+    units = common * natural_unit(constraints.in_units(common))
+    by_rows = constraints.least_amounts(np.abs(constraints.rhs))
+    own = np.abs([constraints.lower, constraints.upper, by_rows])
+    return np.minimum(units, own.min(axis=0, where=own > _ROUNDING * units, initial=np.inf))
 
 
 def _check_caps(problem: Problem, monitor: Monitor) -> bool:
@@ -122,14 +136,14 @@ def _check_caps(problem: Problem, monitor: Monitor) -> bool:
 def has_clash(model: Model, monitor: Monitor) -> bool:
     """Tell whether a witness proves that no point meets a convex model's requirements."""
     try:
-        _check_linear_constraints(model.constraints, monitor)
+        _check_linear_constraints(model, monitor)
     except InfeasibleError:
         return True
     return any(map(_exceeds, _least_values(model, monitor), model.caps))
 
 
 def _least_values(model: Model, monitor: Monitor) -> Iterator[Verdict]:
-    """Minimise each capped sum under the caps before it."""
+    """Lower each capped sum, under the caps before it, to its cap or else to its least value."""
     for count in range(len(model.caps)):
         yield _least_value(model, count, list(range(count)), monitor)
 
@@ -137,11 +151,15 @@ def _least_values(model: Model, monitor: Monitor) -> Iterator[Verdict]:
 def _least_value(model: Model, cap: int, others: list[int], monitor: Monitor) -> Verdict:
     mix = model.mix[[1 + each for each in (cap, *others)]]
     least = replace(model, mix=mix, caps=model.caps[others], constant=0.0)
-    return solve_native(least, _TOL, None, monitor.aside())
+
+    def meets_cap(verdict: Verdict) -> bool:
+        return verdict.feasible and verdict.point.objective < model.caps[cap]
+
+    return solve_native(least, _TOL, None, monitor.aside(), meets_cap)
 
 
 def _exceeds(least: Verdict, cap: float) -> bool:
-    rounding = _ROUNDING * (least.point.scale.of(0) + abs(cap))
+    rounding = _ROUNDING * (least.point.guess.scale(0) + abs(cap))
     return bool(least.certificate.lower_bound > cap + rounding)
 
 
@@ -158,11 +176,12 @@ def _unmet(problem: Problem, cap: int, kept: list[int], verdict: Verdict) -> Inf
         by_slot[True, each].label: verdict.dual.caps[place] * scale.of(1 + place)
         for place, each in enumerate(kept)
     }
+    sizes = np.maximum(scale.of_variables, np.abs(verdict.point.x))
+    by_rows = np.abs(verdict.dual.linear) * constraints.row_sizes(sizes)
     for row in np.flatnonzero(constraints.sources != "budget").tolist():
-        size = constraints.largest[row] * scale.unit
-        parts[constraints.describe(row)] = abs(verdict.dual.linear[row]) * size
+        parts[constraints.describe(row)] = by_rows[row]
     at_upper = np.isfinite(constraints.upper) & (constraints.lower < constraints.upper)
-    parts["upper"] = -verdict.reduced_costs[at_upper].min(initial=0) * scale.unit
+    parts["upper"] = -(verdict.reduced_costs * sizes)[at_upper].min(initial=0)
     others = ", ".join(
         label for label, part in parts.items() if part > _PART_OF_CLASH * scale.of(0)
     )
@@ -177,11 +196,12 @@ def _unmet(problem: Problem, cap: int, kept: list[int], verdict: Verdict) -> Inf
     )
 
 
-def check_rays(problem: Problem, model: Model, monitor: Monitor) -> None:
+def check_rays(problem: Problem, model: Model, monitor: Monitor, early: bool = False) -> None:
     """Look for a direction that breaks no constraint and lowers the objective for ever."""
     if np.isfinite(model.constraints.implied_box).all():
         return
-    rays, reach = _recession(model)
+    mixed = Equilibrated.of(model)
+    rays, reach = _recession(mixed.scaled if mixed else model)
     if (rays.constraints.lower == rays.constraints.upper).all():
         return
 
@@ -189,21 +209,25 @@ def check_rays(problem: Problem, model: Model, monitor: Monitor) -> None:
         return np.abs(ray / np.where(reach > 0, reach, 1))
 
     def is_witness(point: Point) -> bool:
-        descends = point.objective < -_DESCENT * point.scale.of(0)
+        descends = point.objective < -_DESCENT * point.guess.scale(0)
         return descends and sizes(point.x).max() > _FULL_RAY and point.violation <= _CLASH
 
+    def has_none(verdict: Verdict) -> bool:
+        return verdict.certificate.lower_bound >= -_DESCENT * verdict.point.guess.scale(0)
+
     def settles(verdict: Verdict) -> bool:
-        too_gentle = verdict.certificate.lower_bound >= -_DESCENT * verdict.point.scale.of(0)
-        return too_gentle or is_witness(verdict.point)
+        return has_none(verdict) or is_witness(verdict.point)
 
     # Any way down will do, and that of a sample often holds on all rows.
     samples = [rays]
     while (sample := sizing.sample(samples[-1])[0]) is not samples[-1]:
         samples.append(sample)
     for sample in reversed(samples):
-        ray = solve_native(sample, _RAY_TOL, None, monitor.aside(), settles).point.x
-        if is_witness(Point(rays, ray)):
+        verdict = solve_native(sample, _RAY_TOL, None, monitor.aside(), settles)
+        if is_witness(Point(rays, ray := verdict.point.x)):
             raise _unbounded(problem, ray, sizes(ray))
+        if early and has_none(verdict):
+            return
 
 
 def _unbounded(problem: Problem, ray: Floats, sizes: Floats) -> UnboundedError:

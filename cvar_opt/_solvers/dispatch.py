@@ -4,9 +4,12 @@ from cvar_opt._certificate import Verdict
 from cvar_opt._problem.model import Model
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import solve_native
+from cvar_opt._solvers.native.equilibration import Equilibrated
 from cvar_opt._solvers.native.start import Start
 
-_FALLBACK_ENTRIES = 2_000_000  # Clarabel takes about half a minute for this many
+# Clarabel certifies few of the problems that the native solver leaves, so its turn is kept short.
+_FALLBACK_SECONDS = 10.0
+_FALLBACK_ENTRIES = 700_000  # it takes about that long for this many
 
 
 def propose(
@@ -17,10 +20,15 @@ def propose(
         return solve_native(model, tol, start, monitor)
     from cvar_opt._solvers.external import solve_external  # CVXPY is slow to import
 
-    return solve_external(model, solver, tol, monitor)
+    if (mixed := Equilibrated.of(model)) is None:
+        return solve_external(model, solver, tol, monitor)
+    found = solve_external(mixed.scaled, solver, tol, monitor)
+    return found and mixed.verdict(found)
 
 
-def has_fallback(model: Model, solver: str, monitor: Monitor) -> bool:
-    """Tell whether Clarabel is to have a turn at a model that the native solver did not certify."""
+def second_opinion(model: Model, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
+    """Under "auto", let Clarabel try a small model that the native solver did not certify."""
     small = sum(term.size_in_cvxpy for term in model.terms) <= _FALLBACK_ENTRIES
-    return solver == "auto" and small and not monitor.expired
+    if solver != "auto" or not small or monitor.expired:
+        return None
+    return propose(model, "clarabel", tol, monitor.for_seconds(_FALLBACK_SECONDS), None)

@@ -70,10 +70,10 @@ class Monitor:
         other.verbose, other.history, other.is_aside = verbose, [], True
         return other
 
-    def for_share(self, share: float) -> "Monitor":
-        """Return a monitor with the same start, that expires after a share of the time left."""
-        other = Monitor(self.seconds + share * self.remaining, self.verbose)
-        other._start = self._start
+    def for_seconds(self, seconds: float) -> "Monitor":
+        """Return a monitor with the same start and history, that expires after so long at most."""
+        other = Monitor(min(self.seconds + seconds, self.time_limit), self.verbose)
+        other._start, other.history, other.is_aside = self._start, self.history, self.is_aside
         return other
 
     def estimate(self, trace: list[tuple[float, float, float]]) -> None:

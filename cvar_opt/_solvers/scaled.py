@@ -25,7 +25,7 @@ class ScaledProgram:
             each.spreads + np.abs(each.centers - center)
             for each, center in zip(sizes, centers, strict=True)
         ]
-        self.units = _variable_units(model, sizes, slopes, start.scale.likely_unit)
+        self.units = _variable_units(model, sizes, slopes, start.guess.likely_unit)
         value_units = [
             _value_unit(own * self.units, each.curvatures * self.units**2, state.values[0])
             or abs(center)
@@ -35,7 +35,7 @@ class ScaledProgram:
         counts = [term.n_values for term in model.terms]
         self.centers, self.value_units = np.repeat(centers, counts), np.repeat(value_units, counts)
         self.output_units = _or_one(_dominant(model, self.value_units))
-        in_units, self.row_units = constraints.in_units(self.units)
+        in_units, self.row_units = constraints.in_units(self.units).normalized()
 
         self.y = cp.Variable(model.n_variables)
         x = cp.multiply(self.units, self.y)

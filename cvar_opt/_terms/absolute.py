@@ -16,8 +16,10 @@ from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._inner.tails import TailBlock, TailResult
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
 from cvar_opt._matrices import Identity
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._terms.linear import slopes_against
 from cvar_opt._terms.variables import Axis, Variables, Vector
 
 
@@ -154,6 +156,12 @@ class AbsoluteTerm(Term):
     def sizes(self) -> Sizes:
         return Sizes.exact(np.zeros(self.n_variables), np.maximum(self.above, self.below))
 
+    def in_units(self, units: Floats) -> Term:
+        return AbsoluteTerm(self.above * units, self.below * units, self.center / units, self.sides)
+
+    def from_units(self, multipliers: Floats, units: Floats) -> Floats:
+        return multipliers / units
+
     def stored(self) -> dict[str, Any]:
         return {"kind": "absolute", "above": self.above, "below": self.below, "center": self.center}
 
@@ -165,12 +173,12 @@ class _AbsoluteState(State, Band):
         self.gradient = term.above * (signs > 0) - term.below * (signs < 0)
         self.values = np.array([self.gradient @ self.move])
 
-    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
-        spread, center = float(self.values[0]), self.term.center
+    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
+        spread = float(self.values[0])
         if pivot is not None:  # under a budget, a slope that all variables share is a constant
-            spread = min(spread, abs(spread - self.gradient[pivot] * self.x.sum()))
-        offset, parts = np.array([self.slopes, np.abs(self.gradient)]) @ np.abs(center)
-        return Sensitivity(spread, self.slopes, offset, cancelling=parts, is_penalty=True)
+            fixed = self.gradient[pivot.variable] * (pivot.ratios @ self.x)
+            spread = min(spread, abs(spread - fixed))
+        return Sensitivity(spread, slopes_against(self.gradient, pivot))
 
     def exact_multipliers(self, needed: Mask) -> Floats:
         return self.gradient

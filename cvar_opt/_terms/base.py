@@ -12,6 +12,7 @@ from cvar_opt._inner.program import Block
 from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
 from cvar_opt._losses.rotation import Rotation
+from cvar_opt._rows.backend import Pivot
 
 WORTH_SCREENING = 0.7  # of the rows: a band any larger saves less than another round costs
 NO_ROWS: Indices = np.empty(0, dtype=np.intp)
@@ -19,15 +20,11 @@ NO_ROWS: Indices = np.empty(0, dtype=np.intp)
 
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
-    """How much is at stake in a value at a point. It is exact, and sets the judge's scale."""
+    """How a value varies at a point. It is exact, and sets the judge's scale."""
 
     spread: float  # of what the value averages, in its own units
     slopes: Floats  # how far a unit step in each variable moves that
-    offset: float = 0.0  # the size of its constant part
-    curvatures: Floats | float = 0.0
-    cancelling: float = 0.0  # the size of any parts that cancel in its minorant
-    #: A penalty is zero at its centre however steep it is, so its slopes put nothing at stake.
-    is_penalty: bool = False
+    offset: float = 0.0  # the size of the losses' constant part
 
 
 @dataclass(frozen=True)
@@ -151,8 +148,8 @@ class State(ABC):
     values: Floats
 
     @abstractmethod
-    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
-        """Say what is at stake in a value. With a `pivot`, slopes are against that variable's."""
+    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
+        """Say how a value varies. With a `pivot`, the slopes are net of that variable's."""
 
     @abstractmethod
     def exact_multipliers(self, needed: Mask) -> Any:
@@ -198,6 +195,8 @@ class Term(ABC):
     has_rows: bool = False
     #: Where each variable has a kink inside its bounds, or NaN. Many end on one, as on a bound.
     kinks: Floats | None = None
+    #: The point at which a penalty is zero.
+    center: Any = None
 
     @abstractmethod
     def evaluate(self, x: Floats) -> State:
@@ -240,6 +239,13 @@ class Term(ABC):
     def magnitude(self, multipliers: Any, value: int, variables: Mask) -> Minorant:
         """Return the sizes of all that `minorant` sums, for at least these variables."""
 
+    def leeway(self, multipliers: Any, value: int, variables: Mask) -> Floats | float:
+        """Return the gradient's sizes if each row's gentlest piece were on.
+
+        A piece's weight is a share of 1, so one within a rounding of 0 counts as being off.
+        """
+        return 0.0
+
     def moves(self, multipliers: Any, prices: Floats, free: Indices, bold: bool) -> Moves:
         """Return how the multipliers can move the priced gradient, in some variables."""
         return Moves(0.0, lambda _: multipliers)
@@ -264,9 +270,22 @@ class Term(ABC):
         """Rough sizes, which may come from a sample."""
 
     @property
+    def n_entries(self) -> int:
+        """About how many numbers its rows hold."""
+        return 0
+
+    @property
     def size_in_cvxpy(self) -> float:
         """About how many numbers its rows take in CVXPY: infinitely many if they are not here."""
         return 0.0
+
+    def in_units(self, units: Floats) -> "Term | None":
+        """Return the term as a function of ``x / units``, or None if it has no such form."""
+        return None
+
+    def from_units(self, multipliers: Any, units: Floats) -> Any:
+        """Return this term's multipliers, from those of the term `in_units`."""
+        return multipliers
 
     def affine_form(self, value: int) -> Minorant | None:
         """Return a value as a linear function, if it is one."""

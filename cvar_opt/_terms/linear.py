@@ -9,6 +9,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Mask
 from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._losses.parts import Form, Minorant, Sizes
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._terms.algebra import Atom, Expression
 from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
 from cvar_opt._terms.variables import Axis, Variables, Vector
@@ -49,6 +50,10 @@ class Linear(Atom):
     def _bind(self, group: Sequence[Atom], variables: Variables) -> Term:
         return LinearTerm(self._coefficients(variables))
 
+    @property
+    def _moments(self) -> tuple[Vector, int]:
+        return self._vector, 1
+
     def _opposite(self) -> Expression:
         return Linear(replace(self._vector, values=-self._vector.values))
 
@@ -77,6 +82,9 @@ class LinearTerm(Term):
     def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
         return Minorant(0.0, np.abs(self.coefficients))
 
+    def in_units(self, units: Floats) -> Term:
+        return LinearTerm(self.coefficients * units)
+
     def affine_form(self, value: int) -> Minorant:
         return self.minorant(None, value)
 
@@ -99,7 +107,7 @@ class _LinearState(State, Band):
     def __init__(self, term: LinearTerm, x: Floats) -> None:
         self.term, self.x, self.values = term, x, np.array([term.coefficients @ x])
 
-    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
+    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
         return Sensitivity(0.0, slopes_against(self.term.coefficients, pivot))
 
     def exact_multipliers(self, needed: Mask) -> None:
@@ -122,6 +130,9 @@ class _LinearState(State, Band):
         return Reading(None)
 
 
-def slopes_against(gradient: Floats, pivot: int | None) -> Floats:
-    """Return a gradient's sizes, less its entry at any `pivot`."""
-    return np.abs(gradient if pivot is None else gradient - gradient[pivot])
+def slopes_against(gradient: Floats, pivot: Pivot | None) -> Floats:
+    """Return a gradient's sizes, net of any pivot's entry."""
+    if pivot is None:
+        return np.abs(gradient)
+    own = gradient[pivot.variable]
+    return pivot.net(gradient - own * pivot.ratios, own)

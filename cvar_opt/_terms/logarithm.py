@@ -12,6 +12,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Mask, read_multipliers
 from cvar_opt._inner.logarithms import LogarithmsBlock
 from cvar_opt._losses.parts import Form, Minorant, Sizes
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
 from cvar_opt._terms.linear import LinearTerm
@@ -106,9 +107,9 @@ class _LogarithmState(State, Band):
         inside = (x[held] > 0).all()
         self.values = np.array([-term.weights[held] @ np.log(x[held]) if inside else np.inf])
 
-    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
+    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
         spread = _AT_STAKE * float(self.term.weights.sum())
-        return Sensitivity(spread, -self.gradient, is_penalty=True)
+        return Sensitivity(spread, -self.gradient)
 
     def exact_multipliers(self, needed: Mask) -> Floats:
         return self.term.repair(self.gradient)

@@ -4,6 +4,7 @@ A diagonal one is its own minorant, as the judge minimises one variable at a tim
 above its tangents, so its multiplier is the point at which the tangent is taken.
 """
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,9 +16,10 @@ from cvar_opt._inner.squares import SquaresBlock
 from cvar_opt._labels import is_named
 from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
 from cvar_opt._losses.rotation import Rotation
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
-from cvar_opt._terms.linear import LinearTerm
+from cvar_opt._terms.linear import LinearTerm, slopes_against
 from cvar_opt._terms.semidefinite import not_semidefinite, read_matrix
 from cvar_opt._terms.variables import Axis, Variables, Vector
 
@@ -64,6 +66,16 @@ class Quadratic(Atom):
     def _axes(self) -> list[Axis]:
         return [self._diagonal.axis(self, "matrix"), self._center.axis(self, "center")]
 
+    @property
+    def _moments(self) -> tuple[Vector, int]:
+        return self._diagonal, 2
+
+    def _as_subset_if_it_has(self, names: set[Any]) -> Atom:
+        atom = copy.copy(self)
+        if names <= set(self._diagonal.names or ()):
+            atom._diagonal = replace(self._diagonal, whole=None)
+        return atom
+
     def _bind(self, group: Sequence[Atom], variables: Variables) -> Term:
         center = self._center.over(variables)
         if self._factor is None:
@@ -104,6 +116,9 @@ class DiagonalTerm(_Squares):
 
     def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
         return Minorant(0.0, np.zeros(self.n_variables))
+
+    def in_units(self, units: Floats) -> Term:
+        return DiagonalTerm(self.diagonal * units**2, self.center / units)
 
     def is_isotropic(self, variables: Mask) -> bool:
         inside = self.diagonal[variables]
@@ -148,6 +163,12 @@ class FactorTerm(_Squares):
             return self.tangent(self.center + np.linalg.lstsq(factor.T, slopes)[0])
 
         return Form([cp.sum_squares(roots)], [definition], read)
+
+    def in_units(self, units: Floats) -> Term:
+        return FactorTerm(self.factor * units[:, None], self.center / units)
+
+    def from_units(self, multipliers: Tangent, units: Floats) -> Tangent:
+        return Tangent(multipliers.point * units, multipliers.roots)
 
     def tangent(self, point: Floats) -> Tangent:
         """Return the multipliers that are exact at a point."""
@@ -202,10 +223,8 @@ class _SquaresState(State, Band):
         self.values, self.gradient = np.array([value]), gradient
         self._evaluate = term.evaluate
 
-    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
-        offset, spread = float(self.diagonal @ self.center**2), float(self.values[0])
-        parts = float(np.abs(self.gradient) @ np.abs(self.center))
-        return Sensitivity(spread, self.slopes, offset, self.diagonal, parts, is_penalty=True)
+    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
+        return Sensitivity(float(self.values[0]), slopes_against(self.gradient, pivot))
 
     def extrapolated(self, before: "_SquaresState") -> State:
         return self._evaluate(2 * self.x - before.x)

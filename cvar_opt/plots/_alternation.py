@@ -9,6 +9,7 @@ from cvar_opt._problem import Problem
 from cvar_opt._problem.point import Point
 from cvar_opt._risk import mean_cvar
 from cvar_opt._solution import Solution
+from cvar_opt._solution.changes import unchanged_problem
 from cvar_opt._solvers import solve
 from cvar_opt.plots._section import section_through
 from cvar_opt.plots._style import RED, get_axes, plain
@@ -50,7 +51,8 @@ def alternation(solution: Solution, *, ax: "Axes | None" = None) -> "Axes":
             f"solution must come from baselines.alternate, but this {type(solution).__name__} has "
             "no path. For an estimator, pass alternate(estimator.make_problem(X, y))."
         )
-    problem, joint = solution.problem, solve(solution.problem)
+    problem = unchanged_problem(solution)
+    joint = solve(problem)
     section = section_through(problem, np.vstack([result.path, joint.x]))
     stairs = np.ravel([(each.alpha, each.value_at_risk) for each in result.rounds])
     low, high = min(stairs.min(), joint.value_at_risk), max(stairs.max(), joint.value_at_risk)

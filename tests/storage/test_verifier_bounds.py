@@ -59,7 +59,7 @@ def test_the_bounds_hold_in_fractions(seed, precision, tmp_path):
         header["multipliers"]["values"] = given * (1 + noise * rng.normal(size=len(given)))
         with np.errstate(all="ignore"):
             problem = verify.Problem(header)
-            bound = problem.lower_bound(1.0)[0]  # before it is rounded to float64
+            bound = problem.lower_bounds()[0]  # before it is rounded to float64
         assert exact(bound) <= optimum
         assert exact(problem.outputs.high[0]) >= value(exact(header["x"]))
         assert noise or optimum - exact(bound) < 1e-7

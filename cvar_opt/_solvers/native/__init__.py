@@ -19,13 +19,13 @@ from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import sizing
 from cvar_opt._solvers.native.cuts import start_from_cuts
 from cvar_opt._solvers.native.direct import solve_directly
+from cvar_opt._solvers.native.equilibration import Equilibrated
 from cvar_opt._solvers.native.goal import set_goal
 from cvar_opt._solvers.native.outcomes import (
     RUNAWAY_PRICE,
     Round,
     by_penalty_method,
     next_plan,
-    on_the_same_rows,
 )
 from cvar_opt._solvers.native.plan import Plan, Purpose
 from cvar_opt._solvers.native.purify import purified
@@ -38,7 +38,7 @@ _SNAP_TOLERANCE = 1e-10  # in units of x: a thousandth of the default tol, so it
 # In multiples of a sample's tolerance: a gap at which its point is worth keeping, and is final.
 _USABLE_GAP, _FINAL_GAP = 100, 5
 _MOSTLY_UNDECIDED = 0.5  # of a sample's rows: the band will then be every row, whatever it says
-_SHARPER = 1e-3  # of tol: a gap that would pass under a floor a thousand times lower
+_DUST = 1e-5  # in units of x: what an interior point leaves of a position that should be none
 _LOOSENING = 1e-3  # of a cap's scale: far more than tol, and less than the way to the next vertex
 
 
@@ -57,13 +57,28 @@ def solve_native(
     ):
         monitor.record(quick, estimated=True)
         return quick
+    if mixed := Equilibrated.of(model):
+        found = _solve_in_rounds(
+            mixed.scaled, tol, mixed.start(start), monitor, lambda at: suffices(mixed.verdict(at))
+        )
+        return mixed.verdict(found)
+    return _solve_in_rounds(model, tol, start, monitor, suffices)
+
+
+def _solve_in_rounds(
+    model: Model,
+    tol: float,
+    start: Start | None,
+    monitor: Monitor,
+    suffices: Callable[[Verdict], bool],
+) -> Verdict:
     start = start.improved() if start and start.improved else start
     start = start or start_from_cuts(model, monitor) or _sampled_start(model, monitor)
     best = proof = None
     for done in islice(_final_rounds(model, start, tol, monitor), _MOST_ROUNDS):
         monitor.record(verdict := done.verdict)
         if verdict.certificate.optimal:
-            return _with_least_prices(_tidied(_sharpened(done, monitor)), done.answer, monitor)
+            return _with_least_prices(_tidied(verdict), done.answer, monitor)
         if suffices(verdict):
             return verdict
         best = verdict if best is None or verdict.better_than(best) else best
@@ -122,29 +137,31 @@ def _play(plan: Plan, tol: float, monitor: Monitor) -> Round:
     monitor.estimate(answer.trace)
     point = Point(plan.reference.model, answer.x)
     verdict = judge(point, answer.dual, tol, lambda: monitor.expired)
+    if plan.purpose is Purpose.FINAL and not verdict.certificate.optimal:
+        verdict = _without_dust(verdict, monitor)
     return Round(plan, relaxation.bands, answer, verdict)
 
 
-def _sharpened(done: Round, monitor: Monitor) -> Verdict:
-    """Play one more round if nothing is at stake at the optimum.
+def _without_dust(verdict: Verdict, monitor: Monitor) -> Verdict:
+    """Put x exactly on an optimum at which the objective or a cap vanishes, if that certifies.
 
-    The gap is then measured against a floor, which is only a guess at the user's units.
+    Near such an optimum the scale shrinks with the gap, so no point that is only close will do.
     """
-    verdict, tol = done.verdict, done.verdict.certificate.tol
-    if monitor.is_aside or done.error <= _SHARPER * tol or not verdict.point.scale.is_floored(0):
+    point, tol = verdict.point, verdict.certificate.tol
+    if not any(_is_at_zero(point, output) for output in range(len(point.model.mix))):
         return verdict
-    if monitor.expired or (plan := on_the_same_rows(done)) is None:
-        return verdict
-    if (again := _play(plan, _SHARPER * tol, monitor)).error < done.error:
-        sharper = verdict_on(again.verdict.point, again.verdict.lagrangian, tol)
-        verdict = sharper if sharper.certificate.optimal else verdict
-    monitor.record(verdict)
-    return verdict
+    exact = Point(point.model, point.model.tidy(point.x, point.guess.unit, _DUST))
+    again = judge(exact, verdict.offered.dual, tol, lambda: monitor.expired)
+    return again if again.certificate.optimal else verdict
+
+
+def _is_at_zero(point: Point, output: int) -> bool:
+    return point.scale.of(output) < point.guess.scale(output)
 
 
 def _tidied(verdict: Verdict) -> Verdict:
     """Put whatever is a hair from a bound or a kink on it, if the point stays optimal."""
-    model, x, unit = verdict.point.model, verdict.point.x, verdict.point.scale.unit
+    model, x, unit = verdict.point.model, verdict.point.x, verdict.point.guess.unit
     room = model.room(x) / unit
     if not ((room > 0) & (room < _SNAP_TOLERANCE)).any():
         return verdict
@@ -160,10 +177,10 @@ def _with_least_prices(verdict: Verdict, answer: Answer, monitor: Monitor) -> Ve
     """
     point, model, tol = verdict.point, verdict.point.model, verdict.certificate.tol
     binding = np.flatnonzero(point.cap_slack < answer.cap_pressure).tolist()
-    at_zero = any(point.scale.is_floored(1 + cap) for cap in binding)
+    at_zero = any(_is_at_zero(point, 1 + cap) for cap in binding)
     if monitor.is_aside or not (at_zero or answer.highest_cap_price > RUNAWAY_PRICE):
         return verdict
-    room = [_LOOSENING * point.scale.of(1 + cap) for cap in range(len(model.caps))]
+    room = [_LOOSENING * point.guess.scale(1 + cap) for cap in range(len(model.caps))]
     start = Start(point.x, 1.0, states=point.states)
     loosened = solve_native(
         replace(model, caps=model.caps + room), tol / 100, start, monitor.aside()

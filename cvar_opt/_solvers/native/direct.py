@@ -7,9 +7,9 @@ from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats
 from cvar_opt._inner import simplex
 from cvar_opt._inner.program import Status
+from cvar_opt._problem.guess import natural_unit
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
-from cvar_opt._problem.scale import natural_unit
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native.columns import FEW, count_free
 from cvar_opt._solvers.native.sizing import shows_a_ray

@@ -46,7 +46,7 @@ def _least_scale(relaxation: Relaxation) -> float:
     """Return the least that tol is measured against, for the objective or a cap that is near."""
     point, outputs = relaxation.plan.reference, relaxation.outputs
     scales = np.maximum(
-        [point.scale.of(each) for each in outputs.tolist()],
+        [point.guess.scale(each, relaxation.plan.region.rescaling) for each in outputs.tolist()],
         np.append(0, np.abs(point.cap_slack))[outputs],
     )
     return float((scales / relaxation.output_units).min())

@@ -61,7 +61,7 @@ def _crowds(model: Model) -> list[Indices]:
 
 
 def _tightest(point: Point, caps: Indices) -> int:
-    return min(caps.tolist(), key=lambda cap: point.cap_slack[cap] / point.scale.of(1 + cap))
+    return min(caps.tolist(), key=lambda cap: point.cap_slack[cap] / point.guess.scale(1 + cap))
 
 
 def _breaches(point: Point) -> Floats:

@@ -21,9 +21,9 @@ from cvar_opt._terms.base import Band, Window
 
 _MOST_RETRIES = 6  # at `_GROWTH` each, they span the twelve digits that float64 can use
 _GROWTH = 100.0  # of the trust region, the penalty or the precision, in one retry
-_HIGHEST_PENALTY = 1e8  # beyond this a price only magnifies rounding
-# The penalty method starts just above ordinary prices, and reaches the highest in ten steps.
-_LOWEST_PENALTY, _GRADUAL_GROWTH, _MOST_GRADUAL_RETRIES = 10.0, 5.0, 14
+_HIGHEST_PENALTY = 1e10  # beyond this a price only magnifies rounding
+# The penalty method starts just above ordinary prices, and reaches the highest in 13 steps.
+_LOWEST_PENALTY, _GRADUAL_GROWTH, _MOST_GRADUAL_RETRIES = 10.0, 5.0, 18
 _OVERSHOOT = 1.3  # of the penalty that would leave a breach of exactly tol
 RUNAWAY_PRICE = 100.0  # of a cap, in units in which prices are near 1
 _TENFOLD = 10.0  # a change of scale that does a remedy's work, being the square root of its growth
@@ -94,21 +94,26 @@ class Round:
         """The gap over how far the objective can move, which for a mean is not far."""
         if self.limits is not self.plan.limits:
             return np.inf
-        return (
-            self.verdict.certificate.relative_gap
-            * self.verdict.point.scale.of(0)
-            / self.answer.reach
-        )
+        result = self.verdict.certificate
+        return result.relative_gap * result.scale / self.answer.reach
 
     @property
     def error(self) -> float:
-        """The worse of the relative gap and the violation."""
-        return max(self.verdict.certificate.relative_gap, self.verdict.certificate.violation)
+        """The worse of the violation, and the gap over the scale that the solver aims at."""
+        result, scale = self.verdict.certificate, self.verdict.point.guess.scale(0)
+        return max(result.relative_gap * result.scale / scale, result.violation)
 
     @property
     def is_held_back(self) -> bool:
         """Whether the region or the penalty stopped it, and more columns would not mend that."""
         return self.answer.at_radius or (self.answer.at_penalty and not self.entering.any())
+
+    @property
+    def is_at_rounding(self) -> bool:
+        """Whether two points in turn were as exact as they can be, and still proved no bound."""
+        unproved = self.verdict.certificate.lower_bound == -np.inf and not self.is_held_back
+        points = self.plan.reference, self.verdict.point
+        return unproved and self.plan.retries > 1 and all(at.scale.is_rounding(0) for at in points)
 
     def outcome(self) -> Outcome:
         """Return the first that applies."""
@@ -141,16 +146,11 @@ def by_penalty_method(done: Round) -> Plan | None:
     enough. An interior point ends near the penalty, and the bound pays for the rounding of that
     price. So the lowest penalty that meets the limits within tol proves the most.
     """
-    if done.verdict.certificate.violation > _NEARLY_FEASIBLE:
+    if done.verdict.certificate.violation > _NEARLY_FEASIBLE or done.is_at_rounding:
         return None
     region = Region(stretch=done.plan.region.stretch, penalty=_LOWEST_PENALTY)
     plan = replace(_moved_on(done), cap_prices=None, region=region, purpose=Purpose.FINAL)
     return replace(plan, gradual=True, retries=0)
-
-
-def on_the_same_rows(done: Round) -> Plan | None:
-    """Plan to solve the same rows again, from the answer."""
-    return _again(None)(done)
 
 
 def _moved_on(done: Round) -> Plan:
@@ -267,6 +267,7 @@ def _retry(done: Round, plan: Plan, remedy: Callable[[Round, Plan], Plan] | None
     highest = region.penalty >= _HIGHEST_PENALTY
     hopeless = answer.at_penalty and highest and not answer.at_radius
     most = _MOST_GRADUAL_RETRIES if plan.gradual and answer.at_penalty else _MOST_RETRIES
+    hopeless |= done.is_at_rounding
     if hopeless or plan.retries >= (1 if plan.purpose is Purpose.SAMPLE else most):
         return None
     if answer.at_penalty and not highest:
@@ -307,7 +308,7 @@ def _with_region(plan: Plan, **changes: float) -> Plan:
 
 
 def _scale_growth(done: Round) -> float:
-    return done.verdict.point.scale.of(0) / done.plan.reference.scale.of(0)
+    return done.verdict.point.guess.scale(0) / done.plan.reference.guess.scale(0)
 
 
 _HANDLERS: dict[Outcome, Callable[[Round], Plan | None]] = {

@@ -10,9 +10,9 @@ from cvar_opt._certificate.bound import Lagrangian
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._certificate.improve import absorbed
 from cvar_opt._checks import Floats
+from cvar_opt._problem.guess import natural_unit
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
-from cvar_opt._problem.scale import natural_unit
 from cvar_opt._solution.multipliers import with_fitted_prices
 from cvar_opt._solvers.native.columns import FEW, relative_slopes, screenable
 from cvar_opt._terms.base import State

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices
-from cvar_opt._losses.parts import lower_median
 from cvar_opt._problem.point import Point
-from cvar_opt._problem.scale import LEAST_POSITION, Scale
 from cvar_opt._solvers.native.columns import share_a_unit
 from cvar_opt._solvers.native.subspace import Space
 from cvar_opt._terms.base import Band
 
 # How far an output may have to move from a point of which nothing more is known: from a normal
 # tail's own spread to its distance from the median; or, where x has no risk, by a tenth of a unit.
-_SCALES_IN_REACH, _FLOORS_IN_REACH = 5.0, 100.0
+_SCALES_IN_REACH, _FLOORS_IN_SCALE = 5.0, 20.0
 _LEAST_SHARE = 1e-3  # of the reach: a band of tied rows has no width at all
 _PINNED = 1e-13  # of a variable: a box this thin is the rounding of the rows that fix it
 # The trust region, in steps. On all rows it is wide, but coefficients drift to its edge wherever
@@ -52,12 +50,12 @@ class Units:
     @classmethod
     def of(cls, point: Point, space: Space, outputs: Indices, region: Region) -> "Units":
         """Choose steps for some outputs, such that a step takes no band far past its width."""
-        model, scale, bands = point.model, point.scale, space.bands
+        model, guess, bands = point.model, point.guess, space.bands
         slack = np.append(0, point.cap_slack)[outputs]
         weights = np.array([part.sum(axis=1) for _, part in model.by_term(model.mix[outputs])]).T
         slopes = weights @ np.array([band.slopes for band in bands])
         curvatures = weights @ np.array([band.curvatures + 0 * space.x for band in bands])
-        own = [_reach(scale, *each) for each in zip(outputs.tolist(), slopes, strict=True)]
+        own = [_SCALES_IN_REACH * guess.scale(each, _FLOORS_IN_SCALE) for each in outputs.tolist()]
         reach = np.maximum(own, slack)
         with np.errstate(divide="ignore", over="ignore"):
             by_slope = (reach[:, None] / slopes).min(axis=0)
@@ -66,7 +64,7 @@ class Units:
         radius, by_box = _RADIUS_FOR_COEFFICIENTS, np.full(len(space.x), np.inf)
         if share_a_unit(model):
             lower, upper = space.constraints.implied_box
-            largest, widths = max(np.abs(space.x).max(), scale.unit), upper - lower
+            largest, widths = max(np.abs(space.x).max(), guess.unit), upper - lower
             radius = _RADIUS_FOR_WEIGHTS
             by_box = np.where(widths > _PINNED * np.abs(space.x), widths, np.inf)
             by_slope = np.minimum(
@@ -76,7 +74,7 @@ class Units:
         def steps_for(share: float) -> Floats:
             steps = np.minimum(share * by_slope, np.sqrt(share * by_curvature))
             steps = np.minimum(steps, min(share, 1) * by_box)
-            return np.where(steps < np.inf, steps, share * scale.unit)
+            return np.where(steps < np.inf, steps, share * guess.unit)
 
         share, steps = 1.0, steps_for(1.0)
         if (broken := slack < 0).any():  # a step must be able to mend a broken cap, too
@@ -90,15 +88,6 @@ class Units:
             share, radius = max(share * fits, _LEAST_SHARE), _RADIUS_ON_BAND
         share *= region.rescaling
         return cls(reach, share, steps_for(share), radius * region.stretch / region.rescaling)
-
-
-def _reach(scale: Scale, output: int, slopes: Floats) -> float:
-    reach, floor = _SCALES_IN_REACH * scale.of(output), _FLOORS_IN_REACH * scale.floor(output)
-    if reach > floor or not slopes.any():
-        return max(reach, floor)
-    # The floor goes by the calmest variable, but it is the typical one that has to move.
-    typical = float(lower_median(slopes[slopes > 0]))
-    return max(floor, _FLOORS_IN_REACH * LEAST_POSITION * scale.unit * typical)
 
 
 def _share_that_fits(band: Band, steps: Floats) -> float:

@@ -21,6 +21,9 @@ from cvar_opt._solvers.diagnosis import check_bounds, check_feasibility, check_r
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.search.branch_and_bound import Search
 
+_MESSAGE_TOL = 1e-7  # for a figure that is written to six digits
+_MESSAGE_SECONDS = 2.0  # the most that an error waits for its figure, which is then only a bound
+
 
 def solve_by_search(
     problem: Problem, solver: str, tol: float, monitor: Monitor, guess: Floats | None, warn: bool
@@ -57,7 +60,7 @@ def judge_by_tree(problem: Problem, point: Point, given: Multipliers, tol: float
         raise ValueError(
             f"multipliers.leaves has {len(leaves)} entries, but the tree has {len(nodes)} leaves."
         )
-    exact, near = Dual.read_off(point, model.used), (point.x, point.scale.least_unit)
+    exact = Dual.read_off(point, model.used)
 
     def lagrangian_on(node: Node, multipliers: Multipliers) -> Lagrangian:
         with np.errstate(all="ignore"):  # absurd multipliers overflow into a bound of -inf
@@ -66,8 +69,8 @@ def judge_by_tree(problem: Problem, point: Point, given: Multipliers, tol: float
 
     least, rests = math.inf, False
     for node, multipliers in zip(nodes, leaves, strict=True):
-        bound = leaf_bound(node, lagrangian := lagrangian_on(node, multipliers), *near)
-        if bound.value >= least or not is_empty(node, lagrangian, *near):
+        bound = leaf_bound(node, lagrangian := lagrangian_on(node, multipliers), point)
+        if bound.value >= least or not is_empty(node, lagrangian, point):
             least, rests = min(least, bound.value), rests or bound.rests_on_residuals(model)
     return verdict_under(point, lagrangian_on(_root(problem), given), least, rests, tol)
 
@@ -102,11 +105,32 @@ def _searched(
     return search
 
 
+def _unmet_cap(search: Search) -> InfeasibleError | None:
+    """Find a cap that is under its least value, given the limits on positions and all else."""
+    problem, monitor = search.problem, search.monitor.aside().for_seconds(_MESSAGE_SECONDS)
+    for named, slot in zip(problem._limits, problem._assembly.slots, strict=True):
+        if not slot.is_cap or named.limit.sense != "<=" or monitor.expired:
+            continue
+        others = tuple(each for each in problem._limits if each is not named)
+        freed = problem._restated(named.limit.term, others)
+        least = _searched(freed, "native", _MESSAGE_TOL, monitor, None)
+        if least.incumbent.verdict is not None and least.lower_bound > named.limit.bound:
+            return InfeasibleError(
+                f"{named.label} cannot be met: the {named.noun} under {problem._model.positions} "
+                f"and the other requirements is {least.lower_bound:.6g}"
+                f"{' or more' * monitor.expired}. Raise the cap."
+            )
+    return None
+
+
 def _no_portfolio(search: Search) -> SolveError:
     problem, monitor = search.problem, search.monitor
     rules = problem._model.positions
     if search.first is not None and not search.first.verdict.feasible and not monitor.expired:
-        check_feasibility(problem._relaxed(), None, monitor)
+        try:
+            check_feasibility(problem._relaxed(), None, monitor)
+        except InfeasibleError as error:  # whose figure leaves out the limits on positions
+            return _unmet_cap(search) or error
     if search.proves_infeasible():
         return InfeasibleError(
             f"No x meets {rules} together with the other requirements, which can be met without. "

@@ -11,10 +11,11 @@ from cvar_opt._certificate.bound import Lagrangian
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._certificate.tree import is_empty, leaf_bound, priced_limits
 from cvar_opt._checks import Floats
+from cvar_opt._problem.constraints import least_norm
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._problem.positions import Node
-from cvar_opt._solvers.dispatch import has_fallback, propose
+from cvar_opt._solvers.dispatch import propose, second_opinion
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import solve_native
 from cvar_opt._solvers.native.start import Start
@@ -77,8 +78,8 @@ class Relaxer:
         verdict = None if native else propose(model, self.solver, self.tol, monitor, None)
         if verdict is None or not is_settled(verdict):
             verdict = solve_native(model, self.tol, start, monitor, suffices)
-        if not is_settled(verdict) and has_fallback(model, self.solver, monitor):
-            second = propose(model, "clarabel", self.tol, monitor, None)
+        if not is_settled(verdict):
+            second = second_opinion(model, self.solver, self.tol, monitor)
             verdict = second if second is not None and is_settled(second) else verdict
         relaxed = _judged(node, box, verdict)
         if verdict.feasible or relaxed.bound >= cutoff or not relaxed.lagrangian.dual.caps.any():
@@ -90,7 +91,7 @@ class Relaxer:
         box, dual = relaxed.lagrangian.model, relaxed.lagrangian.dual
         least = solve_native(priced_limits(box, dual)[0], self.tol, None, self.monitor.aside())
         proof = Lagrangian(box, replace(least.dual, caps=dual.caps))
-        if not is_empty(node, proof, relaxed.x, relaxed.verdict.point.scale.least_unit):
+        if not is_empty(node, proof, relaxed.verdict.point):
             return None
         return replace(relaxed, lagrangian=proof, bound=math.inf, rests_on_residuals=False)
 
@@ -124,11 +125,10 @@ def _judged(node: Node, box: Model, verdict: Verdict) -> Relaxed:
         known = {at: each for at, each in lagrangian.minorants.items() if at < len(box.owners)}
         with np.errstate(all="ignore"):
             lagrangian = Lagrangian(box, Dual(dual.caps[:-1], dual.linear, dual.terms[:-1]), known)
-    near = point.x, point.scale.least_unit
     for proof in () if verdict.feasible else _proofs_of_a_clash(lagrangian, verdict):
-        if is_empty(node, proof, *near):
+        if is_empty(node, proof, point):
             return Relaxed(verdict, proof, math.inf, False, counted)
-    bound = leaf_bound(node, lagrangian, *near)
+    bound = leaf_bound(node, lagrangian, point)
     return Relaxed(verdict, lagrangian, bound.value, bound.rests_on_residuals(box), counted)
 
 
@@ -141,3 +141,10 @@ def _proofs_of_a_clash(lagrangian: Lagrangian, verdict: Verdict) -> Iterator[Lag
     breaches = point.row_excess * np.sign(constraints.matrix @ x - constraints.rhs)
     exact = replace(Dual.read_off(point, box.used), caps=point.cap_excess, linear=breaches)
     yield Lagrangian(box, exact.repaired(box))
+    # The solver's prices also cancel the objective's gradient, which a free variable must not have.
+    prices, is_open = lagrangian.dual.linear.copy(), np.isinf(constraints.implied_box).any(axis=0)
+    if len(free := np.flatnonzero(is_open & (constraints.room(x) > 0))) and prices.any():
+        used = np.flatnonzero(constraints.equal | (prices > 0))
+        weighted = constraints.rows(used)[:, free] * prices[used, None]
+        prices[used] *= 1 - least_norm(weighted.T, weighted.sum(axis=0))
+        yield Lagrangian(box, replace(exact, caps=0 * exact.caps, linear=prices).repaired(box))

@@ -4,15 +4,20 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cvar_opt._checks import check_flag, check_fraction
 from cvar_opt._labels import read_names
 from cvar_opt._losses import LinearLoss, Loss, MaxLoss, Rows
+from cvar_opt._losses.parts import Minorant
 from cvar_opt._terms.algebra import Atom, Expression
 from cvar_opt._terms.base import Term
 from cvar_opt._terms.linear import Linear
 from cvar_opt._terms.risk.scenarios import Level, Scenarios
 from cvar_opt._terms.risk.term import RiskTerm
 from cvar_opt._terms.variables import Axis, Variables, Vector
+
+_SAME_MEAN = 1e-12  # of the losses' size: the most that summing in another order changes a mean
 
 
 class Sample:
@@ -91,6 +96,11 @@ class Risk(Atom):
 
     def _joins(self, other: Atom) -> bool:
         return other._risk is not None and self._sample.is_like(other._risk._sample)
+
+    def _as_subset_if_it_has(self, names: set[Any]) -> Atom:
+        atom = copy.copy(self)
+        atom._subset |= names <= set(self._sample.loss._names or ())
+        return atom
 
     def _bind(self, group: Sequence["Risk"], variables: Variables) -> Term:
         scenarios = Scenarios(self._rows(variables), self._sample.p)
@@ -186,6 +196,30 @@ class Mean(Risk):
             return None
         mean = Scenarios(loss._rows, self._sample.p).mean
         whole = None if self._subset else repr(self)
-        return (
-            Linear(Vector(-mean.gradient, loss._names, of_matrix=True, whole=whole)) - mean.constant
-        )
+        vector = Vector(-mean.gradient, loss._names, of_matrix=True, whole=whole)
+        return NegatedMean(vector, self._sample, mean) - mean.constant
+
+
+class NegatedMean(Linear):
+    """A `Linear` term that remembers the rows whose mean it holds, to notice if they change."""
+
+    def __init__(self, vector: Vector, sample: Sample, mean: Minorant) -> None:
+        super().__init__(vector)
+        self._source: tuple[Sample, Minorant] | None = sample, mean
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None}  # a copy no longer shares the caller's rows
+
+    def _check_unchanged(self) -> None:
+        if self._source is None:
+            return
+        sample, before = self._source
+        rows = Scenarios(sample.loss._rows, sample.p)
+        now, sizes = rows.mean, rows.mean_magnitude
+        moved = np.abs(np.append(now.gradient - before.gradient, now.constant - before.constant))
+        if (moved > _SAME_MEAN * np.append(sizes.gradient, sizes.constant)).any():
+            raise ValueError(
+                "The losses of a Mean that is negated, or on the larger side of a limit, have "
+                "changed since that term was written, and it still holds their old mean. Write "
+                "the term again."
+            )

@@ -112,6 +112,7 @@ class RiskBand(Band):
         loss, fixed = self.rows.block(self.x, columns, steps, self.centers, unit)
         p = np.maximum(self.p, _LEAST_LIMIT)
         values[self.means] += p @ fixed
+        gradients[self.means] += p.sum() * self.centers
         limits = [term.levels[each].limits(HOST, self.p) for each in tails]
         block = TailBlock(
             loss=loss,

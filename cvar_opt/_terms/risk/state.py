@@ -8,6 +8,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._risk import rockafellar_uryasev
 from cvar_opt._rows import Array, check_rows
+from cvar_opt._rows.backend import Pivot
 from cvar_opt._rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._rows.weights import RowWeights
 from cvar_opt._terms.base import Band, Report, Sensitivity, State, Window
@@ -71,7 +72,7 @@ class RiskState(State):
         mask = self.losses > float(self.alphas[value])
         return term.levels[value].at_limits(term.backend, term.p, mask)
 
-    def sensitivity(self, value: int, pivot: int | None) -> Sensitivity:
+    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
         term, scenarios = self.term, self.term.scenarios
         if term.is_mean[value]:
             spread = 2 * excess(term.backend, self.losses, term.p, self.mean)

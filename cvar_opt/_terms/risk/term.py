@@ -89,7 +89,7 @@ class RiskTerm(Term):
     def check_size_in_cvxpy(self) -> None:
         n_rows = self.rows.n_rows
         check_memory(
-            _BYTES_IN_CVXPY * self._n_entries,
+            _BYTES_IN_CVXPY * self.n_entries,
             f"A CVXPY program of {n_rows:,} rows and {self.n_variables:,} variables",
             "Use solver='native'.",
         )
@@ -128,6 +128,12 @@ class RiskTerm(Term):
             return self.scenarios.mean_magnitude
         weights = self.scenarios.weights() if tail is None else tail.full
         return self.rows.magnitude(weights, multipliers.pieces, variables)
+
+    def leeway(self, multipliers: Weights, value: int, variables: Mask) -> Floats | float:
+        if self.rows.is_affine:
+            return 0.0
+        tail = multipliers.tails[value]
+        return self.rows.leeway(self.scenarios.weights() if tail is None else tail.full, variables)
 
     def moves(self, multipliers: Weights, prices: Floats, free: Indices, bold: bool) -> Moves:
         by_tails = self._move_tails(multipliers, prices, free)
@@ -202,10 +208,10 @@ class RiskTerm(Term):
 
     @property
     def size_in_cvxpy(self) -> float:
-        return self._n_entries if self.backend.on_host else np.inf
+        return self.n_entries if self.backend.on_host else np.inf
 
     @property
-    def _n_entries(self) -> int:
+    def n_entries(self) -> int:
         return self.rows.n_entries(self.n_variables) * self.rows.n_scores
 
     def profile(self, used: Mask) -> Profile:
@@ -224,6 +230,9 @@ class RiskTerm(Term):
         if costs.curved and max(shares) >= WORTH_SCREENING:
             costs = replace(costs, direct_rows=self.rows.n_rows)
         return Profile(self.rows.n_rows, max(shares), costs, len(betas))
+
+    def in_units(self, units: Floats) -> Term:
+        return RiskTerm(Scenarios(self.rows.in_units(units), self.p), self.levels)
 
     def sample(self, count: int) -> Term:
         # Under a half, a CVaR is more the mean than it is the rows that it leaves out.
