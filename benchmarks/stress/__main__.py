@@ -13,7 +13,7 @@ from benchmarks.stress.one_case import run_case
 
 OUTCOMES = ["optimal", "infeasible", "unbounded", "undecided"]
 REQUIRED = 0.999  # of the cases, certified by the native solver alone
-_FIRST_SEED, _QUICK_CASES = 3_000_000, 60  # the solver is mended on lower seeds only
+_FIRST_SEED, _QUICK_CASES = 4_000_000, 60  # the solver is mended on lower seeds only
 
 
 def run(seeds: range, jobs: int = 1) -> pd.DataFrame:
@@ -40,6 +40,7 @@ def summarize(results: pd.DataFrame) -> pd.DataFrame:
             "Optima held against a reference point": (
                 part.compared & (part.outcome == "optimal")
             ).sum(),
+            "Disputes": (part.dispute != "").sum(),
             "Faults": (part.fault != "").sum(),
         }
         for solver, part in results.groupby("solver", sort=False)
@@ -55,7 +56,7 @@ def main(argv: list[str] | None = None) -> int:
     """Run, report, and return 1 if there is a fault or too many cases are undecided."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=20_000)
-    parser.add_argument("--first-seed", type=int, help="3,000,000, or 0 for a quick run")
+    parser.add_argument("--first-seed", type=int, help="4,000,000, or 0 for a quick run")
     parser.add_argument("--jobs", type=int, default=1, help="processes to run the cases in")
     parser.add_argument("--quick", action="store_true", help="60 cases, and record nothing")
     parser.add_argument("--out", type=Path, help="write the CSVs here, and leave the report alone")
@@ -72,8 +73,10 @@ def main(argv: list[str] | None = None) -> int:
     if options.out or not options.quick:
         (folder := options.out or report.RESULTS).mkdir(parents=True, exist_ok=True)
         summary.to_csv(folder / "stress-summary.csv", index=False)
-        failures = results[(results.fault != "") | (results.outcome == "undecided")]
-        columns = ["seed", "solver", "outcome", "fault", "loss", "start", "traits"]
+        failures = results[
+            (results.fault + results.dispute != "") | (results.outcome == "undecided")
+        ]
+        columns = ["seed", "solver", "outcome", "dispute", "fault", "loss", "start", "traits"]
         failures[columns].to_csv(folder / "stress-failures.csv", index=False)
     if not (options.out or options.quick):
         report.publish("stress", tables)

@@ -14,6 +14,7 @@ from benchmarks.stress.definitions import Floats, Parts, Risk, Squares, Statemen
 from benchmarks.stress.losses import Data
 from benchmarks.stress.mandates import draw_mandate
 from benchmarks.stress.reference import solve_reference
+from benchmarks.stress.units import draw_units, in_units
 
 LEVELS = [0, 1e-9, 0.01, 0.5, 0.8, 0.9, 0.9, 0.95, 0.95, 0.99, 0.999, 1 - 1e-9, 1]
 KINDS = {
@@ -34,7 +35,8 @@ _BASIC = ["linear", "linear", "linear", "simplex hinge", "margin"]
 class Case:
     """A problem, its statement in clean units, and how to solve it.
 
-    The problem's objective is ``(clean + shift) * scale``. `start` is "none", "good", "poor" or
+    The problem's objective is ``(clean + shift) * scale``, and its x is the clean one times
+    `units`. `start` is "none", "good", "poor" or
     "wild", and `simplex` tells whether the solver may use its simplex.
     """
 
@@ -45,6 +47,7 @@ class Case:
     traits: list[str]
     scale: float = 1.0
     shift: float = 0.0
+    units: Floats | float = 1.0
     start: str = "none"
     simplex: bool = True
 
@@ -61,24 +64,28 @@ class _Dice:
         return happens
 
 
-def draw_case(seed: int, *, basic: bool = False) -> Case:
+def draw_case(seed: int, *, basic: bool = False, mixed: bool = False) -> Case:
     """Return the case for a seed.
 
     A `basic` one is a linear or hinge loss on at most 3,000 dense rows, solved from no start. All
     else comes from a second stream, so that a basic case stays the same as more traits are added.
+    With `mixed`, three cases in ten are handed over with a unit for each variable.
     """
     rng, traits = np.random.default_rng(seed), list[str]()
     first, second = _Dice(rng, traits), _Dice(np.random.default_rng([1, seed]), traits, not basic)
     kind = str(rng.choice(_BASIC))
+    mixed = _Dice(np.random.default_rng([3, seed]), traits, mixed)("mixed units", 0.3)
     if basic:
-        return _draw_one_loss(seed, kind, first, second)
+        return _draw_one_loss(seed, kind, first, second, mixed)
     kind = str(second.rng.choice(list(KINDS), p=list(KINDS.values())))
-    case = (_draw_sum if kind == "sum of terms" else _draw_one_loss)(seed, kind, first, second)
+    case = (_draw_sum if kind == "sum of terms" else _draw_one_loss)(
+        seed, kind, first, second, mixed
+    )
     start = str(second.rng.choice(["none", "good", "poor", "wild"], p=[0.64, 0.12, 0.12, 0.12]))
     return replace(case, start=start, simplex=not second("no simplex", 0.5))
 
 
-def _draw_sum(seed: int, kind: str, sometimes: _Dice, also: _Dice) -> Case:
+def _draw_sum(seed: int, kind: str, sometimes: _Dice, also: _Dice, mixed: bool) -> Case:
     rng = also.rng
 
     def vary(matrix: Floats, offset: Floats, weights: Floats | None) -> Data:
@@ -91,7 +98,9 @@ def _draw_sum(seed: int, kind: str, sometimes: _Dice, also: _Dice) -> Case:
         )
 
     size = "tall" if also("tall", 0.42) else "wide" if also("wide", 0.25) else "small"
-    mandate = draw_mandate(seed, quadratic=also("quadratics", 0.5), size=size, vary=vary)
+    mandate = draw_mandate(
+        seed, quadratic=also("quadratics", 0.5), size=size, vary=vary, mixed=mixed
+    )
     if size == "small" and mandate.n_variables <= 5 and also("search", 0.5):
         rules = _draw_positions(rng, mandate.n_variables, 1.0)
         mandate = replace(mandate, options=mandate.options | rules)
@@ -99,10 +108,12 @@ def _draw_sum(seed: int, kind: str, sometimes: _Dice, also: _Dice) -> Case:
     if sometimes("scale from 1e-9 to 1e12", 0.5):
         scales = 10 ** rng.uniform(-9, 12, len(scales))
     problem = partial(mandate.problem, scales)
-    return Case(seed, kind, problem, mandate.statement(), sometimes.traits, scales[0])
+    return Case(
+        seed, kind, problem, mandate.statement(), sometimes.traits, scales[0], 0.0, mandate.units
+    )
 
 
-def _draw_one_loss(seed: int, kind: str, sometimes: _Dice, also: _Dice) -> Case:
+def _draw_one_loss(seed: int, kind: str, sometimes: _Dice, also: _Dice, mixed: bool) -> Case:
     rng, of_weights = sometimes.rng, kind in losses.OF_WEIGHTS
     searched = of_weights and also("search", 0.12)
     n_distinct, n_rows, n_columns = _draw_shape(kind, searched, sometimes, also)
@@ -138,18 +149,28 @@ def _draw_one_loss(seed: int, kind: str, sometimes: _Dice, also: _Dice) -> Case:
     )
     can_shift = has_units and (kind in losses.OF_SCORES or options.get("budget"))
     shift = 10 ** rng.uniform(1, 5) if can_shift and sometimes("large common offset", 0.1) else 0.0
-    problem = partial(_problem, data, options, scale, shift)
-    return Case(seed, kind, problem, _statement(data, options), sometimes.traits, scale, shift)
+    units = draw_units(np.random.default_rng([4, seed]), n_columns) if mixed else np.ones(n_columns)
+    if not of_weights:  # each score has a coefficient for each column, and then an intercept
+        units = np.resize(np.append(units, 1), len(inside))
+    problem = partial(_problem, data, options, scale, shift, units)
+    statement = _statement(data, options)
+    return Case(seed, kind, problem, statement, sometimes.traits, scale, shift, units)
 
 
-def _problem(data: Data, clean: dict[str, Any], scale: float, shift: float) -> co.Problem:
+def _problem(
+    data: Data, clean: dict[str, Any], scale: float, shift: float, units: Floats
+) -> co.Problem:
     """Return the problem with every loss times `scale`, after adding `shift`."""
     options: dict[str, Any] = dict(clean, l2=clean.get("l2", 0) * scale, sample_weight=data.weights)
     if "max_mean" in clean:
         options["max_mean"] = (clean["max_mean"] + shift) * scale
     if "max_cvar" in clean:
         options["max_cvar"] = {at: (cap + shift) * scale for at, cap in clean["max_cvar"].items()}
-    return co.Problem(data.loss(scale, shift, clean.get("budget")), **options)
+    width = data.matrix.shape[1]
+    if (units != 1).any():  # a ridge that is one number leaves the intercepts out by itself
+        options["l2"] *= np.arange(len(units)) % (width + 1) < width
+    loss = data.loss(scale, shift, clean.get("budget"), units[:width])
+    return co.Problem(loss, **in_units(options, units))
 
 
 def _statement(data: Data, options: dict[str, Any]) -> Statement:

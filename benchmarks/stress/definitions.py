@@ -166,11 +166,12 @@ class Statement:
         errors.append(np.minimum(held, options.get("min_position", 0) - held).max())
         breaches = [max(errors) / size]
         for parts, cap in self.caps:
-            value, spread = self._evaluate(parts, x)
+            value, spread = self.evaluate(parts, x)
             breaches.append((value - cap) / (spread or 1))
-        return Measure(*self._evaluate(self.objective, x), float(max(breaches)))
+        return Measure(*self.evaluate(self.objective, x), float(max(breaches)))
 
-    def _evaluate(self, parts: Parts, x: Floats) -> tuple[float, float]:
+    def evaluate(self, parts: Parts, x: Floats) -> tuple[float, float]:
+        """Return a sum's value at x, and how widely it varies there."""
         unit, value = abs(self.options.get("budget", 0.01)), total(parts, x)
         spread, level = sum(by * np.array(part.stakes(x, unit)) for by, part in parts)  # type: ignore[misc]
         return value, float(max(spread, value - level))

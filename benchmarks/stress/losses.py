@@ -42,19 +42,24 @@ class Data:
     is_sparse: bool = False
     recourse: tuple[tuple[Floats, Floats], ...] = ()
 
-    def loss(self, scale: float = 1.0, shift: float = 0.0, budget: float | None = None) -> Any:
-        """Return the loss times `scale`, after adding `shift`: to every column, under a budget."""
-        side = self.side[self.order]
+    def loss(
+        self, scale: float = 1.0, shift: float = 0.0, budget: float | None = None, units: Any = 1.0
+    ) -> Any:
+        """Return the loss times `scale`, after adding `shift`: to every column, under a budget.
+
+        Each column is divided by its entry in `units`, so that its variables grow by that factor.
+        """
+        side, features = self.side[self.order], self.matrix / units
         if self.kind in OF_SCORES:
-            return OF_SCORES[self.kind](self._handed(self.matrix), (side + shift) * scale)
+            return OF_SCORES[self.kind](self._handed(features), (side + shift) * scale)
         if self.kind == "absolute":
-            return AbsoluteLoss(self._handed(self.matrix), side * scale, under=_UNDER, scale=scale)
+            return AbsoluteLoss(self._handed(features), side * scale, under=_UNDER, scale=scale)
         if self.kind == "squared":
-            return SquaredLoss(self._handed(self.matrix), side * scale**0.5, scale=scale**0.5)
-        matrix = (self.matrix + (shift / budget if budget else 0)) * scale
+            return SquaredLoss(self._handed(features), side * scale**0.5, scale=scale**0.5)
+        matrix = (self.matrix + (shift / budget if budget else 0)) * scale / units
         loss = co.LinearLoss(self._handed(matrix), side * scale if side.any() else None)
         pieces = [
-            co.LinearLoss(self._handed(slopes * scale), offset[self.order] * scale)
+            co.LinearLoss(self._handed(slopes * scale / units), offset[self.order] * scale)
             for slopes, offset in self.recourse
         ]
         return loss + co.MaxLoss(0, *pieces) if pieces else loss

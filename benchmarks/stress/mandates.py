@@ -14,6 +14,7 @@ import numpy as np
 import cvar_opt as co
 from benchmarks.stress.definitions import Book, Fees, Floats, Parts, Risk, Squares, Statement, total
 from benchmarks.stress.losses import Data
+from benchmarks.stress.units import draw_units, in_units
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 Vary = Callable[[Floats, Floats, Floats | None], Data]  # of a matrix, its offsets and its weights
@@ -51,13 +52,16 @@ class Mandate:
     limits: dict[str, tuple[Sum, float]]
     options: dict[str, Any]
     n_variables: int
+    units: Floats  # the terms are functions of ``x * units``
 
     def problem(self, scales: Floats | None = None) -> co.Problem:
         """Return the problem, with the objective and each limit in units of its own."""
         first, *rest = np.ones(1 + len(self.limits)) if scales is None else scales
         pairs = zip(self.limits.items(), rest, strict=True)
         limits = {name: by * part.term <= by * cap for (name, (part, cap)), by in pairs}
-        return co.Problem.from_terms(first * self.objective.term, limits, **self.options)
+        return co.Problem.from_terms(
+            first * self.objective.term, limits, **in_units(self.options, self.units)
+        )
 
     def statement(self) -> Statement:
         """Return it in plain arrays."""
@@ -94,14 +98,25 @@ class Mandate:
 
 
 def draw_mandate(
-    seed: int, *, quadratic: bool = True, size: str | None = None, vary: Vary | None = None
+    seed: int,
+    *,
+    quadratic: bool = True,
+    size: str | None = None,
+    vary: Vary | None = None,
+    mixed: bool = False,
 ) -> Mandate:
-    """Return a mandate that one point meets. `size` is "small", "tall" or "wide", or is drawn."""
+    """Return a mandate that one point meets. `size` is "small", "tall" or "wide", or is drawn.
+
+    With `mixed`, it is the same mandate, but its problem has a unit for each variable.
+    """
     rng = np.random.default_rng([9, seed])
     size = size or str(rng.choice(["small", "tall", "wide"], p=[0.7, 0.15, 0.15]))
     d = int(rng.integers(40, 90) if size == "wide" else rng.integers(2, 12))
     inside = rng.dirichlet(np.ones(d))
-    drawer = _Drawer(rng, inside, (2500, 5000) if size == "tall" else (20, 300), quadratic, vary)
+    units = draw_units(np.random.default_rng([4, seed]), d) if mixed else np.ones(d)
+    drawer = _Drawer(
+        rng, inside, units, (2500, 5000) if size == "tall" else (20, 300), quadratic, vary
+    )
     objective = drawer.sum(int(rng.integers(1, 5)), risk_first=rng.random() < 0.7)
     limits = {}
     for place in range(rng.integers(4)):
@@ -113,7 +128,7 @@ def draw_mandate(
         options["upper"] = inside * rng.choice([1.2, 2, 5], d)
     if rng.random() < 0.8:
         options["budget"] = 1.0
-    return Mandate(objective, limits, options, d)
+    return Mandate(objective, limits, options, d, units)
 
 
 class _Drawer:
@@ -123,11 +138,13 @@ class _Drawer:
         self,
         rng: np.random.Generator,
         inside: Floats,
+        units: Floats,
         rows: tuple[int, int],
         quadratic: bool,
         vary: Vary | None,
     ) -> None:
         self.rng, self.inside, self.rows, self.d = rng, inside, rows, len(inside)
+        self.units = units
         self.kinds = [self.cvar, self.cvar, self.mean, self.linear, self.absolute, self.absolute]
         self.kinds += [self.quadratic] * 2 * quadratic
         self.vary = vary or (lambda m, offset, p: Data("linear", m, offset, np.arange(len(m)), p))
@@ -159,7 +176,7 @@ class _Drawer:
         offset += rng.normal(size=n) * (rng.random() < 0.15)
         weights = rng.random(n) ** 3 * (np.arange(n) % 7 < 6) if rng.random() < 0.3 else None
         data = self.vary(matrix, offset, weights)
-        self.books.append((data.loss(), data.weights, data.book()))
+        self.books.append((data.loss(units=self.units), data.weights, data.book()))
         return self.books[-1]
 
     def cvar(self) -> Sum:
@@ -181,7 +198,9 @@ class _Drawer:
     def linear(self) -> Sum:
         slope = self.rng.normal(size=self.d) * (self.rng.random(self.d) < 0.8)
         return Sum(
-            Linear(slope), lambda x: slope @ x, ((1, Risk(Book.of(None, slope[None], 0), 0)),)
+            Linear(slope / self.units),
+            lambda x: slope @ x,
+            ((1, Risk(Book.of(None, slope[None], 0), 0)),),
         )
 
     def center(self) -> Floats:
@@ -197,7 +216,7 @@ class _Drawer:
         )
         below = rng.random(self.d) * (rng.random(self.d) < 0.8) if rng.random() < 0.4 else above
         return Sum(
-            Absolute(above, center=center, below=below),
+            Absolute(above / self.units, center=center * self.units, below=below / self.units),
             lambda x: above @ cp.pos(x - center) + below @ cp.neg(x - center),
             ((1, Fees(above, below, center)),),
         )
@@ -209,7 +228,9 @@ class _Drawer:
         else:
             factor = rng.normal(size=(d, rng.choice([1, d // 2 + 1, 2 * d]))) / np.sqrt(d)
         return Sum(
-            Quadratic(factor @ factor.T, center=center),
+            Quadratic(
+                factor @ factor.T / np.outer(self.units, self.units), center=center * self.units
+            ),
             lambda x: cp.sum_squares((x - center) @ factor),
             ((1, Squares(factor, center)),),
         )

@@ -11,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 import cvar_opt as co
+from benchmarks.stress.appeal import appeal
 from benchmarks.stress.cases import Case
 from benchmarks.stress.definitions import Floats
 from benchmarks.stress.reference import Reference
@@ -24,11 +25,13 @@ HANG_SECONDS = 60
 class Trial:
     """The outcome ("optimal", "infeasible", "unbounded" or "undecided"), and any fault in it.
 
-    It was `screened` if a round on the problem itself froze rows or held columns.
+    A `dispute` is what the first reference held against it. It is a `fault` if the more exact one
+    upholds it. It was `screened` if a round on the problem itself froze rows or held columns.
     """
 
     outcome: str
     fault: str
+    dispute: str
     seconds: float
     screened: bool
 
@@ -36,30 +39,38 @@ class Trial:
 def run_trial(case: Case, reference: Reference, solver: str, verbose: bool = False) -> Trial:
     """Solve the case in its awkward units."""
     start, guess = time.process_time(), _warm_start(case, reference)
+    result: co.Solution | Exception
     with _watching(case.simplex) as screened:
         try:
-            solution = co.solve(
+            result = co.solve(
                 case.problem(),
                 solver=solver,
                 time_limit=HANG_SECONDS,
-                warm_start=guess,
+                warm_start=None if guess is None else guess * case.units,
                 verbose=verbose,
             )
-        except co.InfeasibleError:
-            wrong = reference.x is not None or reference.status == "unbounded"
-            outcome, fault = "infeasible", "wrong verdict" * wrong
-        except co.UnboundedError:
-            wrong = reference.status in ("optimal", "infeasible")
-            outcome, fault = "unbounded", "wrong verdict" * wrong
-        except co.SolveError:
-            outcome, fault = "undecided", ""
         except Exception as error:  # a warning too
-            outcome, fault = "undecided", f"crash: {error!r}"
-        else:
-            outcome = "optimal" if solution.certificate.optimal else "undecided"
-            fault = _fault(case, reference, solution)
+            result = error
     seconds = time.process_time() - start
-    return Trial(outcome, "hang" if seconds > HANG_SECONDS / 2 else fault, seconds, any(screened))
+    outcome, dispute = _assess(case, reference, result)
+    fault = dispute
+    if dispute and outcome != "unbounded":  # that dispute is not about the reference's point
+        fault = _assess(case, appeal(case.statement, reference), result)[1]
+    is_hang = seconds > HANG_SECONDS / 2
+    return Trial(outcome, "hang" if is_hang else fault, dispute, seconds, any(screened))
+
+
+def _assess(case: Case, reference: Reference, result: co.Solution | Exception) -> tuple[str, str]:
+    """Return the outcome, and what the reference holds against it."""
+    if isinstance(result, co.Solution):
+        outcome = "optimal" if result.certificate.optimal else "undecided"
+        return outcome, _fault(case, reference, result)
+    if isinstance(result, co.InfeasibleError):
+        wrong = reference.x is not None or reference.status == "unbounded"
+        return "infeasible", "wrong verdict" * wrong
+    if isinstance(result, co.UnboundedError):
+        return "unbounded", "wrong verdict" * (reference.status in ("optimal", "infeasible"))
+    return "undecided", "" if isinstance(result, co.SolveError) else f"crash: {result!r}"
 
 
 @contextmanager
@@ -100,7 +111,7 @@ def _warm_start(case: Case, reference: Reference) -> Floats | None:
 
 def _fault(case: Case, reference: Reference, solution: co.Solution) -> str:
     """The reference's point is feasible, so the optimum is no higher than its objective."""
-    found, certificate = case.statement.measure(solution.x), solution.certificate
+    found, certificate = case.statement.measure(solution.x / case.units), solution.certificate
     if certificate.optimal and (found.breach > 1e-6 or reference.status == "unbounded"):
         return "false optimal"
     if reference.objective is None:

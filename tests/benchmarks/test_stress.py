@@ -99,8 +99,35 @@ def test_very_light_rows_do_not_jam_the_interior_point(seed):
 
 
 @pytest.mark.parametrize("seed", [1_014_181, 1_016_041, 1_016_196, 1_017_029, 2_018_846])
-def test_an_optimum_of_zero_is_met_far_more_closely_than_the_floor_asks(seed):
+def test_an_optimum_of_zero_is_met_with_no_floor_under_the_scale(seed):
     assert outcome_of(seed) == "optimal"
+
+
+@pytest.mark.parametrize("seed", [1_004_947, 1_013_271, 3_001_791, 3_013_946])
+def test_a_common_offset_comes_off_the_pieces_of_a_maximum(seed):
+    assert "large common offset" in draw_case(seed).traits
+    assert outcome_of(seed) == "optimal"
+
+
+@pytest.mark.parametrize("seed", [2_004_327, 3_015_280])
+def test_the_interior_point_clears_a_residual_that_rounding_left(seed):
+    assert outcome_of(seed) == "optimal"
+
+
+@pytest.mark.parametrize("seed", [3_006_237, 3_007_011])
+def test_a_dispute_that_the_first_reference_got_wrong_is_no_fault(seed):
+    case = draw_case(seed)
+    trial = run_trial(case, solve_reference(case.statement), "native")
+    assert (trial.outcome, bool(trial.dispute), trial.fault) == ("optimal", True, "")
+
+
+def test_mixed_units_state_the_same_problem():
+    cases = [draw_case(seed, mixed=True) for seed in range(100, 160)]
+    for case in (mixed := [each for each in cases if "mixed units" in each.traits]):
+        x = np.random.default_rng(0).dirichlet(np.ones(case.statement.n_variables))
+        plain = draw_case(case.seed).problem().objective(x)
+        assert case.problem().objective(x * case.units) == pytest.approx(plain, rel=1e-7)
+    assert len(mixed) > 10
 
 
 def test_the_reference_does_not_call_a_feasible_problem_infeasible():
