@@ -87,14 +87,16 @@ class DatedLimits:
         return replace(limit, term=Expression(parts, limit.term._constant))
 
     def _note_estimate(self, atom: Atom, limit: Limit, label: str) -> None:
-        """Find a mean or a covariance of the whole table. Only a `Mean` can be taken again."""
+        """Find a mean or a spread of the whole table. Only a `Mean` can be taken again."""
         if atom._moments is None:
             return
         vector, power = atom._moments
-        what = "mean" if power == 1 else "covariance"
-        if (factor := _multiple_of_moment(vector, power, self.table)) is None:
+        for what in ("mean", "volatility") if power == 1 else ("covariance",):
+            if (factor := _multiple_of_estimate(vector, what, self.table)) is not None:
+                break
+        else:
             return
-        if not vector.of_matrix or limit.term._constant or power == 2:
+        if not vector.of_matrix or limit.term._constant or what != "mean":
             raise ValueError(
                 f"{label} holds the {what} of the whole of losses, which no rule could have known. "
                 "Estimate it from the past losses, in a function choose(past, held). A limit on "
@@ -135,12 +137,12 @@ def _entries(by_asset: Floats, vector: Vector, table: Table) -> Any:
     )
 
 
-def _multiple_of_moment(vector: Vector, power: int, table: Table) -> float | None:
-    """Return what multiple a vector is of the columns' means or variances, if it is one."""
+def _multiple_of_estimate(vector: Vector, what: str, table: Table) -> float | None:
+    """Return what multiple a vector is of one of the table's `estimates`, if it is one."""
     values = vector.values
     if len(np.unique(np.abs(values[values % 1 != 0]))) < 2:
         return None  # too plain to be told from a coincidence, as a sector's ones and zeros are
-    for by_asset in table.moments[power - 1]:
+    for by_asset in table.estimates[what]:
         if (moments := _entries(by_asset, vector, table)) is None or not moments.any():
             continue
         factor = float(values @ moments / (moments @ moments))

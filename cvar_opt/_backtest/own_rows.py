@@ -49,7 +49,16 @@ def locate(sample: Sample, table: Table, label: str) -> Indices | None:
 
 def _by_date(times: Times, own: Times) -> Indices:
     times, own = times.astype("M8[us]"), own.astype("M8[us]")
+    if len(times) > 1 and _begin_months(times) and not _begin_months(own):
+        # A month's or a quarter's total may be dated by its first day, but is known on its last.
+        months = times.astype("M8[M]")
+        length = min(np.diff(np.unique(months)), default=1)
+        times = (months + length).astype("M8[us]") - _DAY
     return np.where(times <= own[0] - _DAY, -1, np.searchsorted(own, times))
+
+
+def _begin_months(times: Times) -> bool:
+    return bool((times == times.astype("M8[M]")).all())
 
 
 def _by_value(sample: Sample, table: Table) -> Indices | None:

@@ -32,12 +32,15 @@ class Table(Dated):
         return self.names or range(self.values.shape[1])
 
     @cached_property
-    def moments(self) -> tuple[list[Floats], list[Floats]]:
-        """The columns' means and their variances, with gaps skipped, filled with 0 and dropped."""
+    def estimates(self) -> dict[str, list[Floats]]:
+        """The columns' means and spreads, with gaps skipped, filled with 0 and dropped."""
         with_gaps = np.ma.masked_invalid(self.values)
         ways = with_gaps, with_gaps.filled(0), np.ma.compress_rows(with_gaps)
         means = [np.ma.filled(data.mean(axis=0), 0) for data in ways if data.size]
-        return means, [np.ma.filled(data.var(axis=0), 0) for data in ways if data.size]
+        variances = [np.ma.filled(data.var(axis=0), 0) for data in ways if data.size]
+        counts = with_gaps.count(axis=0)  # pandas divides by one less, which differs by column
+        variances.append(variances[0] * counts / np.maximum(counts - 1, 1))
+        return {"mean": means, "volatility": [*map(np.sqrt, variances)], "covariance": variances}
 
     def keys(self, columns: Indices) -> Sequence[Any]:
         """Return the keys of some columns, once they are a table of their own."""

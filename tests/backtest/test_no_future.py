@@ -103,6 +103,7 @@ def test_scenarios_from_elsewhere_or_from_before_are_kept_whole(dates):
         (best_mean(CVaR(L[100:]) <= 1), "none with any weight in the window"),
         (best_mean(Quadratic(252 * L.cov()) <= 1), "covariance of the whole"),
         (best_mean(Linear(L.mean()) <= 1), "mean of the whole"),
+        (best_mean(Linear(16 * L.std()) <= 1), "volatility of the whole"),
         (best_mean(-Mean(L[:100]) >= -1), "Mean that is negated"),
         (
             lambda past, held: co.minimize(Mean(past), [CVaR(L) <= 1], lower=0, budget=1),
@@ -157,3 +158,17 @@ def test_round_scenarios_are_not_taken_for_the_tables_own_rows():
     limit = CVaR(stress, 0.9) <= CAP
     for weights in run(losses, best_mean(limit)).weights.to_numpy():
         assert limit.term(weights) == pytest.approx(CAP)
+
+
+def test_the_covariance_of_a_table_with_a_late_listing_is_refused():
+    late = L.assign(c=L.c.mask(np.arange(120) < 30))
+    with pytest.raises(ValueError, match="covariance of the whole"):
+        run(late, best_mean(Quadratic(late.cov()) <= 1))
+
+
+def test_a_month_that_is_dated_by_its_first_day_is_not_known_then():
+    first, last = (
+        run(L, best_mean(CVaR(L.resample(rule).sum() + 0.2, 0) <= 0.1), window=50).weights
+        for rule in ("MS", "ME")
+    )
+    assert_allclose(first, last, atol=1e-9)
