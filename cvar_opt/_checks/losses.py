@@ -34,7 +34,7 @@ _NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 9
 _CODES = np.unique(np.round([*_NINES, *_NINES[1:] / 100], 4))
 _CODE_EDGES = np.outer(_CODES, [1 - _ROUNDING, 1 + _ROUNDING]).ravel()
 _CODE_GAP = 1.25  # a cap on real losses has other values nearer to it than this factor
-_CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_code_in`
+_CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_count_codes`
 
 _ROW_LABEL = re.compile(
     r"index|level_0|id|date|datetime|time|timestamp|year|month|week|day|period"
@@ -124,13 +124,11 @@ def _first_fault(
     """Return a column that holds no losses, and the words for what it holds."""
     varies = least < most
     column: int | None
-    for place in _is_code(np.concatenate([most, -least])).nonzero()[0].tolist():
-        sign, column = (1, place) if place < len(most) else (-1, place - len(most))
-        if varies[column] and (code := _code_in(sign * _known(values[:, column]))):
-            return column, (
-                f"repeats the value {sign * code:g}, far from its others, which looks like a "
-                "code for missing data. Replace it with NaN, and drop or fill the gaps."
-            )
+    if coded := _code_column(values, least, most):
+        return coded[0], (
+            f"has the value {coded[1]:g}, which repeats far from the other losses, and looks like "
+            "a code for missing data. Replace it with NaN, and drop or fill the gaps."
+        )
     (one_sign,) = (varies & (least * most >= 0)).nonzero()
     if not one_sign.size:
         return None
@@ -161,19 +159,37 @@ def _is_code(values: Floats) -> NDArray[np.bool_]:
     return _CODE_EDGES.searchsorted(values) % 2 == 1
 
 
-def _code_in(column: Floats) -> float | None:
-    """Return a code that repeats well above the other values of a column that otherwise varies.
+def _code_column(values: NDArray[Any], least: Floats, most: Floats) -> tuple[int, float] | None:
+    """Find a column with a code that repeats, there or in another column, and return both."""
+    extremes, alone = np.concatenate([most, -least]), set()
+    is_code = _is_code(extremes)
+    for place in is_code.nonzero()[0].tolist():
+        sign, column = (1, place) if place < len(most) else (-1, place - len(most))
+        code = sign * float(extremes[place])
+        if least[column] < most[column]:
+            count = _count_codes(sign * _known(values[:, column]))
+            if count > 1 or (count and code in alone):
+                return column, code
+            alone |= {code} if count else set()
+        elif code < 0:  # a sure gain would take the whole book, where a sure loss may be a penalty
+            others = _sizes(_sample(values))[~is_code.reshape(2, -1).any(axis=0)]
+            if others.any() and -code > _FAR_LARGER * others.max():
+                return column, code
+    return None
+
+
+def _count_codes(column: Floats) -> int:
+    """Count the codes that lie well above the other values of a column that otherwise varies.
 
     If a tail that falls as 1 / loss is capped, the k losses that pass the greatest other value
     all reach the cap with a chance of (other / cap) ** k. A code is where that is unlikely.
     """
-    others = np.unique(column[~_is_code(column)])
-    if len(others) < _FEWEST_ROWS:
-        return None
+    others, repeats = np.unique(column[~_is_code(column)], return_counts=True)
+    is_young = len(others) > 1 and repeats.max() == 1  # as an asset that is listed in the last rows
+    if len(others) < _FEWEST_ROWS and not (is_young and len(column) >= 2 * _FEWEST_ROWS):
+        return 0
     codes = column[column > max(_CODE_GAP * others[-1], 0)]
-    if len(codes) < 2 or np.prod(max(others[-1], 0) / codes) * _CODE_ODDS > 1:
-        return None
-    return float(codes.max())
+    return len(codes) if np.prod(max(others[-1], 0) / codes) * _CODE_ODDS <= 1 else 0
 
 
 def _is_whole(values: Floats) -> NDArray[np.bool_]:

@@ -126,6 +126,7 @@ ORDINARY = {
     "options on sorted draws": lambda rng, n: options(np.sort(rng.normal(100, 10, n)))[:, 1:],
     "default or not": lambda rng, n: (rng.random((n, 3)) < 0.1) * [0.9999, 999, 99.99],
     "default or coupon": lambda rng, n: beside(np.where(rng.random(n) < 0.1, 0.9999, -0.05), rng),
+    "a penalty": lambda rng, n: beside(np.full(n, 999), rng) * [1, 1e4, 1e4],
     "cents": lambda rng, n: rng.gamma(2, [1, 50, 5000], (n, 3)).round(2),
 }
 
@@ -139,3 +140,17 @@ def test_no_ordinary_losses_are_refused(kind):
             for factor in (1, -1):
                 check_losses(factor * table)
                 check_losses(factor * table[:, :2])
+
+
+@pytest.mark.parametrize("n_known", [0, 2, 5])
+def test_an_asset_that_is_all_or_nearly_all_code(n_known):
+    table = LOSSES.assign(b=LOSSES.b.mask(np.arange(N) < N - n_known, -99.99))
+    with pytest.raises(ValueError, match=r"column 'b' .* -99\.99, "):
+        co.minimize_cvar(table)
+
+
+def test_a_code_that_each_column_has_once():
+    table = LOSSES.copy()
+    table.iloc[7] = -99.99
+    with pytest.raises(ValueError, match=r"-99\.99, .* missing data"):
+        co.minimize_cvar(table)
