@@ -1,6 +1,7 @@
 """What `solve_cvxpy` claims, and the commercial solvers under both entry points."""
 
 import math
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -10,6 +11,7 @@ from cvxpy.reductions.solvers.solving_chain import SolvingChain
 import cvar_opt as co
 from cvar_opt._any_model import choice
 from cvar_opt._any_model.conic import program
+from cvar_opt._any_model.conic.program import Program
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt.terms import CVaR, Quadratic
 
@@ -164,3 +166,18 @@ def test_a_weight_that_is_rounding_noise_does_not_make_a_model_infeasible():
     result = co.solve_cvxpy(cp.Problem(cp.Minimize(L.mean(axis=0) @ w), [*limits, levels[1] >= 0]))
     wanted = co.minimize_cvar(L, mean_weight=1, max_cvar={0.9: 1.01 * LEAST}).mean
     assert result.objective == pytest.approx(1e8 * wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize(("cap", "status"), [(2, "unbounded"), (0, "infeasible")])
+def test_infeasible_or_unbounded_is_told_apart(cap, status, monkeypatch):
+    solve = Program.solve
+
+    def vague(program, *arguments):
+        """Answer as Gurobi's presolve does, wherever there is an objective."""
+        reply = solve(program, *arguments)
+        return replace(reply, status="infeasible_or_unbounded") if program.c.any() else reply
+
+    monkeypatch.setattr(Program, "solve", vague)
+    x = cp.Variable(3, nonneg=True)
+    problem = cp.Problem(cp.Maximize(x[2]), [x[0] + x[1] >= 1, x[0] + 2 * x[1] <= cap])
+    assert co.solve_cvxpy(problem).status == status

@@ -21,6 +21,11 @@ _MOST_UNITS = 5  # to try: a solve corrects its units by about 1e8, so this is s
 _ROUGH = 1e-2  # larger errors come of the units, and other settings of the solver will not help
 _MISMATCH = 100.0  # solvers work to 1e-4 of tol, so an objective's unit may be this much too large
 _SPARE = 10.0  # times tol: the duality gap is an estimate from above, and a status allows for that
+# A model as written is first tried on Clarabel at these multiples of the usual tolerance. Measured:
+# that saves a tenth of the time or more, and its point nearly always passes the same check.
+_QUICK = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 100.0) | dict.fromkeys(
+    ("iterative_refinement_reltol", "iterative_refinement_abstol"), 10.0
+)
 _MAY_BE_UNBOUNDED = cp.UNBOUNDED, cp.settings.INFEASIBLE_OR_UNBOUNDED
 _DEFINITE = cp.OPTIMAL, cp.INFEASIBLE, *_MAY_BE_UNBOUNDED
 _NOT_FOR_SOLVER = *COMPILER_OPTIONS, "warm_start", "solver_verbose", "bibtex"
@@ -101,13 +106,13 @@ class Backend:
             problem, self.solver if problem.is_mixed_integer() else self.name, options
         )
         with np.errstate(all="ignore"):
-            return self._settled(self._best(program, options))
+            return self._settled(self._best(program, options, is_quick=not is_round))
 
     def check_can_keep_time(self) -> None:
         """Refuse a time limit that the solver has no option for."""
         self._timed(self.name, {})
 
-    def _best(self, program: Program, options: Options) -> Answer:
+    def _best(self, program: Program, options: Options, is_quick: bool) -> Answer:
         """Solve in better and better units, until the point passes or there is a verdict.
 
         The user's own units come first, where duals can show that they were good enough. A verdict
@@ -116,7 +121,7 @@ class Backend:
         is_poor = self._has_poor_units or program.is_integer.any() or is_extreme(program)
         units, answers, is_solved = balance(program) if is_poor else None, list[Answer](), False
         for _ in range(_MOST_UNITS):
-            answer = self._attempt(program, units, options)
+            answer = self._attempt(program, units, options, is_quick)
             if units and answer.status in _MAY_BE_UNBOUNDED:
                 answer = self._if_unbounded(answer, units, options)
             elif units and answer.status == cp.INFEASIBLE:
@@ -142,11 +147,15 @@ class Backend:
             options = options | {"warm_start": False}
         return min(answers[::-1], key=self._rank)
 
-    def _attempt(self, program: Program, units: Units | None, options: Options) -> Answer:
+    def _attempt(
+        self, program: Program, units: Units | None, options: Options, is_quick: bool = False
+    ) -> Answer:
         """Solve in one set of units, with each of the solver's settings until one is definite."""
         own = {name: value for name, value in options.items() if name not in _NOT_FOR_SOLVER}
         name, is_integer = program.solver, bool(program.is_integer.any())
         tries = attempts(name.lower(), self.tol, program.P is None, len(program.c), is_integer)
+        if is_quick and units is None and name == cp.CLARABEL:
+            tries[0] |= {key: factor * tries[0]["tol_feas"] for key, factor in _QUICK.items()}
         warm, verbose = options.get("warm_start", True), options.get("solver_verbose", False)
         answers = [Answer(program, Reply(cp.SOLVER_ERROR, None, None, -math.inf, {}), units, None)]
         for tight in tries if {} in tries else [*tries, {}]:

@@ -10,6 +10,7 @@ of 1e-12 beside a v of 1. Here such a cone has the rows ``(u, v, z)``, and `from
 """
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -49,9 +50,10 @@ class Cones:
         self.n_rows = matrix.shape[0]
         self.n_equal, self.n_linear = dims.zero, dims.zero + dims.nonneg
         self.is_linear = self.n_linear == self.n_rows
-        edges = self.n_linear + np.cumsum([0, *dims.soc])
-        self._norms, self._after_norms = edges[:-1], int(edges[-1])
-        self._rotated = _rotated(matrix, self._norms[np.diff(edges) > 2])
+        widths = self._norm_widths = np.array(dims.soc, dtype=np.intp)
+        self._norms = self.n_linear + widths.cumsum() - widths
+        self._after_norms = self.n_linear + sum(dims.soc)
+        self._rotated = _rotated(matrix, self._norms[widths > 2])
 
         exponents = [[a, 1 - a] for a in dims.p3d] + list(getattr(dims, "pnd", []))
         widths = np.array([len(each) + 1 for each in exponents], dtype=np.intp)
@@ -59,7 +61,7 @@ class Cones:
         first_exponential = first_power - 3 * dims.exp
         self.triangles = _triangles(dims.psd, self._after_norms, first_exponential, is_upper)
         self.exponentials = np.arange(first_exponential, first_power, 3)
-        self._powers = first_power + np.cumsum(widths) - widths
+        self._powers = first_power + widths.cumsum() - widths
         self._exponents = np.array([a for each in exponents for a in (*each, 0.0)])
 
     def from_solver(self, rows: Any) -> Any:
@@ -113,14 +115,21 @@ class Cones:
         """Return units near the rows' sizes that keep every cone. A cone with no size has 0."""
         if self.is_linear:
             return sizes
-        logs = np.log(np.maximum(sizes, np.finfo(float).tiny))
+        if self._after_norms == self.n_rows and not self._rotated.size:  # only the first rows lead
+            heads, units = self._norms, sizes.copy()
+            least = _TIP * np.maximum.reduceat(sizes, heads) * has_variables[heads]
+            units[self.n_linear :] = np.maximum(sizes[heads], least).repeat(self._norm_widths)
+            return units * (units > _NO_SIZE)
+        logs = np.log(np.maximum(sizes, sys.float_info.min))
+        led = self._led(logs)
         # Only leaders that hold variables grow, and first those that have no size at all.
         for grows in (has_variables & (sizes == 0), has_variables):
-            if grows.any() and (lack := logs + math.log(_TIP) - self._led(logs)).max() > 0:
+            if grows.any() and (lack := logs + math.log(_TIP) - led).max() > 0:
                 share = self._led(grows)
                 growth = np.maximum(lack, 0) / np.where(share > 0, share, np.inf)
                 logs += grows * self.over_cone(growth)
-        units = np.exp(self._led(logs))
+                led = self._led(logs)
+        units = np.exp(led)
         return np.where(units > _NO_SIZE, units, 0.0)
 
     def divided(self, rows: Any, units: Floats) -> Any:
@@ -164,7 +173,7 @@ class Cones:
 
     def _led(self, logs: Floats) -> Floats:
         rows, leaders, shares = self.leaders
-        return np.bincount(rows, shares * logs[leaders], self.n_rows).astype(np.float64)
+        return np.bincount(rows, shares * logs[leaders], self.n_rows).astype(np.float64, copy=False)
 
     def _turn(self, factor: float) -> sparse.csr_array:
         u, every = self._rotated, np.arange(self.n_rows)
@@ -180,7 +189,7 @@ def _rotated(matrix: sparse.csc_array, heads: Indices) -> Indices:
     if not heads.size:
         return heads
     marks = np.sqrt(np.arange(matrix.shape[1]) + math.pi)  # other variables give another sum
-    entries = np.repeat(marks, np.diff(matrix.indptr)) * (matrix.data != 0)
+    entries = marks.repeat(np.diff(matrix.indptr)) * (matrix.data != 0)
     sums = np.bincount(matrix.indices, entries, matrix.shape[0])
     return heads[(sums[heads] > 0) & (sums[heads] == sums[heads + 1])]
 

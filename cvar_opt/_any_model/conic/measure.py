@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._any_model.conic.balance import broken_at_zero
-from cvar_opt._any_model.conic.program import Program, Reply, Units, with_entries
+from cvar_opt._any_model.conic.program import Program, Reply, Units
 from cvar_opt._checks import Floats
 
 # Of the size at which it would matter: a variable near 0, or terms that cancel, count as this much.
@@ -64,16 +64,19 @@ def measure(program: Program, reply: Reply, units: Units | None, tol: float) -> 
     if reply.x is None:
         return None
     found = _measure(program, reply, reply.x, units)
+    if found.violation <= tol:
+        return found
     is_noise = np.abs(reply.x) <= _NOISE * (units.variables if units else 1)
-    if found.violation <= tol or not is_noise.any():
+    if not is_noise.any():
         return found
     rounded = _measure(program, reply, np.where(is_noise, 0, reply.x), units)
     return rounded if rounded.violation <= tol else found
 
 
 def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> Measure:
-    x = np.clip(np.where(program.is_integer, np.round(x), x), *program.box)
-    x = np.clip(x, program.lower, program.upper)  # if the bounds cross, let a row show it
+    x = np.where(program.is_integer, x.round(), x)
+    for lower, upper in (program.box, (program.lower, program.upper)):  # if they cross, a row shows
+        x = np.minimum(np.maximum(x, lower), upper)
     curved = np.zeros(len(x)) if program.P is None else program.P @ x
     moving = float(program.c @ x + curved @ x / 2)
     if units and _is_at_zero(program, x, curved, units):
@@ -109,7 +112,7 @@ def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> 
         reduced, prices, gap = _dual_residuals(program, reply.z, curved, slacks)
         # A cost that the solver overlooked may be that of a variable which should be far larger.
         # Other variables are not judged so: in a slack inequality, all their prices are noise.
-        is_linking = program.slopes.T @ (np.arange(len(rows)) >= program.cones.n_equal) == 0
+        is_linking = program.by_variable(program.rows >= program.cones.n_equal) == 0
         is_overlooked = (np.abs(reduced) > _UNEXPLAINED * prices) & ((program.c != 0) | is_linking)
         far = units.variables if units else (scale or math.inf) / prices
         moves = np.maximum(variables, np.where(is_overlooked, far, 0))
@@ -143,21 +146,21 @@ def _typical(program: Program, sizes: Floats, units: Units | None) -> Floats:
     """
     A, (lower, upper) = program.slopes, program.box
     has_variables, typical = program.counts > 0, np.zeros(len(sizes))
-    row_units = np.ones(A.shape[0]) if units is None else units.rows
+    row_units = 1.0 if units is None else units.rows
     shares = A.data * np.where(program.is_bound, 0, 1 / row_units).take(program.rows)
     largest = np.zeros(len(sizes))
     np.maximum.at(largest, program.columns, shares)
     is_telling = shares > (_TINY_COEFFICIENT * largest).take(program.columns)
-    logs = with_entries(A, np.log(A.data) * is_telling).T
-    pattern = with_entries(logs, is_telling.astype(np.float64))
+    logs = np.log(A.data)
     for _ in range(2):
         rows = np.where(
             has_variables, A @ np.maximum(sizes, _CANCELLED * typical), program.constants
         )
         rows = program.cones.units(rows, has_variables)
-        counted = rows > 0
-        total = pattern @ np.log(np.where(counted, rows, 1)) - logs @ counted
-        count = pattern @ counted
+        has_size = rows > 0
+        counted = is_telling & has_size.take(program.rows)
+        ratios = np.log(np.where(has_size, rows, 1)).take(program.rows) - logs
+        total, count = program.by_variable(ratios * counted), program.by_variable(counted)
         typical = np.where(count > 0, np.exp(total / np.maximum(count, 1)), 0.0)
     return np.minimum(typical, np.maximum(np.abs(lower), np.abs(upper)))
 
@@ -184,11 +187,10 @@ def _dual_residuals(
     z = np.where(program.is_bound | ~np.isfinite(slacks) | (not has_objective), 0, z)
     inequalities = slice(program.cones.n_equal, program.cones.n_linear)
     z[inequalities] = np.maximum(z[inequalities], 0)
-    transposed = program.A.T
-    prices = with_entries(transposed, program.slopes.data) @ np.abs(z)
+    terms = program.A.data * z.take(program.rows)
     return (
-        program.c + curved - transposed @ z,
-        np.abs(program.c) + np.abs(curved) + prices,
+        program.c + curved - program.by_variable(terms),
+        np.abs(program.c) + np.abs(curved) + program.by_variable(np.abs(terms)),
         abs(float(z @ np.where(z != 0, slacks, 0))),
     )
 

@@ -70,16 +70,16 @@ class Program:
         if getattr(compiled, "dir_cones", None):
             raise ValueError(f"solver={self.solver!r} cannot be rescaled. Use solver='CLARABEL'.")
         self.P, self.c, offset, A, b = _numbers(compiled)
-        self.offset, n = float(np.sum(offset)), len(self.c)
+        self.offset, n = float(np.asarray(offset).sum()), len(self.c)
         self.is_integer = np.zeros(n, dtype=bool)
-        self.is_integer[
-            np.ravel([*compiled.x.boolean_idx, *compiled.x.integer_idx]).astype(int)
-        ] = 1
+        if integers := [*compiled.x.boolean_idx, *compiled.x.integer_idx]:
+            self.is_integer[np.ravel(integers).astype(int)] = True
         self.lower = np.full(n, -np.inf) if compiled.lower_bounds is None else compiled.lower_bounds
         self.upper = np.full(n, np.inf) if compiled.upper_bounds is None else compiled.upper_bounds
 
         # Solvers differ in the sign of an equality's dual, and in the order of some rows.
-        A, is_qp = sparse.csc_array(A), isinstance(self._chain.solver, QpSolver)
+        A = A if isinstance(A, sparse.csc_array) else sparse.csc_array(A)
+        is_qp = isinstance(self._chain.solver, QpSolver)
         dims = _linear_dims(self._data) if is_qp else compiled.cone_dims
         self.cones = Cones(A, dims, is_upper=self.solver.endswith("CLARABEL"))
         self._signs = np.where(is_qp & (np.arange(len(b)) < dims.zero), -1.0, 1.0)
@@ -88,11 +88,17 @@ class Program:
             x = self.cones.exponentials[:, None]
             self._order[x + np.arange(3)] = x + self._chain.solver.EXP_CONE_ORDER
             A, b = A[self._order], b[self._order]
-        A = sparse.csc_array(self.cones.from_solver(A), copy=True)
-        A.eliminate_zeros()
+        A = self.cones.from_solver(A).tocsc()
+        if not A.data.all():
+            A = A.copy()  # the solver's data may share it
+            A.eliminate_zeros()
         self.A, self.b = A, self.cones.from_solver(b)
-        self.slopes = with_entries(A, np.abs(A.data))
-        self.rows, self.columns = A.indices, np.repeat(np.arange(n), np.diff(A.indptr))
+        self.slopes = copy.copy(A)  # which costs none of SciPy's checks
+        self.slopes.data = np.abs(A.data)
+        self.rows = A.indices.astype(np.intp)
+        self.columns = np.arange(n).repeat(lengths := A.indptr[1:] - A.indptr[:-1])
+        (self._used,) = lengths.nonzero()
+        self._starts = A.indptr[self._used].astype(np.intp)
         self._shapes: dict[Any, tuple[int, ...]] = {}
         self._is_unfolded = False  # whether the duals of semidefinite cones are whole matrices
         self.counts = np.bincount(self.rows, minlength=len(b))
@@ -101,7 +107,7 @@ class Program:
     def box(self) -> tuple[Floats, Floats]:
         """The bounds, with those that are written as linear rows of one variable."""
         lower, upper = self.lower.copy(), self.upper.copy()
-        alone = np.flatnonzero(self.is_bound.take(self.rows))
+        (alone,) = self.is_bound.take(self.rows).nonzero()
         rows, columns, slopes = self.rows[alone], self.columns[alone], self.A.data[alone]
         edges, is_equal = -self.b[rows] / slopes + 0.0, rows < self.cones.n_equal
         np.maximum.at(lower, columns, np.where(is_equal | (slopes > 0), edges, -np.inf))
@@ -117,6 +123,12 @@ class Program:
     def constants(self) -> Floats:
         """The size of each row's constant. An infinite one limits nothing, and has none."""
         return np.where(np.isfinite(self.b), np.abs(self.b), 0.0)
+
+    def by_variable(self, values: Any) -> Floats:
+        """Return the sum, over each column of A, of a value for each entry."""
+        sums = np.zeros(len(self.c))
+        sums[self._used] = np.add.reduceat(values, self._starts, dtype=np.float64)
+        return sums
 
     def rows_of(self, constraint: cp.Constraint) -> slice:
         """Return the rows of one of the problem's equalities or inequalities."""
@@ -219,13 +231,6 @@ class Program:
             part = z[start : (start := start + math.prod(shape))]
             duals[key] = part.reshape(shape) if shape else part.item()
         return duals
-
-
-def with_entries(matrix: Any, values: Floats) -> Any:
-    """Return a sparse matrix with other values, at none of the cost of SciPy's checks."""
-    other = copy.copy(matrix)
-    other.data = values
-    return other
 
 
 def _numbers(compiled: Any) -> tuple[Any, ...]:
