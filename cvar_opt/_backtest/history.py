@@ -13,6 +13,8 @@ import numpy as np
 from cvar_opt._backtest.tables import Table
 from cvar_opt._checks import Floats, Indices, Mask, check_count
 
+_DROP_HOLIDAYS = "If such rows are holidays, drop them, as losses.dropna(how='all') does."
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -49,7 +51,13 @@ class History:
     def rebalances(self, step: int) -> range:
         """Return the first row of each holding period. They begin once an asset is on offer."""
         first = 1 + int(np.argmax((self.age >= self.window).any(axis=1)))
-        return range(first, len(self.losses), step)
+        starts, closes = range(first, len(self.losses), step), slice(first - 1, -1, step)
+        if len(starts) > 1 and (self.halted[closes] == self.listed[closes]).all():
+            raise ValueError(
+                f"With step={step}, every rebalance follows a row in which no asset has data, so "
+                f"nothing could ever be traded. {_DROP_HOLIDAYS}"
+            )
+        return starts
 
     def offered(self, row: int) -> Mask:
         """Tell which assets have a whole window of history just before a row."""
@@ -75,8 +83,9 @@ def _check_no_gaps(table: Table, known: Mask) -> None:
     begun = np.logical_or.accumulate(known, axis=0)
     goes_on = np.logical_or.accumulate(known[::-1], axis=0)[::-1]
     for row, column in np.argwhere(begun & goes_on & ~known)[:1]:
+        holiday = "" if known[row].any() else f" No asset has data in that row. {_DROP_HOLIDAYS}"
         raise ValueError(
             f"losses has a gap for {table.where(row, column)}, with data before and after it. "
             "Pass max_gap=5, say, to take up to 5 missing rows as a halt in trading, or "
-            "max_gap=0 to take every gap as a delisting."
+            f"max_gap=0 to take every gap as a delisting.{holiday}"
         )

@@ -30,8 +30,8 @@ _OFF_CENTRE = 0.15  # of their range: the mean of dates is mid-way, and that of 
 _ROUNDING = 2e-7  # relative, of a float32 number that was divided by 100
 
 # Runs of nines, also read as per cent. 0.99 is left out, as it is a common loss on default.
-_NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999])
-_CODES = np.unique(np.round([*_NINES, *_NINES[1:] / 100], 4))
+NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999])
+_CODES = np.unique(np.round([*NINES, *NINES[1:] / 100], 4))
 _CODE_EDGES = np.outer(_CODES, [1 - _ROUNDING, 1 + _ROUNDING]).ravel()
 _CODE_GAP = 1.25  # a cap on real losses has other values nearer to it than this factor
 _CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_count_codes`

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from cvar_opt._checks import Floats, Indices, as_numbers, check_count, check_finite, format_label
 from cvar_opt._checks.frames import as_frame, labels_of, new_frame, row_index
+from cvar_opt._checks.losses import NINES
 from cvar_opt._labels import check_unique, format_labels
 from cvar_opt._memory import check_memory
 from cvar_opt._readers.dates import is_missing
-
-_CODES = -np.array([99.99, 999, 999.9, 999.99, 9999, 9999.99, 99999, 999999])
 
 
 def losses_from_events(
@@ -121,7 +120,7 @@ def _read_amounts(column: Any, key: Any) -> Floats:
         raise ValueError(f"{name} has shape {amounts.shape}. Pass at least one event, in a row.")
     check_finite(amounts, name)
     negative = np.unique(amounts[amounts < 0])
-    if len(negative) == 1 and np.isclose(negative, _CODES).any() and amounts.max() > 0:
+    if len(negative) == 1 and np.isclose(-negative, NINES).any() and amounts.max() > 0:
         raise ValueError(
             f"{name} has {negative[0]:g} as its only negative value, which looks like a code for "
             "missing data. Drop those events, or give them their losses."

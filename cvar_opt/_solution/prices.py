@@ -71,7 +71,8 @@ def shadow_prices(problem: Problem, verdict: Verdict) -> dict[Any, Any]:
     for named, slot in zip(problem._limits, problem._assembly.slots, strict=True):
         table = prices.setdefault(named.path[0], {}) if len(named.path) > 1 else prices
         price = (dual.caps if slot.is_cap else dual.linear)[slot.index]
-        table[named.path[-1]] = 0.0 - slot.sign * float(price)
+        key = named.path[-1]
+        table[key.item() if isinstance(key, np.integer) else key] = 0.0 - slot.sign * float(price)
     if not any(label is not None for label in constraints.labels):
         return prices
     # A label that could mean two things gets no key of its own.

@@ -156,3 +156,11 @@ def test_what_is_not_losses_is_refused_unless_vouched_for(kind):
         run(NOT_LOSSES[kind], equal, max_gap=1)
     rule = lambda past, held: 0 * co.minimize_cvar(past).x  # noqa: E731
     assert not run(NOT_LOSSES[kind], rule, max_gap=1, check_input=False).losses.any()
+
+
+def test_holidays_that_would_stop_every_trade_are_named():
+    days = pd.bdate_range("2021-01-04", periods=60)
+    losses = pd.DataFrame(co.datasets.make_scenarios(60, 2, random_state=0), days).asfreq("D")
+    for options in ({}, {"max_gap": 3}):
+        with pytest.raises(ValueError, match=r"(?i)no asset has data.*holidays"):
+            co.walk_forward(losses, lambda past, held: [0.5, 0.5], window=28, step=7, **options)

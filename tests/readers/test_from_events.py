@@ -109,3 +109,9 @@ def test_a_sparse_book_keeps_its_names_in_the_solver():
 def test_bad_events_are_named(make, change, options, message):
     with pytest.raises(ValueError, match=message):
         read(make(EVENTS | change), **options)
+
+
+def test_minus_99_is_a_code_too():
+    events = {"year": [1, 2, 3], "line": ["a", "b", "a"], "paid": [-99, 5, -99]}
+    with pytest.raises(ValueError, match="code for missing data"):
+        co.losses_from_events(events, scenario="year", position="line", loss="paid", n_scenarios=3)

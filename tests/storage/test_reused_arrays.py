@@ -123,3 +123,10 @@ def test_shadow_prices_are_json_and_compute_as_arrays():
         assert_array_equal(use(upper), use(array))
     upper *= 2
     assert_array_equal([upper, prices["upper"]], [2 * array, array])
+
+
+def test_prices_under_numpy_keys_can_be_written_as_json():
+    losses = co.datasets.make_scenarios(50, 3, random_state=0)
+    limits = {key: co.terms.Linear(np.eye(3)[key]) <= 0.4 for key in np.arange(2)}
+    prices = co.minimize(co.terms.CVaR(losses), limits, lower=0, budget=1).shadow_prices
+    assert json.loads(json.dumps(prices))["1"] == prices[1]
