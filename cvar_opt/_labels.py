@@ -18,6 +18,11 @@ def is_named(values: Any) -> bool:
     return isinstance(values, Mapping) or (hasattr(values, "items") and np.ndim(values) == 1)
 
 
+def is_missing(value: Any) -> bool:
+    """Tell whether a label or a cell is None, NaN, or pandas' NA or NaT."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
 def per_variable(values: Any, name: str, variables: Sequence[Any], missing: float) -> Floats:
     """Return a number for each variable, from None, a number, a sequence, a dict or a Series."""
     if is_named(values):

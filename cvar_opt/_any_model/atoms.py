@@ -59,7 +59,7 @@ def tail_lengths(node: cp.Expression) -> Iterator[int]:
         yield from [found.losses.size // node.size] * node.size
     elif isinstance(node, Atom):
         for arg in node.args:
-            yield from tail_lengths(arg) if arg.args else ()
+            yield from tail_lengths(arg)
 
 
 def is_unevaluated(node: cp.Expression) -> bool:

@@ -66,6 +66,8 @@ def labels_of(value: Any, attribute: str) -> tuple[Any, ...] | None:
     elif isinstance(value, list | tuple):
         labels = listed_columns(value)
         labels = None if labels == tuple(range(len(labels or ()))) else labels
+    elif row_index(value) is not None and value.ndim == 2:  # narwhals would take longer to wrap it
+        labels = value.columns.tolist()
     else:
         frame = as_frame(value)
         labels = getattr(value if frame is None else frame, "columns", None)

@@ -11,6 +11,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from cvar_opt._checks import Indices
+from cvar_opt._labels import is_missing
 
 Splits = list[tuple[Indices, Indices]]
 
@@ -75,11 +76,6 @@ def distinct_groups(labels: list[Any]) -> list[Any]:
     if any(map(is_missing, distinct)):
         raise ValueError("groups has missing labels. Give those rows a label, such as 'unknown'.")
     return sorted(distinct, key=str)
-
-
-def is_missing(value: Any) -> bool:
-    """Tell whether a cell is None, NaN, or pandas' NA or NaT."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def _by_appearance(values: Indices) -> Indices:

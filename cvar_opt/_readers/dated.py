@@ -8,7 +8,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask, as_numbers, check_shape
 from cvar_opt._checks.frames import as_frame, labels_of, row_index
 from cvar_opt._labels import check_unique
-from cvar_opt._readers.dates import YEARS, Times, count_up, is_missing, read_dates
+from cvar_opt._readers.dates import YEARS, Times, count_up, is_blank, read_dates
 
 _HALF_A_DAY = np.timedelta64(12, "h")  # two daily series are never further apart than this
 _FEWEST_SPLIT_ROWS = 5  # fewer pairs of rows that take turns may be halts
@@ -125,7 +125,7 @@ def _has_digits_of_dates(values: Any) -> bool:
 
 def _check_numbers(values: Any, column: Any, name: str) -> None:
     """Refuse a column of text that is neither dates nor numbers."""
-    known = [value for value in values.tolist() if not is_missing(value)]
+    known = [value for value in values.tolist() if not is_blank(value)]
     try:
         np.array(known, dtype=np.float64)
     except (TypeError, ValueError) as error:

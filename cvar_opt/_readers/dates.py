@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvar_opt._checks import format_label
+from cvar_opt._labels import is_missing
 
 Times = NDArray[np.datetime64]
 
@@ -30,11 +31,9 @@ _SHORT_ORDERS = "mdy", "dmy", "ymd"
 _WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2}  # in a date with no separators
 
 
-def is_missing(label: Any) -> bool:
-    """Tell whether a label is None, NaN, NaT, pandas' NA or blank text."""
-    if label is None or type(label).__name__ == "NAType":
-        return True
-    return not label.strip() if isinstance(label, str) else bool(label != label)
+def is_blank(label: Any) -> bool:
+    """Tell whether a label is missing, or is text with nothing but spaces."""
+    return not label.strip() if isinstance(label, str) else is_missing(label)
 
 
 def read_dates(labels: Any, name: str) -> Times | None:
@@ -51,8 +50,8 @@ def read_dates(labels: Any, name: str) -> Times | None:
     if values.dtype.kind in "iuf" and not np.fmax.reduce(values, initial=0) >= 1e5:
         return None  # too few digits
     items = values.tolist()
-    known = np.array([not is_missing(item) for item in items], dtype=bool)
-    texts = [str(item).strip().removesuffix(".0") for item in items if not is_missing(item)]
+    known = np.array([not is_blank(item) for item in items], dtype=bool)
+    texts = [str(item).strip().removesuffix(".0") for item in items if not is_blank(item)]
     if not texts or (dates := _from_texts(texts, name)) is None:
         return None
     times = np.full(len(items), "NaT", dtype="datetime64[us]")

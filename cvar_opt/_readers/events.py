@@ -12,7 +12,7 @@ from cvar_opt._checks.frames import as_frame, labels_of, new_frame, row_index
 from cvar_opt._checks.losses import NINES
 from cvar_opt._labels import check_unique, format_labels
 from cvar_opt._memory import check_memory
-from cvar_opt._readers.dates import is_missing
+from cvar_opt._readers.dates import is_blank
 
 
 def losses_from_events(
@@ -143,7 +143,7 @@ def _read_keys(column: Any, key: Any, n_events: int) -> tuple[list[Any], Indices
         met: dict[Any, int] = {}
         codes = np.array([met.setdefault(value, len(met)) for value in values.tolist()])
         distinct = list(met)
-    for code in (code for code, value in enumerate(distinct) if is_missing(value)):
+    for code in (code for code, value in enumerate(distinct) if is_blank(value)):
         raise ValueError(
             f"The column {key!r} of events has no value in row {np.argmax(codes == code)}. Drop "
             "that event, or fill the value in."

@@ -26,6 +26,7 @@ _SPARE = 10.0  # times tol: the duality gap is an estimate from above, and a sta
 _QUICK = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 100.0) | dict.fromkeys(
     ("iterative_refinement_reltol", "iterative_refinement_abstol"), 10.0
 )
+_QUICK_PASSES = 4  # of its equilibration, each a square root: they leave a spread of 1e4 under 2
 _MAY_BE_UNBOUNDED = cp.UNBOUNDED, cp.settings.INFEASIBLE_OR_UNBOUNDED
 _DEFINITE = cp.OPTIMAL, cp.INFEASIBLE, *_MAY_BE_UNBOUNDED
 _NOT_FOR_SOLVER = *COMPILER_OPTIONS, "warm_start", "solver_verbose", "bibtex"
@@ -156,6 +157,7 @@ class Backend:
         tries = attempts(name.lower(), self.tol, program.P is None, len(program.c), is_integer)
         if is_quick and units is None and name == cp.CLARABEL:
             tries[0] |= {key: factor * tries[0]["tol_feas"] for key, factor in _QUICK.items()}
+            tries[0]["equilibrate_max_iter"] = _QUICK_PASSES
         warm, verbose = options.get("warm_start", True), options.get("solver_verbose", False)
         answers = [Answer(program, Reply(cp.SOLVER_ERROR, None, None, -math.inf, {}), units, None)]
         for tight in tries if {} in tries else [*tries, {}]:

@@ -25,6 +25,7 @@ from cvar_opt._solvers.settings import Options, integer_bound
 
 # Arguments of `Problem.solve` that are for the compiler, and not for the solver.
 COMPILER_OPTIONS = "canon_backend", "ignore_dpp", "enforce_dpp"
+_NO_OBJECTIVE = cp.Minimize(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +149,7 @@ class Program:
             )
         # A problem keeps its last solver for a warm start, with that one's scaling and settings.
         is_kept = units is None and self.solver != cp.CLARABEL
-        owner = self._problem if is_kept else cp.Problem(cp.Minimize(0))
+        owner = self._problem if is_kept else cp.Problem(_NO_OBJECTIVE)
         raw = self._chain.solve_via_data(owner, data, warm, verbose, options)
         raise_if_interrupted(self.solver, raw)
         found = solver.invert(raw, inverse)

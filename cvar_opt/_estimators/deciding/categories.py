@@ -19,8 +19,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from cvar_opt._estimators.deciding.columns import table_columns, with_columns
-from cvar_opt._estimators.splitting import is_missing
-from cvar_opt._labels import format_labels
+from cvar_opt._labels import format_labels, is_missing
 
 MAX_CATEGORIES = 50  # of one column, that get a feature each
 _GAP_WORDS = frozenset({"", "nan", "none", "<na>", "null"})  # what a gap becomes as text

@@ -16,7 +16,7 @@ from cvar_opt._checks import Floats, as_numbers, check_shape
 from cvar_opt._checks.frames import as_frame, labels_of
 from cvar_opt._estimators.deciding.categories import MAX_CATEGORIES, is_gap, is_quantity
 from cvar_opt._estimators.deciding.columns import Column, table_columns, with_columns
-from cvar_opt._estimators.splitting import is_missing
+from cvar_opt._labels import is_missing
 from cvar_opt._memory import check_memory
 
 _CONSTANT = 1e-12  # a spread this small beside the mean is rounding
