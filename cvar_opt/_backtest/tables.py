@@ -9,12 +9,13 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._checks.frames import as_frame, new_frame, row_index
-from cvar_opt._checks.losses import check_losses
+from cvar_opt._checks.losses import check_losses, is_code
 from cvar_opt._readers.dated import Dated
 
 _WAY_OUT = "If these are losses, pass check_input=False."
 _HUGE_GAIN = -0.5  # no market gains so much in most periods, and a gross return always does
 _HUGE_DAILY_MOVE = 0.1  # as a median: that of a volatile coin is 0.03, and of bonds in per cent 0.2
+_CODE_GAP = 10  # a real gain of ten times the price is seldom ten times any other move, too
 _DAY = np.timedelta64(1, "D")
 _FEWEST_ROWS = 20  # in fewer, most rows may be extreme by chance
 
@@ -90,10 +91,10 @@ class FrameTable(Table):
 
 def read_table(losses: Any, check_input: bool) -> Table:
     """Copy the losses in date order, and refuse any that cannot be fractions of a price."""
-    fields = vars(Dated.read(losses, "losses"))
+    fields = vars(dated := Dated.read(losses, "losses"))
     table: Table
     if row_index(losses) is not None:
-        table = IndexedTable(**fields, columns=losses.columns.copy())
+        table = IndexedTable(**fields, columns=dated.without_dates(losses.columns))
     elif (frame := as_frame(losses)) is not None:
         table = FrameTable(**fields, library=frame.implementation)
     else:
@@ -105,6 +106,7 @@ def read_table(losses: Any, check_input: bool) -> Table:
         )
     if check_input:
         check_losses(table.values, table.names, way_out=_WAY_OUT)
+        _check_no_code(table)
     for row, column in np.argwhere(table.values > 1)[:1]:
         raise ValueError(
             f"losses has {table.values[row, column]:g} for {table.where(row, column)}, but an "
@@ -115,6 +117,19 @@ def read_table(losses: Any, check_input: bool) -> Table:
     if check_input:
         _check_sizes(table)
     return table
+
+
+def _check_no_code(table: Table) -> None:
+    """Refuse even one code that is no plausible return, as the wealth would compound it."""
+    moves = np.abs(table.values)
+    for row, column in np.argwhere(moves > 1)[is_code(moves[moves > 1])]:
+        move, others = moves[row, column], moves[:, column]
+        if not (others[~is_code(others)] > move / _CODE_GAP).any():
+            raise ValueError(
+                f"losses has {table.values[row, column]:g} for {table.where(row, column)}, far "
+                "from that asset's other losses, which looks like a code for missing data. "
+                f"Replace it with NaN. {_WAY_OUT}"
+            )
 
 
 def _check_sizes(table: Table) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -114,6 +115,11 @@ def _from_other_library(value: Any, name: str) -> Any:
 
 
 def _not_numbers(value: Any, name: str, error: Exception) -> ValueError:
+    if isinstance(value, Mapping):
+        return ValueError(
+            f"{name} must be an array of numbers, got a {type(value).__name__}. Convert it with "
+            "pandas.Series if its keys label rows, or pandas.DataFrame if they name columns."
+        )
     if not callable(value):
         return ValueError(
             f"{name} must be a rectangular array of numbers ({error}). "

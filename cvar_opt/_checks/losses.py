@@ -1,4 +1,4 @@
-"""Refuse a table that is not one of losses: row numbers, dates, prices or missing-value codes.
+"""Refuse a table that is not one of losses: row numbers, dates, prices, codes or probabilities.
 
 Each of these gives a certified answer to the wrong problem. Each test is narrow, so that a real
 column of losses passes whether it is whole, sorted, positive, constant, smooth or two-valued.
@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from numpy.typing import NDArray
 from cvar_opt._checks import Floats, Indices, format_label
 
 PASS_AN_ARRAY = (
-    "If these are losses, pass an array with names=, as in "
-    "LinearLoss(table.to_numpy(), names=table.columns)."
+    "If these are losses, pass table.to_numpy(), with names=table.columns in minimize_cvar, CVaR, "
+    "Mean or LinearLoss."
 )
 
 _FEWEST_ROWS = 10  # a shorter run of numbers may have any pattern by chance
@@ -41,6 +42,10 @@ _ROW_LABEL = re.compile(
     r"|(row|scenario|trial)[ _]?(id|nr|no|number)?",
     re.IGNORECASE,
 )
+
+_PROBABILITY = re.compile(r"probab|(?<![a-z])(prob|weight|likelihood|chance)s?(?![a-z])|^p$", re.I)
+_TOTALS = np.array([1, 100, 0.01])  # of probabilities: as they are, in per cent, or divided by 100
+_TOTAL_ROUNDING = 0.02  # relative: three thirds may be written 0.33
 
 _FEWEST_PRICES = 20  # rows; in fewer, independent losses too often pass for a random walk
 _PRICE_COLUMNS = 9  # so many, evenly spread, speak for a wide table
@@ -69,7 +74,7 @@ def check_losses(
     name: str = "losses",
     way_out: str = PASS_AN_ARRAY,
 ) -> None:
-    """Refuse a table with a column of row numbers, dates, prices or missing-value codes.
+    """Refuse a table with a column of row numbers, dates, prices, codes or probabilities.
 
     Either sign is recognised, and so is a table that was divided by 100. A single series, as a
     vector or as one column, is never refused.
@@ -90,7 +95,15 @@ def check_losses(
     ValueError
         It names the column, what it seems to hold, and how to mend it.
     """
-    if values.ndim != 2 or values.shape[1] < 2 or len(values) < _FEWEST_ROWS or _CHECKED.get():
+    if values.ndim != 2 or values.shape[1] < 2 or _CHECKED.get():
+        return
+    for column, title in _named_as_probabilities(() if names is None else tuple(names)):
+        if _are_probabilities(_known(values[:, column])):
+            raise ValueError(
+                f"The column {title!r} of {name} has the name and the sum of probabilities. Take "
+                f"it out of the table, and pass its positive values as sample_weight. {way_out}"
+            )
+    if len(values) < _FEWEST_ROWS:
         return
     scanned = values
     if len(values) > _ROWS_SCANNED:
@@ -116,6 +129,17 @@ def check_no_row_labels(values: Floats, names: Sequence[Any] | None, name: str) 
             f"The column {format_label(names[column])} of {name} looks like row numbers or dates. "
             "Drop it, or make it the index. If it holds costs, pass an array."
         )
+
+
+@lru_cache(maxsize=8)  # a loop of solves has the same names each time
+def _named_as_probabilities(names: tuple[Any, ...]) -> list[tuple[int, str]]:
+    return [each for each in enumerate(map(str, names)) if _PROBABILITY.search(each[1])]
+
+
+def _are_probabilities(column: Floats) -> bool:
+    if np.count_nonzero(column) < 2 or column.min() < 0 < column.max():
+        return False
+    return bool((np.abs(abs(column.sum()) / _TOTALS - 1) <= _TOTAL_ROUNDING).any())
 
 
 def _first_fault(
@@ -155,15 +179,16 @@ def _known(column: NDArray[Any]) -> Floats:
     return column[np.isfinite(column)].astype(float)
 
 
-def _is_code(values: Floats) -> NDArray[np.bool_]:
+def is_code(values: Floats) -> NDArray[np.bool_]:
+    """Tell which positive values are runs of nines."""
     return _CODE_EDGES.searchsorted(values) % 2 == 1
 
 
 def _code_column(values: NDArray[Any], least: Floats, most: Floats) -> tuple[int, float] | None:
     """Find a column with a code that repeats, there or in another column, and return both."""
     extremes, alone = np.concatenate([most, -least]), set()
-    is_code = _is_code(extremes)
-    for place in is_code.nonzero()[0].tolist():
+    coded = is_code(extremes)
+    for place in coded.nonzero()[0].tolist():
         sign, column = (1, place) if place < len(most) else (-1, place - len(most))
         code = sign * float(extremes[place])
         if least[column] < most[column]:
@@ -172,7 +197,7 @@ def _code_column(values: NDArray[Any], least: Floats, most: Floats) -> tuple[int
                 return column, code
             alone |= {code} if count else set()
         elif code < 0:  # a sure gain would take the whole book, where a sure loss may be a penalty
-            others = _sizes(_sample(values))[~is_code.reshape(2, -1).any(axis=0)]
+            others = _sizes(_sample(values))[~coded.reshape(2, -1).any(axis=0)]
             if others.any() and -code > _FAR_LARGER * others.max():
                 return column, code
     return None
@@ -184,7 +209,7 @@ def _count_codes(column: Floats) -> int:
     If a tail that falls as 1 / loss is capped, the k losses that pass the greatest other value
     all reach the cap with a chance of (other / cap) ** k. A code is where that is unlikely.
     """
-    others, repeats = np.unique(column[~_is_code(column)], return_counts=True)
+    others, repeats = np.unique(column[~is_code(column)], return_counts=True)
     is_young = len(others) > 1 and repeats.max() == 1  # as an asset that is listed in the last rows
     if len(others) < _FEWEST_ROWS and not (is_young and len(column) >= 2 * _FEWEST_ROWS):
         return 0
@@ -259,11 +284,14 @@ def _price_column(
     steps = np.abs(np.diff(last, axis=0)).mean(axis=0)
     if (steps > np.abs(last - last.mean(axis=0)).mean(axis=0)).all():
         return None  # the usual case, of independent rows: a step is larger than the spread
+    # Interest on cash is smooth too, but it is smaller than the gains and losses beside it.
+    moves = np.abs(_known(sample[:, np.setdiff1d(varying, one_sign)])).max(initial=0)
+    sizes = _sizes(sample)
+    one_sign = one_sign[sizes[one_sign] > moves]
     tried = varying[:: -(-len(varying) // _PRICE_COLUMNS)]
     walks = [each for each in tried.tolist() if each in one_sign and _is_walk(values[:, each])]
     if 2 * len(walks) > len(tried):
         return walks[0]
-    sizes = _sizes(sample)
     large = one_sign[sizes[one_sign] > _FAR_LARGER * sizes[varying].min()]
     rest = np.setdiff1d(varying, large)
     large = large[sizes[large] > _FAR_LARGER * sizes[rest].max()][:_PRICE_COLUMNS]

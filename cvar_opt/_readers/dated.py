@@ -11,6 +11,7 @@ from cvar_opt._labels import check_unique
 from cvar_opt._readers.dates import YEARS, Times, count_up, is_blank, read_dates
 
 _HALF_A_DAY = np.timedelta64(12, "h")  # two daily series are never further apart than this
+_FIRST_YEAR = 1000  # an earlier year comes of text with two digits for it, or none
 _FEWEST_SPLIT_ROWS = 5  # fewer pairs of rows that take turns may be halts
 _SPLIT_SHARE = 0.1  # of the rows; zones that differ only in summer split over a third of them
 
@@ -35,13 +36,16 @@ class Dated:
         """Read a frame, whose dates are its index or else a column, or rows with no dates."""
         check_unique(labels_of(table, "columns"), name)
         frame, dates, column, times = as_frame(table), row_index(table), None, None
-        if hasattr(frame, "columns") and (found := find_date_column(frame, name)):
+        if hasattr(frame, "columns") and (found := _find_date_column(frame, name)):
             column, times = found
-            if dates is not None:
+            own = None if dates is None else read_dates(dates, name)
+            if own is not None and not np.array_equal(own, times):
                 raise ValueError(
-                    f"{name} has dates in the column {column!r}. Use .set_index({column!r})."
+                    f"{name} has dates in its index, and others in the column {column!r}. Drop "
+                    f"that column, or use .set_index({column!r})."
                 )
-            dates, table = frame[column].to_numpy(), frame.drop(column).to_native()
+            dates = frame[column].to_numpy() if dates is None else table.set_index(column).index
+            table = frame.drop(column).to_native()
         values = np.asarray(as_numbers(table, name), dtype=np.float64)
         check_shape(values.shape, name, (2,))
         if dates is None:
@@ -50,8 +54,9 @@ class Dated:
             # Sorting would be a guess: such labels may be left over from before a sort by date.
             raise ValueError(
                 f"The index of {name} does not rise as a count does, and holds no dates to sort "
-                f"by: it starts with {list(dates[:3])}. Convert it with pandas.to_datetime, or if "
-                "the rows are oldest first, use .reset_index(drop=True)."
+                f"by: it starts with {list(dates[:3])}. Convert it with pandas.to_datetime and a "
+                "format, such as format='%b-%y' for 'Jan-15', or if the rows are oldest first, use "
+                ".reset_index(drop=True)."
             )
         order = np.arange(len(values)) if times is None else _date_order(times, dates, name)
         dates = dates[order] if (np.diff(order) < 0).any() else dates.copy()
@@ -59,6 +64,10 @@ class Dated:
         dated = cls(values, labels_of(table, "columns"), dates, times, order, column)
         dated._check_shared_rows(name)
         return dated
+
+    def without_dates(self, columns: Any) -> Any:
+        """Return a copy of the input's pandas columns, less any that held the dates."""
+        return columns.copy() if self.date_column is None else columns.drop(self.date_column)
 
     def when(self, row: int) -> str:
         """Name a row in a message."""
@@ -90,7 +99,7 @@ class Dated:
             )
 
 
-def find_date_column(frame: Any, name: str) -> tuple[Any, Times] | None:
+def _find_date_column(frame: Any, name: str) -> tuple[Any, Times] | None:
     """Return the name of a narwhals frame's column of dates, if it has one, and the dates."""
     found = {}
     for series in frame.iter_columns():
@@ -132,7 +141,7 @@ def _check_numbers(values: Any, column: Any, name: str) -> None:
         raise ValueError(
             f"The column {column!r} of {name} holds neither numbers nor dates ({error}). Pass a "
             "column for each asset, with NaN for missing data. If it does hold dates, convert it "
-            "with pandas.to_datetime or polars' str.to_datetime."
+            "with pandas.to_datetime or polars' str.to_datetime, and a format such as '%b-%y'."
         ) from None
 
 
@@ -141,6 +150,11 @@ def _date_order(times: Times, dates: Any, name: str) -> Indices:
     for row in np.flatnonzero(np.isnat(times))[:1]:
         raise ValueError(f"{name} has no date in row {row}. Drop that row.")
     order = np.argsort(times, kind="stable")
+    if times[order[0]].astype("M8[Y]") < np.datetime64(str(_FIRST_YEAR)):
+        raise ValueError(
+            f"{name} has the date {format_date(dates[order[0]], True)}, whose year seems misread. "
+            "Convert the dates again with their format, such as '%b-%y' for 'Jan-15'."
+        )
     for row in order[1:][times[order[1:]] == times[order[:-1]]][:1]:
         raise ValueError(
             f"{name} has several rows for {format_date(dates[row], True)}. Pass one row for each "

@@ -7,13 +7,15 @@ import numpy as np
 
 from cvar_opt._checks import Floats, as_numbers
 from cvar_opt._checks.frames import as_frame, new_frame, row_index
-from cvar_opt._readers.dated import Dated, find_date_column
+from cvar_opt._readers.dated import Dated
+from cvar_opt._readers.dates import YEARS
 
 _CODES = np.array([99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.99, 999999])
 _CODE_ROUNDING = 2e-7  # relative, of a float32 number
 _CODE_JUMP = 2.0  # a real price is reached, or left, by a smaller factor than this
 _ROWS_OF_A_COUNT = 20  # a whole price may move one way for fewer rows
-_ROW_LABEL = re.compile(r"index|level_0|id|row|date|day|week|month|year|period|time(stamp)?", re.I)
+_ROW_LABEL = re.compile(r"index|level_0|id|row", re.I)
+_CALENDAR = re.compile(r"date|day|week|month|quarter|year|yr|period|time(stamp)?", re.I)
 
 
 def losses_from_prices(prices: Any) -> Any:
@@ -58,10 +60,8 @@ def losses_from_prices(prices: Any) -> Any:
         return next(as_frame(table).iter_columns()).alias(frame.name).to_native()
     if frame is not None and row_index(prices) is None:
         return _as_frame(Dated.read(prices, "prices"), frame)
-    if frame is not None and (found := find_date_column(frame, "prices")):
-        prices = prices.set_index(found[0])
     dated = Dated.read(prices, "prices")
-    return type(prices)(_losses(dated), dated.dates[1:], prices.columns.copy())
+    return type(prices)(_losses(dated), dated.dates[1:], dated.without_dates(prices.columns))
 
 
 def _as_frame(dated: Dated, given: Any) -> Any:
@@ -123,13 +123,17 @@ def _codes(prices: Floats) -> Any:
 
 
 def _label_column(dated: Dated) -> int | None:
-    """Find whole numbers that only rise or only fall, beside prices that are not whole."""
+    """Find row numbers or a part of the date. A name is not enough, as DAY is also a ticker."""
     if dated.names is None or len(dated.names) < 2:
         return None
-    whole, steps = ~(dated.values % 1 > 0).any(axis=0), np.diff(dated.values, axis=0)
-    counts = whole & ((steps > 0).all(axis=0) | (steps < 0).all(axis=0))
-    stands_out = len(dated.values) >= _ROWS_OF_A_COUNT and not whole.all()
-    for column in np.flatnonzero(counts).tolist():
-        if stands_out or _ROW_LABEL.fullmatch(str(dated.names[column])):
+    values, steps = dated.values, np.diff(dated.values, axis=0)
+    whole = (values % 1 == 0).all(axis=0)
+    years = ((values >= YEARS.start) & (values < YEARS.stop)).all(axis=0)  # 2015.01 is one too
+    counts = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    counts |= years & (np.abs(steps).sum(axis=0) == np.ptp(values, axis=0)) & steps.any(axis=0)
+    stands_out = len(values) >= _ROWS_OF_A_COUNT and (values % 1 > 0).any()
+    for column in np.flatnonzero(whole | years).tolist():
+        name, is_count = str(dated.names[column]).strip(), whole[column] and counts[column]
+        if _CALENDAR.fullmatch(name) or (is_count and (stands_out or _ROW_LABEL.fullmatch(name))):
             return column
     return None

@@ -1,6 +1,7 @@
 """From the data that a user gives to `load`, to the arrays by which a file knows it."""
 
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ def matrices(data: Any) -> Iterator[Given]:
     """Yield a user's matrices as they would be stored."""
     if isinstance(data, Problem):
         yield from _within([term.stored() for term in data._model.terms], data.names)
+    elif isinstance(data, str | PathLike):
+        raise ValueError(
+            f"data must be the table itself, got the path {str(data)!r}. Read it first, as in "
+            "pandas.read_csv(path, index_col=0)."
+        )
     elif hasattr(data, "_rows"):
         yield from _within(data._rows.stored(), data._names)
     elif isinstance(data, Mapping) or (isinstance(data, list | tuple) and _are_matrices(data)):
@@ -51,11 +57,13 @@ def arrays_for(given: list[Given], wanted: list[Wanted]) -> list[Any]:
     orders = [decoded(each.names) for each in wanted if each.names]
     named = {each.sha256 for each in wanted if each.names}
     known = {name for order in orders for name in order}
+    by_text = {str(name): name for name in known}  # a CSV file gives every name back as text
     arrays, strangers = [], []
-    for matrix, names in given:
-        if names is None or not orders:
+    for matrix, own in given:
+        if own is None or not orders:
             arrays += _arrays(matrix)
             continue
+        names = tuple(name if name in known else by_text.get(str(name), name) for name in own)
         places = {name: place for place, name in enumerate(names)}
         fits = [order for order in dict.fromkeys(orders) if set(order) <= set(names) <= known]
         aligned = [each for order in fits for each in _arrays(matrix, [*map(places.get, order)])]

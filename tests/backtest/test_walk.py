@@ -353,7 +353,7 @@ GOOD = market(12, 2)
         ({"losses": GOOD["a"]}, "must be 2-D"),
         ({"losses": GOOD.iloc[:0]}, "no rows"),
         ({"losses": GOOD * NAN}, "the longest history has 0"),
-        ({"losses": GOOD.reset_index(names="day")}, r"set_index\('day'\)"),
+        ({"losses": GOOD.assign(day=GOOD.index[::-1])}, r"set_index\('day'\)"),
         ({"losses": GOOD.set_axis(["a", "a"], axis=1)}, "several columns named 'a'"),
         ({"losses": GOOD.iloc[[3, 0, 1, 2, 3, 4, 5]]}, "several rows for 2020-01-06"),
         ({"losses": GOOD.set_axis([pd.NaT, *GOOD.index[1:]])}, "no date in row 0"),
