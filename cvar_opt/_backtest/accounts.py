@@ -14,6 +14,7 @@ from cvar_opt._checks import Floats, Mask, check_number
 from cvar_opt._labels import per_variable
 
 NEGLIGIBLE = 1e-7  # of wealth: the default tol, to which weights meet their bounds and budget
+MOST_HELD = 10  # times the wealth: few books have more leverage, and most in per cent do
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cvar_opt._backtest.accounts import NEGLIGIBLE, around_halts
 from cvar_opt._backtest.limits import DatedLimits
+from cvar_opt._backtest.objective import check_date, check_objective
 from cvar_opt._backtest.rebalance import Rebalance
 from cvar_opt._backtest.tables import Table
 from cvar_opt._certificate import Certificate
@@ -49,6 +50,9 @@ def from_function(choose: Callable[[Any, Any], Any]) -> Chooser:
             answer = choose(past, held)
         if isinstance(answer, Solution):
             DatedLimits(answer.problem.limits, table, known=past).check_are_past(at)
+            check_objective(answer.problem.terms, at, past)
+        elif hasattr(type(answer), "_chooser"):  # which may have been fitted before the backtest
+            check_date(answer._last_full_date, at)
         weights = np.zeros(len(at.held))
         weights[columns], certificate = _read_answer(answer, table.keys(columns))
         if not at.halted.any():

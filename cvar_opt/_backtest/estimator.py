@@ -9,9 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
+from cvar_opt._backtest.accounts import MOST_HELD
 from cvar_opt._backtest.choosers import Chooser, from_function
 from cvar_opt._backtest.inside_rule import solve_inside_rule
 from cvar_opt._backtest.mandate import Mandate
+from cvar_opt._backtest.objective import last_full_date
 from cvar_opt._backtest.rebalance import CURRENT
 from cvar_opt._backtest.tables import Table
 from cvar_opt._certificate import Certificate
@@ -89,6 +91,7 @@ class CVaRPortfolio(BaseEstimator):
     weights_: Floats
     certificate_: Certificate
     _names: tuple[Any, ...] | None
+    _last_full_date: np.datetime64 | None = None
 
     def __init__(
         self,
@@ -155,12 +158,17 @@ class CVaRPortfolio(BaseEstimator):
         before = np.zeros(len(assets)) if held is None else read_point(held, "held", assets)
         start, cloned_at = self._start(sample.loss), self.__dict__.pop("_rebalance", None)
         if (at := CURRENT.get() or cloned_at) is None:
-            solution = Mandate.read(self, assets).solve(sample, before, start)
+            if (mandate := Mandate.read(self, assets)).budget == 1 and before.sum() > MOST_HELD:
+                raise ValueError(
+                    f"held sums to {before.sum():g}, as if it were in per cent or in currency, "
+                    "but budget=1. Pass fractions: divide it by 100, or by the wealth."
+                )
+            solution = mandate.solve(sample, before, start)
             self.weights_, self.certificate_ = solution.x, solution.certificate
         else:
             own = None if held is None else before
             self.weights_, self.certificate_ = solve_inside_rule(self, sample, own, start, at)
-        self._names = names
+        self._names, self._last_full_date = names, last_full_date(sample)
         self.n_features_in_ = len(assets)
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)

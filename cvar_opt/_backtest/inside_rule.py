@@ -13,6 +13,7 @@ import numpy as np
 
 from cvar_opt._backtest.limits import DatedLimits
 from cvar_opt._backtest.mandate import Mandate, limits_by_key
+from cvar_opt._backtest.objective import check_sample
 from cvar_opt._backtest.rebalance import Rebalance
 from cvar_opt._certificate import Certificate
 from cvar_opt._checks import Floats, Indices
@@ -30,6 +31,7 @@ def solve_inside_rule(
 
     Without `held`, the fit knows nothing of the holdings, and so nothing of halts either.
     """
+    check_sample(sample, at)
     table, own = at.table, sample.loss._variables
     limits = DatedLimits(limits_by_key(model.subject_to), table, known=sample.source).at(at)
     before = np.zeros(len(own)) if held is None else held

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ class DatedLimits:
         for key, limit in limits.items():
             for _, atom in limit.term._parts:
                 if atom._risk is None:
-                    self._note_estimate(atom, limit, _label(key, limit))
+                    if factor := multiple_of_mean(atom, limit.term, table, _label(key, limit)):
+                        self.means[atom] = factor
                 elif (sample := atom._risk._sample).source is not known:
                     places = locate(sample, table, _label(key, limit))
                     self.places |= {} if places is None else {sample: places}
@@ -86,23 +88,24 @@ class DatedLimits:
             parts.append((weight, atom))
         return replace(limit, term=Expression(parts, limit.term._constant))
 
-    def _note_estimate(self, atom: Atom, limit: Limit, label: str) -> None:
-        """Find a mean or a spread of the whole table. Only a `Mean` can be taken again."""
-        if atom._moments is None:
-            return
-        vector, power = atom._moments
-        for what in ("mean", "volatility") if power == 1 else ("covariance",):
-            if (factor := _multiple_of_estimate(vector, what, self.table)) is not None:
-                break
-        else:
-            return
-        if not vector.of_matrix or limit.term._constant or what != "mean":
-            raise ValueError(
-                f"{label} holds the {what} of the whole of losses, which no rule could have known. "
-                "Estimate it from the past losses, in a function choose(past, held). A limit on "
-                "CVaR(losses) or Mean(losses) needs no such step."
-            )
-        self.means[atom] = factor
+
+def multiple_of_mean(atom: Atom, term: Expression, table: Table, label: str) -> float | None:
+    """Find a mean or a spread of the whole table. Only a `Mean` can be taken again."""
+    if atom._moments is None:
+        return None
+    vector, power = atom._moments
+    kinds = ("mean", "volatility") if power == 1 else ("covariance",)
+    for shifted, what in product((False, True), kinds):
+        if (factor := _multiple_of_estimate(vector, what, table, shifted)) is None:
+            continue
+        if vector.of_matrix and what == "mean" and not (term._constant or shifted):
+            return factor
+        raise ValueError(
+            f"{label} holds the {what} of the whole of losses, which no rule could have known. "
+            "Estimate it from the past losses, in a function choose(past, held). A limit on "
+            "CVaR(losses) or Mean(losses) needs no such step."
+        )
+    return None
 
 
 def _label(key: Any, limit: Limit) -> str:
@@ -137,13 +140,18 @@ def _entries(by_asset: Floats, vector: Vector, table: Table) -> Any:
     )
 
 
-def _multiple_of_estimate(vector: Vector, what: str, table: Table) -> float | None:
-    """Return what multiple a vector is of one of the table's `estimates`, if it is one."""
+def _multiple_of_estimate(vector: Vector, what: str, table: Table, shifted: bool) -> float | None:
+    """Return what multiple a vector is of one of the table's `estimates`, if it is one.
+
+    One that is `shifted` has a constant added, such as a risk-free rate.
+    """
     values = vector.values
-    if len(np.unique(np.abs(values[values % 1 != 0]))) < 2:
+    if len(np.unique(np.abs(values[values % 1 != 0]))) < 2 + shifted:
         return None  # too plain to be told from a coincidence, as a sector's ones and zeros are
+    values = values - shifted * values.mean()
     for by_asset in table.estimates[what]:
-        if (moments := _entries(by_asset, vector, table)) is None or not moments.any():
+        moments = _entries(by_asset, vector, table)
+        if moments is None or not (moments := moments - shifted * moments.mean()).any():
             continue
         factor = float(values @ moments / (moments @ moments))
         if np.abs(values - factor * moments).max() <= _SAME_ESTIMATE * np.abs(values).max():

@@ -3,6 +3,7 @@
 A limit that was built on ``losses.to_numpy()`` has no dates, but shows the future all the same.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cvar_opt._backtest.tables import Table
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._checks.frames import row_index
 from cvar_opt._checks.lazy import is_dask_frame
+from cvar_opt._losses import Loss
 from cvar_opt._readers.dates import Times, read_dates
 from cvar_opt._terms.risk import Sample
 
@@ -61,24 +63,27 @@ def _begin_months(times: Times) -> bool:
     return bool((times == times.astype("M8[M]")).all())
 
 
-def _by_value(sample: Sample, table: Table) -> Indices | None:
-    loss = sample.loss
+def matrices_of(loss: Loss) -> Iterator[tuple[Floats, Indices]]:
+    """Yield each matrix in a loss that could be a table of history, with its variables' places."""
     if loss.n_rows * loss.n_variables > _MOST_ENTRIES:
-        return None
-    own = np.nan_to_num(table.values)
+        return
     for part in getattr(loss._rows, "parts", [loss._rows]):
-        if not getattr(part, "is_affine", False) or not len(part.places):
-            continue
-        matrix = part.take(np.arange(loss.n_rows)).matrix
-        matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
-        columns = _columns_of(loss._names, loss.n_variables, table)
-        places = None if columns is None else _same_rows(matrix, own[:, columns[part.places]])
+        if getattr(part, "is_affine", False) and len(part.places):
+            matrix = part.take(np.arange(loss.n_rows)).matrix
+            yield matrix.toarray() if hasattr(matrix, "toarray") else matrix, part.places
+
+
+def _by_value(sample: Sample, table: Table) -> Indices | None:
+    loss, own = sample.loss, np.nan_to_num(table.values)
+    columns = columns_of(loss._names, loss.n_variables, table)
+    for matrix, variables in matrices_of(loss):
+        places = None if columns is None else _same_rows(matrix, own[:, columns[variables]])
         if places is not None or (places := _moving_together(matrix, own, table.order)) is not None:
             return places
     return None
 
 
-def _columns_of(names: Any, n_variables: int, table: Table) -> Indices | None:
+def columns_of(names: Any, n_variables: int, table: Table) -> Indices | None:
     """Return the table's column for each of a loss's variables, if they can be matched."""
     if names is not None and set(names) <= set(table.assets):
         places = {asset: place for place, asset in enumerate(table.assets)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._backtest.accounts import NEGLIGIBLE, Period, read_fees, trade_and_hold
+from cvar_opt._backtest.accounts import MOST_HELD, NEGLIGIBLE, Period, read_fees, trade_and_hold
 from cvar_opt._backtest.choosers import Choice
 from cvar_opt._backtest.failures import Rule
 from cvar_opt._backtest.history import History
@@ -41,9 +41,8 @@ def walk_forward(
     ----------
     losses : array-like or DataFrame of shape (n, n_assets)
         Minus the simple returns, **as fractions**, with NaN where an asset has no data. Rows are
-        sorted by their dates, which are a pandas index or a polars column, and may be text or
-        yyyymmdd integers. Rows with no dates must be oldest first. For prices, see
-        `losses_from_prices`.
+        sorted by their dates, which are a pandas index or a column, and may be text or yyyymmdd
+        integers. Rows with no dates must be oldest first. For prices, see `losses_from_prices`.
     choose : callable or CVaRPortfolio
         ``choose(past_losses, held)`` returns weights (an array, a dict or a Series), a `Solution`
         or a fitted `CVaRPortfolio`. It gets copies, with only the assets that have a whole window
@@ -58,7 +57,7 @@ def walk_forward(
         The cost of a trade as a fraction of its size, so 0.001 is ten basis points. It is paid
         out of wealth as the period begins, the first purchase included.
     held : array-like, dict or Series, optional
-        The weights before the first rebalance. By default, all is cash.
+        The weights before the first rebalance, as fractions of wealth. By default, all is cash.
     expanding : bool, default False
         Show `choose` all the history that the assets on offer share, of at least `window` rows.
     max_gap : int, optional
@@ -71,7 +70,8 @@ def walk_forward(
         rule. An error that points to a fault in the code, such as a ``TypeError`` or a
         ``KeyError``, always stops the backtest.
     check_input : bool, default True
-        Refuse `losses` that look like dates, prices, per cent or codes for missing data.
+        Refuse `losses` that look like dates, prices, per cent or codes for missing data, and a
+        `held` of over 10 times the wealth, which looks like per cent or currency.
     verbose : bool, default False
         Print progress.
 
@@ -105,7 +105,7 @@ def walk_forward(
     history = History.read(table, window, expanding, max_gap)
     starts = history.rebalances(check_count(step, "step"))
     rates, rule = _read_rates(fees, table), Rule(choose, on_failure, table)
-    held, freed = _read_held(held, table, history.offered(starts[0])), 0.0
+    held, freed = _read_held(held, table, history.offered(starts[0]), check_input), 0.0
     choices: list[Choice] = []
     periods: list[Period] = []
     progress = Display(table, starts, verbose)
@@ -152,8 +152,14 @@ def _read_rates(fees: Any, table: Table) -> Floats:
     return rates
 
 
-def _read_held(held: Any, table: Table, offered: Mask) -> Floats:
+def _read_held(held: Any, table: Table, offered: Mask, check_input: bool) -> Floats:
     weights = np.zeros(len(offered)) if held is None else read_point(held, "held", table.assets)
+    if check_input and (gross := np.abs(weights).sum()) > MOST_HELD:
+        raise ValueError(
+            f"held has positions of {gross:g} times the wealth, as if they were in per cent or in "
+            "currency. Pass fractions: divide them by 100, or by the wealth. If the leverage is "
+            "real, pass check_input=False."
+        )
     for column in np.flatnonzero((weights != 0) & ~offered)[:1]:
         raise ValueError(
             f"held has {weights[column]:g} in the asset {table.assets[column]!r}, which lacks a "
