@@ -11,6 +11,9 @@ from cvar_opt._checks.lazy import check_fixed_order, collected, have_same_index,
 from cvar_opt._checks.lists import listed_index
 
 _LABELS_SHOWN = 3
+# The name of an index that the package made up. It stays on any part of the rows, such as a fold.
+NO_LABELS = "(position)"
+_LEAST_DATE = 10**7  # written as yyyymmdd; a row number is smaller
 
 
 def is_named(values: Any) -> bool:
@@ -107,7 +110,9 @@ def aligned(**inputs: Any) -> tuple[Any, ...]:
     - The same labels in another order are put in the order of the first input that has labels.
     - Labels that differ, or that repeat and come in another order, are an error.
     - A default index (0, 1, ..., with no name) counts as labels beside a reordering of itself.
-      Beside any other index it counts as none.
+      Beside any other index it counts as none. So does a fold of one, where an input is called X
+      and there are dates or text beside it.
+    - An index that the package made up never counts as labels.
     - An input with no labels goes by position. If it comes after one that had to be reordered,
       nothing says which of the two orders it has, and that is an error.
 
@@ -177,7 +182,7 @@ def index_of(value: Any) -> Any:
 
 def shared_index(*indexes: Any) -> Any:
     """Return the labels of rows that have been aligned: the first that are not a default index."""
-    given = [index for index in indexes if index is not None]
+    given = [index for index in indexes if index is not None and not _is_made_up(index)]
     if len(given) < 2 or is_dask_frame(given[0]):
         return given[0] if given else None
     return next((each for each in given if not is_default_index(each)), given[0])
@@ -191,6 +196,7 @@ def row_orders(indexes: Mapping[str, Any]) -> dict[str, Indices]:
     given = {name: index for name, index in indexes.items() if index is not None}
     if len(given) < 2:
         return {}
+    given = _without_row_numbers(given)
     labelled = {name: index for name, index in given.items() if not is_default_index(index)}
     if len(labelled) < len(given):
         shuffled = {len(index) for index in labelled.values() if is_shuffled(index)}
@@ -213,6 +219,41 @@ def row_orders(indexes: Mapping[str, Any]) -> dict[str, Indices]:
         if (order := _order_of(index, name, given[first], first)) is not None:
             orders[name] = order
     return orders
+
+
+def _without_row_numbers(given: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the indexes that were made up, or that cross-validation cut from a default one."""
+    own = {name: index for name, index in given.items() if not _is_made_up(index)}
+    for name in (each for each in given if each not in own and is_shuffled(given[each])):
+        if plain := [other for other, index in own.items() if is_default_index(index)]:
+            raise ValueError(
+                f"{name} has no row labels and was reordered after it was built, while {plain[0]} "
+                f"has a default index. If {plain[0]} kept its order, pass {name}.sort_index(). If "
+                f"it was reordered too, pass {name}.set_axis({plain[0]}.index)."
+            )
+    if "X" not in own or all(index.equals(own["X"]) for index in own.values()):
+        return own
+    cut = [index for index in own.values() if _may_be_fold(index)]
+    rest = {name: index for name, index in own.items() if not _may_be_fold(index)}
+    is_one_fold = all(index.equals(cut[0]) for index in cut)
+    return rest if is_one_fold and any(map(_holds_dates_or_text, rest.values())) else own
+
+
+def _is_made_up(index: Any) -> bool:
+    return isinstance(name := getattr(index, "name", None), str) and name == NO_LABELS
+
+
+def _may_be_fold(index: Any) -> bool:
+    if index.name is not None or index.inferred_type != "integer" or not len(index):
+        return False
+    return index.is_monotonic_increasing and index.is_unique and index[-1] < _LEAST_DATE
+
+
+def _holds_dates_or_text(index: Any) -> bool:
+    """Tell whether labels cannot be whole numbers, not even written as text."""
+    if index.inferred_type == "string":
+        return not index.str.strip().str.isdigit().all()
+    return index.inferred_type in ("datetime64", "datetime", "date", "period")
 
 
 def _has_rows(value: Any) -> bool:
@@ -259,10 +300,11 @@ def _order_of(index: Any, name: str, reference: Any, first: str) -> Indices | No
                 return None if (np.diff(order) == 1).all() else order
         elif list(index) == list(reference):  # such as the same times in two zones
             return None
+    before_folds = f" Before cross-validation, {name}.set_axis(X.index) does so." * (first == "X")
     raise ValueError(
         f"The index of {name} does not match that of {first}: "
         f"{_difference(index, name, reference, first)}. Give both the same labels, as .reindex() "
-        "or .loc[] does, or use .to_numpy() to pair the rows by position."
+        f"or .loc[] does, or use .to_numpy() to pair the rows by position.{before_folds}"
     )
 
 

@@ -11,12 +11,14 @@ from cvar_opt._checks.frames import as_frame, new_frame, row_index
 from cvar_opt._costs.tables import (
     USUAL_PAIRS,
     action_names,
+    as_labels,
+    check_matrix_form,
     check_row_order,
     distinct_values,
     first_few,
     is_continuous,
 )
-from cvar_opt._labels import aligned, is_default_index, only_counts
+from cvar_opt._labels import NO_LABELS, aligned, is_default_index, only_counts, shared_index
 
 
 def cost_table(
@@ -59,7 +61,9 @@ def cost_table(
     Returns
     -------
     ndarray of shape (n, n_actions)
-        A DataFrame, if `actions` or the columns of `cost_matrix` name the actions.
+        A DataFrame, if `actions` or the columns of `cost_matrix` name the actions. It has the index
+        of the inputs. If they have none, its index is named "(position)" and holds no labels: the
+        rows are paired with others by position, as an array's are.
 
     Raises
     ------
@@ -79,7 +83,7 @@ def cost_table(
            [30.,  0.]])
     """
     cells = {"tn_cost": tn_cost, "fp_cost": fp_cost, "fn_cost": fn_cost, "tp_cost": tp_cost}
-    if (index := row_index(y)) is None or is_default_index(index):
+    if (index := shared_index(row_index(y))) is None or is_default_index(index):
         aligned(**cells, y=y)  # refuses costs in two orders, of which y could have either
     y, *in_order = aligned(y=y, **cells)
     cells = dict(zip(cells, in_order, strict=True))
@@ -97,6 +101,7 @@ def cost_table(
         columns = [_one_for_each(cell, name, n) for name, cell in cells.items()]
         matrices = np.column_stack(columns).reshape(n, 2, 2)
     else:
+        check_matrix_form(cost_matrix, "cost_matrix")
         matrices = check_floats(cost_matrix, "cost_matrix", ndim=(2, 3))
         if matrices.ndim == 3 and len(matrices) != n:
             raise ValueError(
@@ -118,16 +123,10 @@ def cost_table(
     table = matrices[rows] if matrices.ndim == 2 else matrices[np.arange(n), rows]
     if names is None:
         return table
-    if cost_matrix is None and names.tolist() == order[::-1]:
+    if cost_matrix is None and as_labels(names.tolist(), order) == order[::-1]:
         table = table[:, ::-1]
-    index = _shared_index(y, *cells.values())
+    index = shared_index(*map(row_index, [y, *cells.values()]))
     return _as_frame(table, names, index, cost_matrix if actions is None else None)
-
-
-def _shared_index(*inputs: Any) -> Any:
-    """Return the row labels of aligned inputs: a default index only if none has another."""
-    indexes = [index for index in map(row_index, inputs) if index is not None]
-    return min(indexes, key=is_default_index, default=None)
 
 
 def _as_frame(table: Floats, names: NDArray[Any], index: Any, named_by: Any) -> Any:
@@ -137,6 +136,7 @@ def _as_frame(table: Floats, names: NDArray[Any], index: Any, named_by: Any) -> 
         return new_frame(table, frame.columns, frame.implementation)
     import pandas as pd
 
+    index = pd.RangeIndex(len(table), name=NO_LABELS) if index is None else index
     return pd.DataFrame(table, index, names if frame is None else named_by.columns)
 
 
@@ -149,7 +149,8 @@ def _with_positive(positive: Any, seen: list[Any], labels: Any, cost_matrix: Any
         )
     known = seen if labels is None else list(labels)
     order = [*(label for label in known if label != positive), positive]
-    if len(order) != 2 or (labels is not None and order != known):
+    is_misspelt = as_labels([positive], known) != [positive]
+    if len(order) != 2 or is_misspelt or (labels is not None and order != known):
         raise ValueError(
             f"pos_label is {positive!r}, but the labels are {first_few(known)}. Name one of two "
             "classes, or pass labels=[negative, positive] alone."
@@ -229,6 +230,6 @@ def _label_rows(seen: list[Any], order: list[Any], given: bool, n_labels: int) -
     if unknown := [label for label in seen if label not in order]:
         raise ValueError(
             f"y holds {first_few(unknown)}, but the costs are for the labels {first_few(order)}. "
-            "Give labels= in the order of the cost matrix's rows."
+            "Spell them alike in y and in the index of cost_matrix, or in labels=."
         )
     return np.array([order.index(label) for label in seen])

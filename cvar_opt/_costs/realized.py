@@ -29,7 +29,8 @@ def realized_costs(decisions: ArrayLike, costs: ArrayLike) -> Floats:
     decisions : array-like of shape (n,) or (n, n_actions)
         One action for each row, as a column's name or position, or shares that sum to 1 in each
         row. Where the columns of `costs` are named by numbers, numbers are read as names. If both
-        arguments are DataFrames, their columns are matched by name. Two pandas indexes are
+        arguments are DataFrames, their columns are matched by name. An array of shares has no
+        names and goes by position, so pass ``costs[rule.actions_]``. Two pandas indexes are
         matched by label.
     costs : array-like of shape (n, n_actions)
         The cost table.

@@ -1,5 +1,6 @@
 """Read a cost table, and the names of its actions."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from scipy import sparse
 
 from cvar_opt._checks import Floats, check_floats, labels_of
 from cvar_opt._checks.devices import is_device_array, to_host
-from cvar_opt._checks.frames import category_order, check_no_confusion_cells
+from cvar_opt._checks.frames import as_frame, category_order, check_no_confusion_cells
 from cvar_opt._checks.losses import check_no_row_labels
-from cvar_opt._labels import only_counts
+from cvar_opt._labels import NO_LABELS, only_counts
 
 USUAL_PAIRS = [0, 1], [-1, 1]  # 1 is plainly positive, as in scikit-learn; True equals it
 
@@ -38,9 +39,29 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
     if raw.dtype.kind in "OUS" and any(isinstance(cell, str | bytes) for cell in raw.flat):
         raise ValueError(f"{name} must be a cost table, but holds text. {way_out}")
     table, names = check_floats(value, name, ndim=(2,)), column_names(value, name)
+    if names is not None and NO_LABELS in names.tolist():
+        raise ValueError(f"{name} has the column {NO_LABELS!r}, which is a saved index. Drop it.")
     check_no_confusion_cells(value, name)
     check_no_row_labels(table, labels_of(value, "columns"), name)
     return table, names
+
+
+def check_matrix_form(matrix: Any, name: str) -> None:
+    """Refuse a cost matrix that has its labels in the keys of a dict, or in a column."""
+    if isinstance(matrix, Mapping):
+        raise ValueError(
+            f"{name} is a dict, whose keys {first_few(list(matrix))} could be labels or actions. "
+            "Pass a pandas DataFrame with the labels as its index and the actions as its columns."
+        )
+    frame = as_frame(matrix)
+    for column in getattr(frame, "columns", ()):
+        cells = frame.get_column(column).to_list()
+        if all(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in cells):
+            raise ValueError(
+                f"The column {column!r} of {name} holds the text {first_few(cells)}. If these are "
+                "the labels of its rows, make them the index of a pandas DataFrame, or sort the "
+                "rows by them and drop the column."
+            )
 
 
 def is_continuous(values: NDArray[Any]) -> bool:
@@ -57,10 +78,9 @@ def check_row_order(
         "its columns": labels_of(matrix, "columns"),
         "the actions": None if actions is None else list(actions),
     }
-    spelt = [spelling(label) for label in labels]
     for source, given in orders.items():
-        order = [label for label in given or () if spelling(label) in spelt]
-        if len(order) == len(labels) and [spelling(label) for label in order] != spelt:
+        order = [label for label in as_labels(given or (), labels) if label in labels]
+        if len(order) == len(labels) and order != labels:
             raise ValueError(
                 f"The rows of {name} have no names. They could be in the order "
                 f"{first_few(labels)}, but {source} are in the order {first_few(order)}. {way_out}"
@@ -77,6 +97,16 @@ def _pandas_categories(y: Any) -> list[Any] | None:
 def spelling(label: Any) -> str:
     """Write a label so that 1, 1.0 and a CSV header's "1" are the same."""
     return str(label).removesuffix(".0")
+
+
+def as_labels(names: Iterable[Any], labels: list[Any]) -> list[Any]:
+    """Replace each name by the label that it spells in another case or type, if there is one."""
+    exact = {spelling(label): label for label in labels}
+    loose = {text.strip().casefold(): label for text, label in exact.items()}
+    return [
+        exact.get(spelling(name), loose.get(spelling(name).strip().casefold(), name))
+        for name in names
+    ]
 
 
 def column_names(table: Any, name: str) -> NDArray[Any] | None:

@@ -68,7 +68,7 @@ def make_splits(
     else:
         splits = [
             (places[np.isin(order, train)], places[np.isin(order, test)])
-            for train, test in splitter_folds(cv, X, labels, groups)
+            for train, test in splitter_folds(cv, X, labels, groups, may_mix=codes is None)
         ]
     splits = [(train, test) for train, test in splits if len(train) and len(test)]
     check_some_split(splits)

@@ -17,14 +17,16 @@ from cvar_opt._checks import (
     check_weights,
     labels_of,
 )
-from cvar_opt._costs.tables import action_names, check_row_order, is_continuous
+from cvar_opt._costs.tables import action_names, check_matrix_form, check_row_order, is_continuous
 from cvar_opt._estimators import held_out
+from cvar_opt._estimators.deciding.columns import table_columns, with_columns
 from cvar_opt._estimators.deciding.policy import ScenarioPolicy, Scenarios
 from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._estimators.learners import check_classifier, fit_clone
 from cvar_opt._labels import only_counts
 
 _LEAST_ROWS = 20  # fewer cannot show that a forecast is off
+_SCALER_ERROR = 1e-6  # in the mean and the variance of a column standardised in float32
 
 
 class PlugInPolicy(ScenarioPolicy):
@@ -202,7 +204,9 @@ class PlugInPolicy(ScenarioPolicy):
         costs, probabilities = self._all_scenarios(X)
         # A frozen classifier has not compared X with y.
         _check_one_each(len(costs), len(labels))
-        if not callable(self.costs) and not self._row_names():
+        if callable(self.costs):
+            _check_unscaled(self.costs, X)
+        elif not self._row_names():
             way_out = "Pass costs as a pandas DataFrame whose index names the outcomes."
             check_row_order(y, self.costs, self.classes_.tolist(), "costs", way_out, self.actions)
         names = action_names(self.costs, "costs", self.actions, costs.shape[2])
@@ -346,7 +350,27 @@ class PlugInPolicy(ScenarioPolicy):
         return index if set(self.classes_.tolist()) <= set(index) or not only_counts(index) else []
 
 
+def _check_unscaled(price: Callable[[Any], ArrayLike], X: Any) -> None:
+    """Refuse a pricing function that reads a standardised column, as it does behind a scaler."""
+    columns = enumerate(table_columns(X))
+    reversed_cells = {at: cells[::-1] for at, (_, cells, _) in columns if _is_standardised(cells)}
+    if reversed_cells and not np.array_equal(price(X), price(with_columns(X, reversed_cells))):
+        raise ValueError(
+            "costs(X) reads a column of X whose mean is 0 and whose variance is 1, as behind a "
+            "scaler, where amounts are wrong. Pass X in its own units, and put the scaler inside "
+            "the classifier: PlugInPolicy(make_pipeline(StandardScaler(), classifier), costs)."
+        )
+
+
+def _is_standardised(cells: NDArray[Any]) -> bool:
+    if cells.dtype.kind != "f" or len(np.unique(values := cells[np.isfinite(cells)])) <= 2:
+        return False
+    variances = np.array([values.var(ddof=ddof, dtype=float) for ddof in (0, 1)])
+    return bool(max(abs(values.mean(dtype=float)), np.abs(variances - 1).min()) < _SCALER_ERROR)
+
+
 def _read_matrix(costs: Any) -> Floats:
+    check_matrix_form(costs, "costs")
     if len(shape := as_numbers(costs, "costs").shape) == 3:
         raise ValueError(
             f"costs has shape {shape}, a matrix for each example, but new examples need costs too. "

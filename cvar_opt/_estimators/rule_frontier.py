@@ -32,13 +32,7 @@ from cvar_opt._costs import realized_costs
 from cvar_opt._costs.scorer import final_rule
 from cvar_opt._costs.tables import read_cost_table
 from cvar_opt._estimators.base import check_some_split
-from cvar_opt._estimators.splitting import (
-    Splits,
-    deal_folds,
-    group_codes,
-    splitter_folds,
-    takes_groups,
-)
+from cvar_opt._estimators.splitting import Splits, deal_folds, group_codes, splitter_folds
 from cvar_opt._labels import aligned
 from cvar_opt._risk import cvar
 
@@ -261,12 +255,7 @@ def _split(
             order = check_random_state(seed).permutation(len(labels))
             return deal_folds(n_folds, order, strata, codes)
         cv = (StratifiedKFold if has_classes else KFold)(n_folds, shuffle=True, random_state=seed)
-    if codes is not None and not takes_groups(cv) and not has_fit_parameter(rule, "groups"):
-        raise ValueError(
-            f"Neither cv nor {type(rule).__name__} takes groups. To keep each group within one "
-            "fold, pass a number of folds or cv=GroupKFold()."
-        )
-    splits = splitter_folds(cv, X, labels, groups)
+    splits = splitter_folds(cv, X, labels, groups, may_mix=codes is None)
     check_some_split(splits)
     return splits
 

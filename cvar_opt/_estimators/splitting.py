@@ -37,14 +37,32 @@ def deal_folds(
     return [(np.sort(order[folds != k]), np.sort(order[folds == k])) for k in np.unique(folds)]
 
 
-def splitter_folds(cv: Any, X: Any, labels: Any, groups: Any) -> Splits:
-    """Return the folds of a splitter or of a list of splits, as positions."""
+def splitter_folds(cv: Any, X: Any, labels: Any, groups: Any, *, may_mix: bool = False) -> Splits:
+    """Return the folds of a splitter or of a list of splits, as positions.
+
+    Folds that were cut without the groups must keep each whole, unless they `may_mix` them.
+    """
     rows, splitter = np.arange(len(labels)), check_cv(cv)
-    given = {"groups": np.ravel(groups)} if groups is not None and takes_groups(splitter) else {}
-    return [(rows[train], rows[test]) for train, test in splitter.split(X, labels, **given)]
+    given = {"groups": np.ravel(groups)} if groups is not None and _takes_groups(splitter) else {}
+    splits = [(rows[train], rows[test]) for train, test in splitter.split(X, labels, **given)]
+    if not (given or may_mix) and (codes := group_codes(groups, len(rows))) is not None:
+        _check_whole_groups(cv, splits, codes)
+    return splits
 
 
-def takes_groups(cv: Any) -> bool:
+def _check_whole_groups(cv: Any, splits: Splits, codes: Indices) -> None:
+    """Refuse a group on both sides of a split. In time order, its past may predict its future."""
+    shared = [(train, test) for train, test in splits if np.isin(codes[test], codes[train]).any()]
+    if any(train.max() > test.min() for train, test in shared):
+        shown = f"cv={type(cv).__name__}" if hasattr(cv, "split") else "The list of splits in cv"
+        raise ValueError(
+            f"{shown} ignores groups, and holds out rows of a group that it also trains on, so "
+            "the rule would look better than it is. Pass a number of folds or cv=GroupKFold(), or "
+            "leave groups out if the rows are independent."
+        )
+
+
+def _takes_groups(cv: Any) -> bool:
     """Tell whether a splitter may use groups. scikit-learn's warn of groups that they ignore."""
     if not hasattr(cv, "get_metadata_routing"):
         return hasattr(cv, "split")

@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from cvar_opt._checks import Floats, Indices, labels_of
 from cvar_opt._costs.tables import spelling
 from cvar_opt._labels import only_counts
-from cvar_opt.imbalanced._inputs import check_cost_matrix, check_proba, encode_labels
+from cvar_opt.imbalanced._inputs import (
+    check_cost_matrix,
+    check_proba,
+    encode_labels,
+    has_class_names,
+)
 
 
 def class_ratio_costs(y: ArrayLike) -> Floats:
@@ -51,7 +56,8 @@ def predict_least_cost(
     cost_matrix : array-like of shape (n_classes, n_classes)
         Costs ``[true, predicted]``.
     classes : array-like of shape (n_classes,), optional
-        The label of each column. Data frames labelled with these are aligned by name.
+        The label of each column. Data frames labelled with these are aligned by name. It is
+        needed if ``proba`` has no names and the matrix has its own in an order that is not sorted.
 
     Returns
     -------
@@ -78,11 +84,23 @@ def _classes_of(cost_matrix: Any, proba: Any, size: int) -> Any:
     """Return the classes in the order of the matrix's columns. A bare one has that of `proba`."""
     for axis in ("columns", "index"):
         if not only_counts(names := labels_of(cost_matrix, axis) or ()):
+            _check_one_order(list(names), proba)
             return names
     columns = labels_of(proba, "columns") or ()
     # Columns that are 0, 1, ... in any order name positions in the matrix.
     are_positions = {spelling(each) for each in columns} == set(map(str, range(size)))
     return range(size) if are_positions or len(columns) != size else columns
+
+
+def _check_one_order(names: list[Any], proba: Any) -> None:
+    """Refuse unnamed probabilities, which come sorted by class, beside names in another order."""
+    in_order = sorted(names, key=lambda name: (isinstance(name, str), name))
+    if names != in_order and not has_class_names(proba, np.array(names)):
+        raise ValueError(
+            f"The columns of proba have no names. They could be in the sorted order {in_order}, "
+            f"or in that of cost_matrix, {names}. Give their order with classes=, such as the "
+            "model's classes_."
+        )
 
 
 def decide(proba: Floats, costs: Floats) -> Indices:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from cvar_opt._checks import Floats, Indices, check_count
-from cvar_opt._estimators.splitting import deal_folds, group_codes
+from cvar_opt._estimators.splitting import deal_folds, group_codes, splitter_folds
 from cvar_opt.imbalanced._inputs import canonical_order, check_proba
 from cvar_opt.imbalanced._sample import Sample
 
@@ -31,8 +30,7 @@ def make_splits(
         raise ValueError(
             f'cv must be a number of folds, a splitter, splits or "prefit", but is {cv!r}.'
         )
-    rows = np.arange(len(y))
-    splits = [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
+    splits = splitter_folds(cv, X, y, groups)
     if not splits or any(np.intersect1d(train, test).size for train, test in splits):
         raise ValueError(
             "cv must give at least one split, and hold out rows that it does not train on. "

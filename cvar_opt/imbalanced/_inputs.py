@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._checks import Floats, Indices, check_floats, check_unmasked, check_weights, labels_of
-from cvar_opt._costs.tables import spelling
+from cvar_opt._costs.tables import check_matrix_form, spelling
 
 
 def encode_labels(y: ArrayLike, name: str = "y") -> tuple[NDArray[Any], Indices]:
@@ -84,6 +84,7 @@ def check_proba(proba: ArrayLike, classes: NDArray[Any]) -> Floats:
 
 def check_cost_matrix(cost_matrix: ArrayLike, classes: NDArray[Any] | None) -> Floats:
     """Return a finite square matrix, with rows and columns in the order of ``classes``."""
+    check_matrix_form(cost_matrix, "cost_matrix")
     costs = check_floats(cost_matrix, "cost_matrix", ndim=(2,))
     if costs.shape[0] != costs.shape[1]:
         raise ValueError(
@@ -108,6 +109,11 @@ def check_cost_matrix(cost_matrix: ArrayLike, classes: NDArray[Any] | None) -> F
             "index and columns are both the classes."
         )
     return costs[np.ix_(rows or in_order, columns or in_order)]
+
+
+def has_class_names(proba: Any, classes: NDArray[Any]) -> bool:
+    """Tell whether the columns of ``proba`` are named after the classes."""
+    return _positions(proba, "proba", "columns", classes) is not None
 
 
 def canonical_order(X: NDArray[Any], codes: Indices) -> Indices:

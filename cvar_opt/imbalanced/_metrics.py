@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from cvar_opt._checks import Floats, Indices
+from cvar_opt._costs.tables import as_labels, first_few
 from cvar_opt._labels import aligned
 from cvar_opt.imbalanced._inputs import encode_labels, row_weights
 
@@ -20,6 +21,7 @@ MetricLike = str | Callable[[Floats], float]
 _LOG_ZERO = -1e4
 # Running sums of fractional weights leave rounding error where the true recall is 0.
 _LEAST_RECALL = 1e-12
+_RARE_ROWS = 10  # a class that a training fold missed by chance has fewer rows
 
 
 def gmean_score(
@@ -92,11 +94,24 @@ def _tabulate(
             f"y_true has labels such as {classes.tolist()[0]!r}, but y_pred such as "
             f"{guesses.tolist()[0]!r}. Give both the same type."
         )
+    if known is not None:
+        _check_same_classes(classes.tolist(), codes, np.asarray(known).tolist())
     labels = np.union1d(classes, guesses if known is None else known)
     true = np.searchsorted(labels, classes)[codes]
     predicted = np.searchsorted(labels, guesses)[guess_codes]
     weight = row_weights(sample_weight, len(codes))
     return labels, confusion_matrix(true, predicted, weight, len(labels))
+
+
+def _check_same_classes(classes: list[Any], codes: Indices, known: list[Any]) -> None:
+    """Refuse the fitted classes under other names. A rare class that `fit` never saw may pass."""
+    is_new = np.array([label not in known for label in classes])
+    is_replaced = is_new[codes].sum() >= _RARE_ROWS and not set(known) <= set(classes)
+    if is_replaced or as_labels(classes, known) != classes:
+        raise ValueError(
+            f"y holds the classes {first_few(classes)}, but fit saw {first_few(known)}. Use the "
+            "same labels, or fit on rows of every class."
+        )
 
 
 def confusion_matrix(y: Indices, predicted: Indices, weight: Floats, n_classes: int) -> Floats:

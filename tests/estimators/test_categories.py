@@ -66,7 +66,9 @@ def test_tables_and_lists_are_respelt_too(form):
 
 
 def test_another_vocabulary_is_refused_but_a_new_value_now_and_then_is_not(rule):
-    with pytest.raises(ValueError, match=r"'job' of X holds categories that fit never saw.*'P'"):
+    message = r"'job' of X holds categories that fit never saw.*'P'"
+    is_own = isinstance(rule, PlugInPolicy)  # only the user's classifier reads the column
+    with pytest.warns(match=message) if is_own else pytest.raises(ValueError, match=message):
         rule.predict(X.assign(job=X["job"].str[0]))
     with pytest.warns(UserWarning, match=r"never saw.*'Diver'"):
         rule.predict(X.replace("Pilot", "Diver"))

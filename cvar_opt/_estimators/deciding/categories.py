@@ -6,6 +6,7 @@ it, to the one that differs only in spaces, or to the only one that differs in l
 how a number is written.
 """
 
+import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
@@ -22,12 +23,21 @@ from cvar_opt._estimators.deciding.columns import table_columns, with_columns
 from cvar_opt._labels import format_labels, is_missing
 
 MAX_CATEGORIES = 50  # of one column, that get a feature each
-_GAP_WORDS = frozenset({"", "nan", "none", "<na>", "null"})  # what a gap becomes as text
+# What a gap becomes as text, in any letter case. So does Python's "None", but "none" is a value.
+_GAP_WORDS = frozenset({"", "nan", "<na>", "null"})
+_UNIT = r"[%$¢-¥₠-⃀]|[a-z]{1,2}\$|usd|eur|gbp|jpy|chf|cny|inr|cad|aud|kr"
+# A number as people write it, such as "-$1,200.50", "(1.200,50 €)", "12k" or "36 months".
+_AMOUNT = re.compile(
+    rf"(?:[-+\u2212( ]|{_UNIT})*"
+    r"(?:\d{1,3}(?:,\d\d(?=,)|[,.'\u2019 ]\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d+)?)"
+    rf"(?:[-)km ]|{_UNIT})*(?: [^\W\d]+)?"
+)
 _NEARLY_ALL = 0.9  # of a column's distinct values
 _NAMES = 0.5  # a column holds names or free text if more than this share of its rows are unique
 # The chance of so many new values, at the rate that training leads one to expect, under which a
 # warning is given; and under which the rows are refused if most of their values are new.
 _UNUSUAL, _IMPLAUSIBLE = 0.01, 1e-6
+_BATCH = 10  # fewer rows may share a new value or a gap, as those of one customer do
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Vocabulary:
         n_once = sum(total == 1 for total in totals.values())
         return cls(spellings, dict(variants), (n_once + 1) / (counts.total() + 1))
 
-    def match(self, cells: Iterable[Any], name: str) -> dict[Any, Any]:
+    def match(self, cells: Iterable[Any], name: str, *, refuse: bool = True) -> dict[Any, Any]:
         """Return the usual spelling of each distinct cell that has one, and None for a gap."""
         found = {}
         for cell in set(cells):
@@ -71,17 +81,17 @@ class Vocabulary:
                 continue
             alike = self.variants.get(_loose(cell), [])
             alike = [each for each in alike if _trimmed(each) == _trimmed(cell)] or alike
-            if len(alike) > 1:
+            if len(alike) > 1 and refuse:
                 raise ValueError(
                     f"{name} holds {cell!r}, which could be any of the categories {alike} that "
                     "fit saw. Spell it as one of them, or give them one spelling and fit again."
                 )
-            if alike or _loose(cell) in _GAP_WORDS:
+            if len(alike) == 1 or is_gap(cell):
                 found[cell] = alike[0] if alike else None
         return found
 
-    def check_new(self, new: list[Any], n_rows: int, name: str) -> None:
-        """Refuse rows that mostly use another vocabulary, and warn of many new values."""
+    def check_new(self, new: list[Any], n_rows: int, name: str, *, refuse: bool) -> None:
+        """Warn of many new values, or `refuse` rows that mostly use another vocabulary."""
         if not new or (chance := bdtrc(len(new) - 1, n_rows, self.new_share)) > _UNUSUAL:
             return
         distinct = sorted(set(new), key=str)
@@ -89,7 +99,8 @@ class Vocabulary:
             f"{name} holds categories that fit never saw, in {len(new)} of {n_rows} rows: "
             f"{format_labels(distinct)}. It saw {format_labels(list(self.spellings))}."
         )
-        if chance < _IMPLAUSIBLE and len(distinct) > 1 and 2 * len(new) > n_rows:
+        is_batch = len(distinct) > 1 or len(new) >= _BATCH
+        if refuse and chance < _IMPLAUSIBLE and is_batch and 2 * len(new) > n_rows:
             raise ValueError(
                 f"{message} Use the same names, or fit again. If the column names things that "
                 "are always new, such as customers or months, drop it."
@@ -110,8 +121,11 @@ def fit_vocabularies(X: Any) -> dict[int, Vocabulary | None]:
     return found
 
 
-def respell(X: Any, vocabularies: dict[int, Vocabulary | None]) -> Any:
-    """Return X with its categories spelt as in training, and numbers that came as text read."""
+def respell(X: Any, vocabularies: dict[int, Vocabulary | None], *, refuse: bool) -> Any:
+    """Return X with its categories spelt as in training, and numbers that came as text read.
+
+    Only a caller that reads every column may `refuse` categories that it cannot place.
+    """
     changes = {}
     for at, (label, cells, _) in enumerate(table_columns(X)):
         if (vocabulary := vocabularies.get(at)) is None:
@@ -119,9 +133,10 @@ def respell(X: Any, vocabularies: dict[int, Vocabulary | None]) -> Any:
                 changes[at] = numbers
             continue
         values, name = cells.tolist(), f"Column {label!r} of X"
-        found = vocabulary.match(values, name)
+        found = vocabulary.match(values, name, refuse=refuse)
         known = [cell for cell in values if not is_missing(cell)]
-        vocabulary.check_new([cell for cell in known if cell not in found], len(known), name)
+        new = [cell for cell in known if cell not in found]
+        vocabulary.check_new(new, len(known), name, refuse=refuse)
         if any(found.get(cell, cell) != cell for cell in set(known)):
             # A column has one type. A new value that cannot take that type becomes a gap.
             is_text = all(isinstance(each, str) for each in vocabulary.spellings)
@@ -136,19 +151,57 @@ def respell(X: Any, vocabularies: dict[int, Vocabulary | None]) -> Any:
 def is_quantity(cells: NDArray[Any]) -> bool:
     """Tell whether text cells are nearly all amounts, as a CSV file read as text gives them.
 
-    Whole numbers are codes if they are few, or all of one length, as postcodes are.
+    Bare whole numbers are codes if they are few, or all of one length, as postcodes are.
     """
     forms = {str(cell).strip(): _loose(cell) for cell in set(cells.tolist()) if not is_gap(cell)}
-    numbers = {text: form for text, form in forms.items() if isinstance(form, Decimal)}
+    numbers = {
+        text: form
+        for text, form in forms.items()
+        if isinstance(form, Decimal) or _AMOUNT.fullmatch(form)
+    }
     if len(numbers) <= _NEARLY_ALL * len(forms):
         return False
-    has_fractions = any(number != number.to_integral_value() for number in numbers.values())
-    return has_fractions or (len(numbers) > MAX_CATEGORIES and len(set(map(len, numbers))) > 1)
+    is_varied = len(numbers) > MAX_CATEGORIES and len(set(map(len, numbers))) > 1
+    return is_varied or any(map(_is_no_code, numbers.values()))
+
+
+def _is_no_code(number: Decimal | str) -> bool:
+    """Tell whether a number has a fraction, a separator, a currency or a per cent sign."""
+    if isinstance(number, Decimal):
+        return number != number.to_integral_value()
+    return bool(re.search(rf"\d[,.'\u2019]\d|{_UNIT}", number))
+
+
+def complete_columns(X: Any) -> list[int]:
+    """Return the positions of the columns that have no gaps."""
+    return [at for at, (_, cells, _) in enumerate(table_columns(X)) if not _count_gaps(cells)]
+
+
+def check_complete(X: Any, complete: list[int]) -> None:
+    """Refuse rows that mostly lack a column that was `complete` in training, and warn of many."""
+    for at, (label, cells, _) in enumerate(table_columns(X)):
+        if at not in complete or (n_gaps := _count_gaps(cells)) < _BATCH:
+            continue
+        message = (
+            f"Column {label!r} of X is missing in {n_gaps} of {len(cells)} rows, but had no gaps "
+            "in fit, so the forecast does not know what a gap means."
+        )
+        if 2 * n_gaps > len(cells):
+            raise ValueError(f"{message} Fill it in, or fit again without the column.")
+        warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def _count_gaps(cells: NDArray[Any]) -> int:
+    if cells.dtype.kind in "OU":
+        return sum(map(is_gap, cells.tolist()))
+    return int(np.count_nonzero(cells != cells))
 
 
 def is_gap(cell: Any) -> bool:
-    """Tell whether a cell that should hold a number is missing, also as text."""
-    return cell.strip().casefold() in _GAP_WORDS if isinstance(cell, str) else is_missing(cell)
+    """Tell whether a cell is missing, also as text."""
+    if not isinstance(cell, str):
+        return is_missing(cell)
+    return cell == "None" or cell.strip().casefold() in _GAP_WORDS
 
 
 def _read(cells: NDArray[Any]) -> NDArray[Any] | None:

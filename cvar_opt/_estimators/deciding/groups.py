@@ -25,7 +25,9 @@ def compared_groups(labels: list[Any]) -> list[Any]:
     if len(distinct) > MAX_GROUPS:
         raise ValueError(
             f"groups has {len(distinct)} labels, and at most {MAX_GROUPS} can be compared. "
-            "Bin the numbers, or merge the small groups."
+            "With max_rate_gap, groups names those whose rates are compared: bin the numbers, or "
+            "merge the small groups. To keep each customer's rows in one fold as well, pass "
+            "cv=list(GroupKFold().split(X, groups=customer))."
         )
     return distinct
 

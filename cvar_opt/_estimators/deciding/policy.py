@@ -40,6 +40,7 @@ class ScenarioPolicy(BaseEstimator):
     mean_weight: float
     allocate: bool
     actions_: NDArray[Any]
+    _reads_every_column = False  # a user's own classifier may leave any of them out
     # These defaults also serve the pickles and subclasses of release 1.0, which had no limits.
     max_mean: Any = None
     max_cvar: Any = None
@@ -212,7 +213,8 @@ class ScenarioPolicy(BaseEstimator):
         return self._respell(X)
 
     def _respell(self, X: Any) -> Any:
-        return respell(X, self._vocabularies) if self._vocabularies else X
+        known = self._vocabularies
+        return respell(X, known, refuse=self._reads_every_column) if known else X
 
     def _fold_groups(self, groups: ArrayLike | None, n_rows: int) -> Indices | None:
         """Return the groups that must each stay in one fold. Those of `max_rate_gap` need not."""

@@ -184,7 +184,8 @@ def _numbers(cells: NDArray[Any], name: Any) -> Floats:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Column {name!r} of X must hold numbers ({error}). Turn dates into numbers, such as "
-            "an age in days, write a gap as NaN, and give each column the type that it had in fit. "
+            "an age in days. Write an amount as 1200.5, with no currency, unit or comma, and a gap "
+            "as NaN. Give each column the type that it had in fit. "
             "If the values are codes, give the column a categorical type."
         ) from None
     if np.isinf(values).any():

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._estimators import held_out
 from cvar_opt._estimators.base import CostTableEstimator, check_same_rows
+from cvar_opt._estimators.deciding.categories import check_complete, complete_columns
 from cvar_opt._estimators.deciding.policy import ScenarioPolicy, Scenarios
 from cvar_opt._estimators.forecast.costs import fit_cost_model
 from cvar_opt._estimators.forecast.encoding import fit_encoding
@@ -86,6 +87,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     """
 
     _passes_X_through = True
+    _reads_every_column = True  # in the regressions of the costs, whatever the classifier reads
 
     def __init__(
         self,
@@ -159,6 +161,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         weights = np.ones(len(costs)) if given is None else given / given[given > 0].mean()
         X = self._fit_spellings(X)
         self._encoding = fit_encoding(X, weights)
+        self._complete = complete_columns(X)
         features = self._encoding.transform(X)
         outcomes, self._cheapest = find_outcomes(costs, weights)
         # In this order the folds are stratified, and do not depend on the order given.
@@ -259,6 +262,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     def _classify(self, X: Any) -> tuple[Floats, Floats]:
         """Return the features of X, and the probability of each outcome."""
         X = self._respell(self._validate_predict(X))
+        check_complete(X, getattr(self, "_complete", []))  # a pickle of release 1.1 has none
         features = self._encoding.transform(X)
         if self.estimator_ is None:
             return features, np.ones((len(features), 1))
