@@ -16,8 +16,9 @@ _QUARTER = 0.25  # of a square that a Newton step towards its zero leaves
 _SHORT_STEP = 0.1  # of a full Newton step
 _RESTART_GROWTH = 30  # of the first gap, after a jam
 _MOST_GROWTH = 1e6  # four such restarts
-# Iterations without progress to wait: with a gap far under the target, far under the error, or not.
-_PATIENCE = 2, 8, 100
+# Iterations without progress to wait: with a gap under the target, far under the error, or not.
+_PATIENCE = 3, 8, 100
+_REFINED = 0.7  # of the error: a refining step that leaves more is only creeping
 _TO_BOUNDARY = 0.99, 0.9999  # the least and the most of the way that a step goes
 
 
@@ -31,7 +32,9 @@ def interior_point(program: Program, goal: Goal, expired: Callable[[], bool]) ->
             trace.append((time.perf_counter(), objective, error))
             since_best += 1
             if best is None or error < least_error:
-                best, least_error, since_best = system.save(), error, 0
+                if gap >= goal.target or error < _REFINED * least_error:
+                    since_best = 0
+                best, least_error = system.save(), error
             if reason := _reason_to_stop(gap, error, since_best, goal, expired):
                 status = reason
                 break
@@ -149,7 +152,7 @@ def _reason_to_stop(
         return Status.BROKE_DOWN
     # Once the gap is negligible, what is left is rounding. Before that, the point may still have
     # a long way to go, and the error rises first.
-    patience = _PATIENCE[0 if gap < goal.target / 100 else 1 if gap < error / 1e6 else 2]
+    patience = _PATIENCE[0 if gap < goal.target else 1 if gap < error / 1e6 else 2]
     if since_best >= patience:
         return Status.STALLED
     return Status.TIME_LIMIT if expired() else None

@@ -186,7 +186,8 @@ class Search:
             if node.undecided.any():
                 return int(np.argmax(np.where(node.undecided, sizes, -1)))
             # A ray proves nothing in an empty box, and a point far out can seem to meet its rows.
-            if relaxed.verdict.feasible and not has_clash(relaxed.lagrangian.model, self.monitor):
+            seems_feasible = relaxed.verdict.certificate.violation <= self.relaxer.tol
+            if seems_feasible and not has_clash(relaxed.lagrangian.model, self.monitor):
                 self.unbounded = relaxed
         return None
 
