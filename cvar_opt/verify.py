@@ -43,6 +43,7 @@ RESOLUTION = 32 * EPS64 / TOL  # no gap under 32 roundings of the terms' parts i
 NO_SIZE = 1e-150  # the scale of a sum whose parts are all zero
 CHANGE = 0.1  # of x: the change by which a term with no spread is measured
 LEVERAGE = 1e3  # times what is left after they cancel: the most that positions count for
+SQUARED = 1e-3  # of its flattest variable's square: the size of a quadratic that is capped at 0
 RESIDUAL = 1e-3  # of the targets' unit: the least spread of a regression's residuals
 CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
 LOOSE = 1e6  # times a variable's size: a bound so far away is as good as none
@@ -55,7 +56,7 @@ SAME_DATA = (
     "same order, and as CSR if sparse"
 )
 
-Pivot = tuple[int, Array] | None  # a variable, and how much of it a unit of each other displaces
+Net = Callable[[Array], Array]  # takes off a gradient what the equalities make a constant
 
 
 def need(condition: Any, cause: str) -> None:
@@ -312,17 +313,11 @@ class Matrix:
             count += np.bincount(target, minlength=len(count))
         return Ball(mid, radius + EPS * count * size, size)
 
-    def slopes(self, weights: Array, pivot: Pivot) -> Array:
-        """Return ``weights @ abs(matrix)``, with each column net of the pivot's."""
-        variable, ratios = pivot or (-1, np.zeros(self.width))
-        column, sums = np.zeros(self.height, REAL), np.zeros(self.width, REAL)
-        for i, j, values in self.entries(np.flatnonzero(weights)):
-            column[i[j == variable]] = values[j == variable]
-            beside = column[i] * ratios[j]
-            np.add.at(sums, j, weights[i] * (abs(values - beside) - abs(beside)))
-        whole = weights @ abs(column) * abs(ratios)
-        sums = np.where(sums + whole > CANCELLED * whole, sums + whole, 0)
-        return sums if self.places is None else sums * np.isin(range(self.width), self.places)
+    def slopes(self, weights: Array, net: Net) -> Array:
+        """Return ``weights @ abs(matrix)``, with the part that the rows share taken `net`."""
+        means = self.times(Ball(weights), True)
+        opposed = means.size - abs(means.mid)
+        return opposed * (opposed > CANCELLED * means.size) + abs(net(means.mid))
 
     def largest(self, by_row: Array, by_column: Array, power: int, axis: int) -> Array:
         """Return the largest ``by_row * |entry|**power * by_column`` by row (axis 0) or column."""
@@ -433,14 +428,14 @@ class Loss:
         gradients = [matrix.times(flow * weights, True) for matrix, flow in flows.items()]
         return (weights * values).sum(), stack(gradients).sum()
 
-    def slopes(self, weights: Array, pivot: Pivot) -> tuple[Array, float]:
+    def slopes(self, weights: Array, net: Net) -> tuple[Array, float]:
         """Return the size on some rows of each slope and of the offset, by the gentlest pieces."""
         total = np.zeros(self.matrices[0].width + 1)
         for group in self.groups if self.curve == "max" else ():
             found = []
             for offset, ((_, matrix),) in group:
                 constant = 0 if offset is None else weights @ abs(offset)
-                found.append([*matrix.slopes(weights, pivot), constant])
+                found.append([*matrix.slopes(weights, net), constant])
             least = np.where(np.array(found) > 0, found, np.inf).min(0)
             total += np.where(least < np.inf, least, 0)
         return total[:-1], total[-1]
@@ -472,12 +467,13 @@ class Sensitivity(NamedTuple):
     spread: Any
     slopes: Array
     offset: Any = 0.0
+    curvatures: Any = 0.0
 
 
 class Risk:
     """CVaR: the largest mean under weights that sum to 1 and are at most ``p / (1 - beta)``."""
 
-    def __init__(self, loss: Loss, weights: Array, beta: float, pivot: Pivot) -> None:
+    def __init__(self, loss: Loss, weights: Array, beta: float, net: Net) -> None:
         need(0 <= numbers(beta) <= 1, f"a level is {beta}")
         weights = Ball(np.ones(loss.n) if weights is None else numbers(weights, loss.n, least=0))
         need(weights.mid.any(), "all the weights are zero")
@@ -493,9 +489,9 @@ class Risk:
         alpha = losses[order[min(np.searchsorted(filled, 1 - 1e-13), len(order) - 1)]]
         excess = Ball(np.maximum((Ball(losses) - alpha).high, 0))
         self.value = (excess * self.limits).sum() + alpha if beta else (loss.values * self.p).sum()
-        self.sensitivity = self._sensitivity(losses, float(alpha), pivot)
+        self.sensitivity = self._sensitivity(losses, float(alpha), net)
 
-    def _sensitivity(self, losses: Array, alpha: float, pivot: Pivot) -> Sensitivity:
+    def _sensitivity(self, losses: Array, alpha: float, net: Net) -> Sensitivity:
         """Measure the tail at x: its mean absolute deviation, and its slopes just above alpha."""
         loss, beta, rounded = self.loss, self.beta, losses.astype(float)
         tail, tied = self.limits.mid * (rounded > alpha), self.limits.mid * (rounded == alpha)
@@ -505,11 +501,11 @@ class Risk:
         )
         if beta and np.count_nonzero(tail) > NEAR_VAR:
             tail = tail * (rounded <= np.sort(rounded[tail > 0])[NEAR_VAR])
-        slopes, offset = loss.slopes(tail / tail.sum(), pivot)
+        slopes, offset = loss.slopes(tail / tail.sum(), net)
         if loss.is_linear and not beta:
             gradient = loss.minorant(self.p, np.empty(0))[1]
             constants = loss.groups[0][0][0]
-            slopes = against(gradient.mid, pivot)
+            slopes = abs(net(gradient.mid))
             offset = 0 if constants is None else tail @ constants
         return Sensitivity(spread, slopes, abs(offset))
 
@@ -535,21 +531,15 @@ class Risk:
         return Ball(q, 2 * miss * q + (high - q) * rows * (miss / max(room, miss)))
 
 
-def against(gradient: Array, pivot: Pivot) -> Array:
-    """Return a gradient's sizes. Under a budget, what all variables share does not count."""
-    shared = 0 if pivot is None else gradient[pivot[0]] * pivot[1]
-    return abs(gradient - shared) * (abs(gradient - shared) > CANCELLED * abs(shared))
-
-
 class Linear:
     """``coefficients @ x``, which is its own minorant."""
 
     size = shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         self.gradient = Ball(numbers(stored["coefficients"], len(x.mid)))
         self.value = (self.gradient * x).sum()
-        self.sensitivity = Sensitivity(0, against(self.gradient.mid, pivot))
+        self.sensitivity = Sensitivity(0, abs(net(self.gradient.mid)))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return self.value, self.gradient, 0
@@ -560,15 +550,15 @@ class Absolute:
 
     shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         self.size = d = len(x.mid)
         self.above, self.below = (numbers(stored[key], d, least=0) for key in ("above", "below"))
         self.move = x - (center := numbers(stored["center"], d))
         gradient = self.above * (x.mid > center) - self.below * (x.mid < center)
         self.value = (self.move * gradient).sum()
-        fixed = 0 if pivot is None else gradient[pivot[0]] * (pivot[1] @ x.mid)
+        fixed = (gradient - net(gradient)) @ x.mid
         spread = min(self.value.mid, abs(self.value.mid - fixed))
-        self.sensitivity = Sensitivity(spread, against(gradient, pivot))
+        self.sensitivity = Sensitivity(spread, abs(net(gradient)))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         slopes = Ball(np.clip(own, -self.below, self.above))
@@ -580,11 +570,13 @@ class Diagonal:
 
     size = shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         self.diagonal = numbers(stored["diagonal"], len(x.mid), least=0)
         move = x - numbers(stored["center"], len(x.mid))
         self.value, self.gradient = (move * move * self.diagonal).sum(), move * self.diagonal * 2
-        self.sensitivity = Sensitivity(self.value.mid, against(self.gradient.mid, pivot))
+        self.sensitivity = Sensitivity(
+            self.value.mid, abs(net(self.gradient.mid)), 0, self.diagonal
+        )
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return self.value, self.gradient, self.diagonal
@@ -593,14 +585,15 @@ class Diagonal:
 class Factor:
     """``u @ u`` for ``u = (x - center) @ factor``. For any r, that is at least ``r @ (2u - r)``."""
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         factor = numbers(stored["factor"], len(x.mid), -1)
         center = numbers(stored["center"], len(x.mid))
         self.size, self.shared = factor.shape
         self.factor = Matrix(factor, self.shared)
         self.roots = self.factor.times(Ball((move := x - center).mid, move.radius), True)
         self.value = (self.roots * self.roots).sum()
-        self.sensitivity = Sensitivity(self.value.mid, against(2 * factor @ self.roots.mid, pivot))
+        slopes, curvatures = abs(net(2 * factor @ self.roots.mid)), (factor**2).sum(1)
+        self.sensitivity = Sensitivity(self.value.mid, slopes, 0, curvatures)
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return ((self.roots * 2 - shared) * shared).sum(), self.factor.times(Ball(shared)) * 2, 0
@@ -611,7 +604,7 @@ class Logarithm:
 
     shared = 0
 
-    def __init__(self, stored: dict[str, Any], x: Ball, pivot: Pivot) -> None:
+    def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         self.size, self.x, self.w = len(x.mid), x, numbers(stored["weights"], len(x.mid), least=0)
         held = np.where(self.w > 0, x.mid, 1)
         self.value = (log(held) * -self.w).sum()
@@ -671,7 +664,7 @@ class Problem:
 
     def _read_terms(self, stored: list[Any], n_outputs: int) -> None:
         """Also lay out a row of multipliers: prices, then each term's own and shared ones."""
-        x, pivot = Ball(self.x), self._pivot()
+        x, net = Ball(self.x), self._netting()
         self.terms: list[Any] = []
         self.blocks: list[tuple[int, int]] = []
         self.lengths = [len(self.rhs), n_outputs - 1]
@@ -680,28 +673,35 @@ class Problem:
                 loss = Loss(each["loss"], x, self._reserve)
                 self._reserve((loss.n + self.d + n_outputs) * len(each["levels"]))
                 terms: list[Any] = [
-                    Risk(loss, each["weights"], beta, pivot) for beta in each["levels"]
+                    Risk(loss, each["weights"], beta, net) for beta in each["levels"]
                 ]
                 shared = 0 if loss.is_linear else loss.n * loss.count
             else:
                 self._reserve(self.d + n_outputs)
-                terms = [TERMS[each["kind"]](each, x, pivot)]
+                terms = [TERMS[each["kind"]](each, x, net)]
                 shared = terms[0].shared
             start = len(self.lengths)
             self.blocks += [(start + k, start + len(terms)) for k in range(len(terms))]
             self.lengths += [*(term.size for term in terms), shared]
             self.terms += terms
 
-    def _pivot(self) -> Pivot:
-        """Return the variable with the largest part in the equality that has the most variables."""
-        counts = np.zeros(len(self.rhs))
-        for i, _, _ in self.rows.entries(np.flatnonzero(self.equal)):
-            np.add.at(counts, i, 1)
-        if not counts.any():
-            return None
-        row = self.rows.times(Ball(np.arange(len(counts)) == np.argmax(counts)), True).mid
-        variable = int(np.argmax(abs(row * self.x).astype(float)))
-        return (variable, row / row[variable]) if row[variable] * self.x[variable] else None
+    def _netting(self) -> Net:
+        """Fit the equalities to a gradient, by least squares on its parts ``gradient * x``."""
+        moves, (equal,) = self.lower < self.upper, self.equal.nonzero()
+        self._reserve(len(equal) * self.d // EXPANSION)
+        rows, weights = np.zeros((len(equal), self.d)), abs(self.x).astype(float) * moves
+        for i, j, values in self.rows.entries(equal):
+            rows[np.searchsorted(equal, i), j] = values
+        lengths = np.linalg.norm(rows * weights, axis=1, keepdims=True)
+        rows /= np.where(lengths > 0, lengths, np.inf)
+        fit = np.linalg.pinv(rows * weights, 1e-13).T * weights  # rows any closer are redundant
+
+        def net(gradient: Array) -> Array:
+            multiples = fit @ gradient
+            rest = gradient - multiples @ rows
+            return rest * (moves & (abs(rest) > CANCELLED * abs(multiples) @ abs(rows)))
+
+        return net
 
     def _reserve(self, count: int) -> None:
         """Stop a small header from naming the same arrays over and over."""
@@ -722,15 +722,19 @@ class Problem:
 
     def scale(self, output: int) -> float:
         """Return how much an output varies at x, or its rounding if that is larger."""
-        variation, size, least = 0.0, abs(self.constants[output]), list[float]()
+        side = size = abs(self.constants[output])
+        variation, least, is_zero_cap = 0.0, list[float](), output > 0 and side == 0
         for term in np.flatnonzero(self.mix[output]):
             by, own = self.mix[output, term], self.terms[term].sensitivity
             whole, gross = abs(self.values.mid[term]) + own.offset, abs(self.x) @ own.slopes
             forced = min(filter(None, self.forced * own.slopes), default=0)
-            if forced or own.offset:
-                gross = min(gross, LEVERAGE * max(own.spread, whole, forced))
+            if forced or own.offset or not is_zero_cap:
+                left = max(own.spread, whole, forced, side / by if output else 0)
+                gross = min(gross, LEVERAGE * left)
             changeable = max(min(whole, gross + forced), gross if output else 0)
-            variation += by * max(own.spread, CHANGE * changeable)
+            squares = own.curvatures * self.sizes(1) ** 2 if is_zero_cap else ()
+            flattest = SQUARED * min(filter(None, squares), default=0)
+            variation += by * max(own.spread, CHANGE * changeable, flattest)
             size, least = size + by * (whole + gross), [*least, by * forced]
         if size < RESOLUTION * TOL * (forced := min(filter(None, least), default=0)):
             size = forced  # all in cash, or its like
@@ -741,6 +745,17 @@ class Problem:
         """Return how much of each variable moves an output by its whole scale."""
         slopes = self.mix[output] @ np.array([each.sensitivity.slopes for each in self.terms])
         return self.scale(output) / slopes
+
+    def amounts(self, n_outputs: int) -> list[Array]:
+        """Return the same for each of its bounds other than 0, and for the first few outputs."""
+        bounds = abs(np.array([self.lower, self.upper]))
+        return [*np.where(bounds > 0, bounds, np.inf), *map(self.amounts_in, range(n_outputs))]
+
+    def sizes(self, n_outputs: int) -> Array:
+        """Return each variable's size: the least of those amounts and of what makes up a row."""
+        rows = np.fmax(abs(self.rhs), self.rows.times(Ball(self.x)).size) * (self.rhs != 0)
+        least = np.min([*self.amounts(n_outputs), self.least_amounts(rows)], 0)
+        return np.where(least < np.inf, least, 0)
 
     def clipped(self) -> Array:
         """Return the nearest point within the bounds and the rules on positions."""
@@ -758,15 +773,10 @@ class Problem:
         """Return the worst breach here, or in clipping the point `given` to here, over its size."""
         if np.any((self.x < self.lower) | (self.x > self.upper)):
             return np.inf
-        outputs, bounds = range(len(self.mix)), abs(np.array([self.lower, self.upper]))
-        row_sizes = np.fmax(abs(self.rhs), self.rows.times(Ball(self.x)).size)
-        # A variable's size is the least of it that makes up a bound, a row's size or a scale.
-        amounts = [*np.where(bounds > 0, bounds, np.inf), *map(self.amounts_in, outputs)]
-        sizes = np.min([*amounts, self.least_amounts(row_sizes * (self.rhs != 0))], 0)
-        sizes[np.isinf(sizes)] = 0
+        outputs, sizes = range(len(self.mix)), self.sizes(len(self.mix))
         # In a row, a position counts up to LEVERAGE times the largest such amount, and a row with
         # 0 on its right is as large as its smallest variable.
-        amounts.append(self.least_amounts(abs(self.rhs)))
+        amounts = [*self.amounts(len(self.mix)), self.least_amounts(abs(self.rhs))]
         largest = np.max(amounts, 0, where=np.isfinite(amounts), initial=0)
         counted = np.fmin(abs(self.x), np.where(largest > 0, LEVERAGE * largest, np.inf))
         shares = self.rows.largest(self.rhs == 0, np.where(sizes > 0, 1 / sizes, 0), -1, axis=0)
@@ -1289,8 +1299,8 @@ def main(arguments: list[str] | None = None) -> int:
         return 1
     if found["rests on residuals"]:
         print(
-            f"OPTIMAL{among}, but the bound rests on residuals: a variable with no bound has a "
-            "gradient that is zero only up to rounding. Give each one bounds for a full proof."
+            f"OPTIMAL{among}, but the bound rests on residuals: it takes as zero a gradient that "
+            "is zero only up to rounding."
         )
         return 3
     print(f"PROVED optimal{among}.")

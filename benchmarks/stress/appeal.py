@@ -15,7 +15,7 @@ from benchmarks.stress.reference import Reference, solve_reference
 _BOXES = 1e3, 1e5, 1e7  # on every variable, in clean units
 _FALL = 10.0  # an unbounded objective falls a hundredfold from one box to the next
 _MARGINS = 1e-10, 1e-8, 1e-6  # of a cap's spread: by how much it is tightened, in turn
-_CLEAR = 1e-11  # of a cap's spread: room that no rounding of the data or the point can fake
+_CLEAR = 1e-14  # of a cap's spread: room that the rounding of the data cannot fake
 
 
 def appeal(statement: Statement, first: Reference) -> Reference:

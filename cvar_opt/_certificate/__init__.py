@@ -6,12 +6,12 @@ and this file, with the scale of `_problem/scale.py`. `improve.py` only proposes
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._certificate.bound import Lagrangian
+from cvar_opt._certificate.bound import Bound, Lagrangian
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._certificate.improve import absorbed, improve
 from cvar_opt._checks import Floats
@@ -39,7 +39,8 @@ class Certificate:
         Whether `relative_gap` and `violation` are both within `tol`.
     rests_on_residuals : bool
         Whether the bound takes as zero a gradient that is zero only up to rounding. That is
-        needed for variables with no bound and no ridge, other than intercepts.
+        needed for variables with no bound and no ridge, other than intercepts, and can be at an
+        optimum of zero.
     tol : float
         The tolerance asked for.
     scale : float
@@ -126,15 +127,23 @@ def judge(point: Point, dual: Dual, tol: float, expired: Callable[[], bool] = bo
     with np.errstate(all="ignore"):  # absurd multipliers overflow into a bound of -inf
         offered = absorbed(point, Lagrangian(point.model, dual.repaired(point.model)))
         lagrangian, bound = improve(point, offered, tol, expired)
-        proven = bound.value, bound.rests_on_residuals(point.model)
-        return Verdict(point, lagrangian, _certificate(point, lagrangian, *proven, tol), offered)
+    return replace(_verdict_by(point, lagrangian, bound, tol), offered=offered)
 
 
 def verdict_on(point: Point, lagrangian: Lagrangian, tol: float) -> Verdict:
     """Certify a point with multipliers that `judge` has already repaired."""
     with np.errstate(all="ignore"):
         bound = lagrangian.minimum(point)
-    return verdict_under(point, lagrangian, bound.value, bound.rests_on_residuals(point.model), tol)
+    return _verdict_by(point, lagrangian, bound, tol)
+
+
+def _verdict_by(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Verdict:
+    """Rest on residuals only if the point is not optimal without them."""
+    if (rests := bound.rests_on_residuals(point.model)) and bound.proved > -math.inf:
+        verdict = verdict_under(point, lagrangian, bound.proved, False, tol)
+        if verdict.certificate.optimal:
+            return verdict
+    return verdict_under(point, lagrangian, bound.value, rests, tol)
 
 
 def verdict_under(

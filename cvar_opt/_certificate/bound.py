@@ -45,6 +45,7 @@ class Bound:
     """
 
     value: float
+    proved: float  # the same with no such assumption
     parts: Floats
     distances: Floats
     assumed: Mask
@@ -97,6 +98,8 @@ class Lagrangian:
         parts = np.minimum(*np.where(np.isinf(best), -np.inf, self.parts(best, gradients)))
         distances, scale = np.maximum(*np.abs(best - x)), point.scale.of(0)
 
+        constant = self.constant - ROUNDING * by_prices.constant
+        proved = _or_no_bound(constant + parts.sum())
         assumed = self.parts(x, self.gradient) - parts > NEGLIGIBLE * scale / len(x)
         if assumed.any():
             sizes = np.maximum(np.abs(x), self.model.constraints.forced_sizes)
@@ -107,8 +110,7 @@ class Lagrangian:
             parts[assumed] = -((np.abs(self.gradient) + error) * np.abs(x))[assumed]
             distances[assumed] = 0.0
             assumed &= zero > 0  # or else nothing at all was summed, and the zero is exact
-        value = float(self.constant - ROUNDING * by_prices.constant + parts.sum())
-        return Bound(value if math.isfinite(value) else -math.inf, parts, distances, assumed)
+        return Bound(_or_no_bound(constant + parts.sum()), proved, parts, distances, assumed)
 
     def _add(self, price: float, minorant: Minorant) -> None:
         self.constant += price * minorant.constant
@@ -176,6 +178,10 @@ class Lagrangian:
             constant += weights[value] * sizes.constant
             gradient += weights[value] * sizes.gradient
         return Minorant(constant, gradient)
+
+
+def _or_no_bound(value: float) -> float:
+    return float(value) if math.isfinite(value) else -math.inf
 
 
 def _cancelling_prices(limits: Floats, slopes: Floats) -> Floats:

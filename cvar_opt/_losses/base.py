@@ -10,10 +10,9 @@ from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._inner.equations import Index
 from cvar_opt._inner.tails import LossBlock
 from cvar_opt._labels import in_order_of, read_point
-from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
+from cvar_opt._losses.parts import Form, Minorant, Moves, Net, RowCosts, Sizes
 from cvar_opt._losses.rotation import Rotation
 from cvar_opt._rows import Array, Backend, Focus, probabilities
-from cvar_opt._rows.backend import Pivot
 
 
 class Rows(ABC):
@@ -94,10 +93,10 @@ class Rows(ABC):
         """See `Term.leeway`."""
         return 0.0
 
-    def sensitivity(self, weights: Array, rows: Focus, pivot: Pivot | None) -> tuple[Floats, float]:
+    def sensitivity(self, weights: Array, rows: Focus, net: Net) -> tuple[Floats, float]:
         """Return the size, on some rows, of each variable's slope and of the constant part.
 
-        With a `pivot`, the slopes are against that variable's.
+        What the slopes have in common on those rows counts as far as `net` leaves it.
         """
         return np.zeros(self.n_variables), 0.0
 

@@ -14,9 +14,11 @@ from cvar_opt._inner.tails import LossBlock
 from cvar_opt._labels import check_unique, in_order_of, index_of, read_names, shared_index
 from cvar_opt._losses.base import Loss, Rows
 from cvar_opt._losses.parts import (
+    CANCELLED,
     Data,
     Form,
     Minorant,
+    Net,
     RowCosts,
     Sizes,
     lower_median,
@@ -32,7 +34,6 @@ from cvar_opt._rows import (
     check_frame,
     check_rows,
 )
-from cvar_opt._rows.backend import Pivot
 from cvar_opt._rows.weights import RowWeights
 
 _COSTS = RowCosts(direct_rows=2000, margin=5.5)  # measured on factor and independent scenarios
@@ -212,25 +213,19 @@ class LinearRows(Rows):
         return Minorant(backend.weighted_sum(values, weights.pick(self.offset)), gradient)
 
     def magnitude(self, weights: Array, piece_weights: None, variables: Mask) -> Minorant:
-        slopes, constant = self.sensitivity(weights, slice(None), None)
-        return Minorant(constant, slopes)
+        sizes = self.backend.absolute_product(self.matrix, weights)[0]
+        return Minorant(self._offset_size(weights, slice(None)), self.scattered(sizes))
 
-    def sensitivity(self, weights: Array, rows: Focus, pivot: Pivot | None) -> tuple[Floats, float]:
-        slopes = self._slopes(weights, rows, pivot)
+    def sensitivity(self, weights: Array, rows: Focus, net: Net) -> tuple[Floats, float]:
+        sizes, means = self.scattered(self.backend.absolute_product(self.matrix, weights, rows))
+        opposed = sizes - np.abs(means)  # what the rows' signs cancel, which no equality can fix
+        slopes = opposed * (opposed > CANCELLED * sizes) + np.abs(net(means))
+        return slopes, self._offset_size(weights, rows)
+
+    def _offset_size(self, weights: Array, rows: Focus) -> float:
         if self.offset is None:
-            return self.scattered(slopes), 0.0
-        return self.scattered(slopes), self.backend.weighted_sum(weights, abs(self.offset[rows]))
-
-    def _slopes(self, weights: Array, rows: Focus, pivot: Pivot | None) -> Floats:
-        if pivot is None or not len(found := (self.places == pivot.variable).nonzero()[0]):
-            return self.backend.absolute_product(self.matrix, weights, rows)
-        column, ratios = int(found[0]), pivot.ratios[self.places]
-        ratios[column] = 0  # so that the same pass gives the size of the pivot's own column
-        pivot = Pivot(column, ratios)
-        slopes = self.backend.absolute_product(self.matrix, weights, rows, pivot)
-        slopes = pivot.net(slopes, slopes[column])
-        slopes[column] = 0
-        return slopes
+            return 0.0
+        return self.backend.weighted_sum(weights, abs(self.offset[rows]))
 
     def in_units(self, units: Floats) -> "LinearRows":
         self.check()

@@ -12,10 +12,9 @@ from cvar_opt._losses.base import Rows
 from cvar_opt._losses.groups import Groups
 from cvar_opt._losses.linear import LinearRows
 from cvar_opt._losses.maximum_block import MaximumBlock
-from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes, dual_value, rescaled
+from cvar_opt._losses.parts import Form, Minorant, Moves, Net, RowCosts, Sizes, dual_value, rescaled
 from cvar_opt._matrices import is_crowded
 from cvar_opt._rows import HOST, Focus
-from cvar_opt._rows.backend import Pivot
 from cvar_opt._rows.weights import RowWeights
 
 _COSTS = RowCosts(direct_rows=1200, margin=5.5)  # a hinge's cost for a row, a linear loss's margin
@@ -81,13 +80,9 @@ class MaximumRows(Rows):
         pairs = zip(self.parts, weights * piece_weights, strict=True)
         return _added([part.magnitude(flows, None, variables) for part, flows in pairs])
 
-    def sensitivity(
-        self, weights: Floats, rows: Focus, pivot: Pivot | None
-    ) -> tuple[Floats, float]:
+    def sensitivity(self, weights: Floats, rows: Focus, net: Net) -> tuple[Floats, float]:
         # Each group's gentlest piece counts, so that a steep penalty that is off widens no test.
-        found = np.array(
-            [np.append(*each.sensitivity(weights, rows, pivot)) for each in self.parts]
-        )
+        found = np.array([np.append(*each.sensitivity(weights, rows, net)) for each in self.parts])
         gentlest = -self.groups.maxima(np.where(found > 0, -found, -np.inf))
         total = gentlest.sum(axis=0, where=gentlest < np.inf)
         return total[:-1], float(total[-1])

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvar_opt._checks import Floats, Mask
-from cvar_opt._rows.backend import Pivot
 
 _EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
 _MOST_PROJECTIONS = 20  # each one pins at least one more variable to a bound; a few usually do
 _CACHED_ENTRIES = 2**16  # rows are worked through in stretches that stay in the cache
-_RANK_TOLERANCE = 1e-13  # rows that differ by less are redundant equalities, written with rounding
+RANK_TOLERANCE = 1e-13  # rows that differ by less are redundant equalities, written with rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,13 +155,6 @@ class Constraints:
             return np.asarray(rows[np.argmax(np.count_nonzero(rows, axis=1))])
         return rows[0] if len(rows) else None
 
-    def pivot(self, x: Floats) -> Pivot | None:
-        """Return the variable with the largest part in that equality, which pays for the others."""
-        if (row := self.widest_equality) is None:
-            return None
-        variable = int(np.abs(row * x).argmax())
-        return Pivot(variable, row / row[variable]) if row[variable] * x[variable] else None
-
     def excess(self, x: Floats) -> Floats:
         """Return by how much x breaks each row."""
         residual = self.matrix @ x - self.rhs
@@ -253,7 +245,7 @@ def least_norm(matrix: Floats, target: Floats) -> Floats:
     """Return the shortest least-squares solution of ``matrix @ solution = target``."""
     if min(matrix.shape) > 1:
         return np.asarray(
-            np.linalg.lstsq(matrix, target, rcond=_RANK_TOLERANCE)[0], dtype=np.float64
+            np.linalg.lstsq(matrix, target, rcond=RANK_TOLERANCE)[0], dtype=np.float64
         )
     # One row or column, as with a budget alone, needs no factorisation.
     return matrix.T @ target / (np.vdot(matrix, matrix) or 1.0)

@@ -1,4 +1,7 @@
-"""A guess at the size of x, by which the solvers choose their steps. No verdict depends on it."""
+"""A guess at the size of x, by which the solvers choose their steps.
+
+`optimal` never depends on it. The search for a clash or a ray uses it only to ask for more margin.
+"""
 
 from functools import cached_property
 
@@ -73,6 +76,10 @@ class Guess:
         if not floor and self._scale.is_rounding(output):  # a constant: any scale will do
             return max(self._scale.of(output), share)
         return max(self._scale.of(output), share * floor)
+
+    def is_at_zero(self, output: int) -> bool:
+        """Tell whether an output varies less at x than a small position would make it."""
+        return self._scale.of(output) < self.scale(output)
 
     def _rates(self, value: int) -> tuple[Floats, Floats, float]:
         """Return a value's slopes and curvatures, and the size of its constant part."""

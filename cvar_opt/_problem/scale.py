@@ -13,6 +13,7 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Indices
 from cvar_opt._problem.model import Model
+from cvar_opt._problem.netting import Netting
 from cvar_opt._terms.base import Sensitivity, State
 
 #: A sum is known only to some 32 roundings of the sizes of its parts, and the default tolerance of
@@ -25,6 +26,9 @@ RELATIVE_CHANGE = 0.1
 #: Positions that are this many times what is left after they cancel count for no more, or x could
 #: widen any test by running out along a direction that changes nothing.
 MOST_LEVERAGE = 1e3
+#: A square that is capped at 0 has no slope there. It is held to a change of about 3% in its
+#: flattest variable, which the default tol then narrows to a hundred-thousandth.
+_CHANGE_SQUARED = 1e-3
 #: The scale of a sum whose parts are all zero. It excuses no gap but one that is left by underflow.
 NO_SIZE = 1e-150
 
@@ -34,7 +38,7 @@ class Scale:
 
     def __init__(self, model: Model, x: Floats, states: tuple[State, ...]) -> None:
         self._model, self._x, self._states = model, x, states
-        self._pivot = model.constraints.pivot(x)
+        self._net = Netting(model.constraints, x)
         self._sensitivities: dict[int, Sensitivity] = {}
         self._measures: dict[int, tuple[float, float]] = {}
 
@@ -60,10 +64,7 @@ class Scale:
         That is the least amount of it which makes up the whole of something: one of its bounds, a
         linear limit whose right-hand side is not 0, or the scale of an output.
         """
-        constraints = self._model.constraints
-        by_rows = constraints.row_sizes(self._x) * (constraints.rhs != 0)
-        least = np.min([constraints.least_amounts(by_rows), *self._amounts], axis=0)
-        return np.where(least < np.inf, least, 0.0)
+        return self._least_sizes(len(self._model.mix))
 
     def of_rows(self, rows: Indices) -> Floats:
         """Return the sizes of some linear limits: the right-hand side, or the terms on the left.
@@ -75,7 +76,8 @@ class Scale:
         if not len(unclear := (sizes >= MOST_LEVERAGE * sides).nonzero()[0]):
             return sizes
         entries, sides = np.abs(constraints.rows(rows[unclear])), sides[unclear]
-        amounts = np.array([constraints.least_amounts(np.abs(constraints.rhs)), *self._amounts])
+        by_sides = constraints.least_amounts(np.abs(constraints.rhs))
+        amounts = np.array([by_sides, *self._amounts(len(self._model.mix))])
         largest = amounts.max(axis=0, where=amounts < np.inf, initial=0)
         counted = np.minimum(np.abs(self._x), np.where(largest, MOST_LEVERAGE * largest, np.inf))
         own = entries * self.of_variables
@@ -83,14 +85,6 @@ class Scale:
         floors = np.where((sides == 0) & (smallest < np.inf), smallest, sides)
         sizes[unclear] = np.maximum(floors, entries @ counted)
         return sizes
-
-    @cached_property
-    def _amounts(self) -> list[Floats]:
-        """How much of each variable makes up each of its bounds, and each output's scale."""
-        bounds = np.abs([self._model.constraints.lower, self._model.constraints.upper])
-        with np.errstate(divide="ignore", over="ignore"):
-            by_outputs = [self.of(each) / self.slopes(each) for each in range(len(self._model.mix))]
-        return [*np.where(bounds > 0, bounds, np.inf), *by_outputs]
 
     def parts(self, output: int) -> list[tuple[int, float]]:
         """Return the values that an output sums, each with its factor."""
@@ -100,7 +94,7 @@ class Scale:
         """Return how a value varies over the rows, and with x."""
         if value not in self._sensitivities:
             term, place = self._model.owners[value]
-            self._sensitivities[value] = self._states[term].sensitivity(place, self._pivot)
+            self._sensitivities[value] = self._states[term].sensitivity(place, self._net)
         return self._sensitivities[value]
 
     def _measure(self, output: int) -> tuple[float, float]:
@@ -108,23 +102,42 @@ class Scale:
         if output in self._measures:
             return self._measures[output]
         model, variation, least_forced = self._model, 0.0, math.inf
-        size = abs(model.caps[output - 1] if output else model.constant)
+        side = size = abs(model.caps[output - 1] if output else model.constant)
+        is_zero_cap = output > 0 and side == 0
         for value, weight in self.parts(output):
             (term, place), own = model.owners[value], self.sensitivity(value)
             whole = abs(float(self._states[term].values[place])) + own.offset
             gross = float(np.abs(self._x) @ own.slopes)
             forced = least_positive(model.constraints.forced_sizes * own.slopes, 0.0)
-            if forced or own.offset:
-                gross = min(gross, MOST_LEVERAGE * max(own.spread, whole, forced))
+            if forced or own.offset or not is_zero_cap:
+                left = max(own.spread, whole, forced, side / weight if output else 0.0)
+                gross = min(gross, MOST_LEVERAGE * left)
             # A limit is as large as the terms on its left, even where they cancel.
             changeable = max(min(whole, gross + forced), gross if output else 0.0)
-            variation += weight * max(own.spread, RELATIVE_CHANGE * changeable)
-            size += weight * (whole + gross)
+            spread = max(own.spread, RELATIVE_CHANGE * changeable)
+            if is_zero_cap and own.curvatures is not None:
+                flattest = least_positive(own.curvatures * self._least_sizes(1) ** 2, 0.0)
+                spread = max(spread, _CHANGE_SQUARED * flattest)
+            variation, size = variation + weight * spread, size + weight * (whole + gross)
             least_forced = min(least_forced, weight * forced or math.inf)
         if size < _ROUNDINGS * least_forced < math.inf:
             size = least_forced  # all in cash, or its like: x has no part that could set a size
         self._measures[output] = float(variation), float(RESOLUTION * size)
         return self._measures[output]
+
+    def _least_sizes(self, n_outputs: int) -> Floats:
+        """Return the variables' sizes by the bounds, the rows and the first so many outputs."""
+        constraints = self._model.constraints
+        by_rows = constraints.row_sizes(self._x) * (constraints.rhs != 0)
+        least = np.min([constraints.least_amounts(by_rows), *self._amounts(n_outputs)], axis=0)
+        return np.where(least < np.inf, least, 0.0)
+
+    def _amounts(self, n_outputs: int) -> list[Floats]:
+        """Return how much of each variable makes up each of its bounds, and each output's scale."""
+        bounds = np.abs([self._model.constraints.lower, self._model.constraints.upper])
+        with np.errstate(divide="ignore", over="ignore"):
+            by_outputs = [self.of(each) / self.slopes(each) for each in range(n_outputs)]
+        return [*np.where(bounds > 0, bounds, np.inf), *by_outputs]
 
 
 def least_positive(values: Floats, otherwise: float) -> float:

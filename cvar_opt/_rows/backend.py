@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +16,6 @@ Focus = Indices | slice
 EVERY_ROW = slice(None)
 #: A short result that may not be computed yet. Pass it to another sweep, or `wait` for it.
 Pending = Any
-
-_CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
-
-
-class Pivot(NamedTuple):
-    """Under an equality, a unit more of each variable means `ratios` less of this `variable`.
-
-    So what all the variables have in common, such as an offset under a budget, changes nothing.
-    """
-
-    variable: int
-    ratios: Floats
-
-    def net(self, slopes: Floats, own: float) -> Floats:
-        """Return the sizes of slopes that are net of the pivot's `own`, less any mere rounding."""
-        sizes = np.abs(slopes)
-        return sizes * (sizes > _CANCELLED * abs(own) * np.abs(self.ratios))
 
 
 class Backend(ABC):
@@ -63,10 +46,8 @@ class Backend(ABC):
         """Return ``vector @ matrix[rows]`` on the host, summed in float64."""
 
     @abstractmethod
-    def absolute_product(
-        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
-    ) -> Floats:
-        """Return ``weights @ abs(matrix[rows])``, less the `ratios` of any pivot's column first."""
+    def absolute_product(self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW) -> Floats:
+        """Return ``weights @ abs(matrix[rows])``, and under it roughly the same without `abs`."""
 
     def scaled_columns(self, matrix: Array, factors: Floats) -> Array:
         """Return a new matrix, in float64, with each column times its factor."""

@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 from cvar_opt._checks import Floats, Indices, as_numbers
 from cvar_opt._checks.frames import check_no_saved_index
 from cvar_opt._checks.lazy import awaits_shuffle, is_dask_frame
-from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, Pending, Pivot
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, Pending
 from cvar_opt._rows.host import HOST
 from cvar_opt._rows.sums import sum_in_pairs
 
@@ -121,10 +121,8 @@ class DaskBackend(Backend):
     def transposed_product(self, matrix: Array, vector: Array, rows: Focus = EVERY_ROW) -> Floats:
         return _sum_over_blocks(HOST.transposed_product, matrix, vector)
 
-    def absolute_product(
-        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
-    ) -> Floats:
-        return _sum_over_blocks(HOST.absolute_product, matrix, weights, pivot=pivot)
+    def absolute_product(self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW) -> Floats:
+        return _sum_over_blocks(HOST.absolute_product, matrix, weights)
 
     def take(self, array: Array, rows: Indices) -> Floats:
         parts = [

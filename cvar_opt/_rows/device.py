@@ -11,7 +11,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, as_numbers
 from cvar_opt._checks.devices import detached, is_device_array, to_host
 from cvar_opt._errors import warn_of_input
-from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, Pivot
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
 from cvar_opt._rows.sums import device_sum, sum_in_pairs
 
 _BLOCK_ENTRIES = 2**25  # fills a GPU, and bounds the float64 copy of a float32 block at 256 MB
@@ -93,15 +93,11 @@ class DeviceBackend(Backend):
         parts = (device_sum(self.xp, vector[part], block) for part, block in self._blocks(matrix))
         return self._fetch(sum_in_pairs(parts))
 
-    def absolute_product(
-        self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
-    ) -> Floats:
-        parts = []
-        for part, block in self._blocks(matrix):
-            if pivot is not None:
-                column = block[:, pivot.variable : pivot.variable + 1]
-                block = block - column * self._send(pivot.ratios)
-            parts.append(weights[part] @ abs(block))
+    def absolute_product(self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW) -> Floats:
+        parts = [
+            self.xp.stack([weights[part] @ abs(block), weights[part] @ block])
+            for part, block in self._blocks(matrix)
+        ]
         return self._fetch(self.xp.sum(self.xp.stack(parts), axis=0))
 
     def scaled_columns(self, matrix: Array, factors: Floats) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus, Pivot
+from cvar_opt._rows.backend import EVERY_ROW, Array, Backend, Focus
 from cvar_opt._rows.sums import dense_sum, sum_in_pairs
 
 _CACHED_ENTRIES = 2**16  # a converted block is still in the cache when BLAS reads it
@@ -72,17 +72,14 @@ class HostBackend(Backend):
         sums = (dense_sum(vector[part], block) for part, block in blocks)
         return sum_in_pairs(sums) if len(vector) else np.zeros(matrix.shape[1])
 
-    def absolute_product(
-        self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
-    ) -> Floats:
+    def absolute_product(self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW) -> Floats:
         used = weights.nonzero()[0]
-        rows, result = used if isinstance(rows, slice) else rows[used], np.zeros(matrix.shape[1])
+        rows, sums = used if isinstance(rows, slice) else rows[used], np.zeros((2, matrix.shape[1]))
         for part in _slices(len(rows), matrix.shape[1], _CACHED_ENTRIES):
-            block = self.take(matrix, rows[part])
-            if pivot is not None:
-                block -= block[:, pivot.variable, None] * pivot.ratios
-            result += weights[used[part]] @ np.abs(block, out=block)
-        return result
+            block, own = self.take(matrix, rows[part]), weights[used[part]]
+            sums[1] += own @ block
+            sums[0] += own @ np.abs(block, out=block)
+        return sums
 
     def focus(self, mask: Array) -> Focus:
         return mask.nonzero()[0]

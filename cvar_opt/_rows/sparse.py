@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cvar_opt._checks import Floats, Indices, as_numbers
-from cvar_opt._rows.backend import EVERY_ROW, Array, Focus, Pivot
+from cvar_opt._rows.backend import EVERY_ROW, Array, Focus
 from cvar_opt._rows.host import HostBackend
 from cvar_opt._rows.sums import sparse_sum
 
@@ -35,18 +35,9 @@ class SparseBackend(HostBackend):
     def transposed_product(self, matrix: Array, vector: Floats, rows: Focus = EVERY_ROW) -> Floats:
         return sparse_sum(vector, matrix if isinstance(rows, slice) else matrix[rows])
 
-    def absolute_product(
-        self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW, pivot: Pivot | None = None
-    ) -> Floats:
+    def absolute_product(self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW) -> Floats:
         block = matrix[rows]
-        if pivot is None:
-            return weights @ abs(block)
-        # A zero leaves only the pivot's part, so start from that and correct for the entries.
-        column = block[:, [pivot.variable]].toarray().ravel()
-        beside = np.repeat(column, np.diff(block.indptr)) * pivot.ratios[block.indices]
-        changes = np.abs(block.data - beside) - np.abs(beside)
-        entries = sparse.csr_array((changes, block.indices, block.indptr), block.shape)
-        return weights @ np.abs(column) * np.abs(pivot.ratios) + weights @ entries
+        return np.array([weights @ abs(block), weights @ block])
 
     def scaled_columns(self, matrix: Array, factors: Floats) -> Array:
         entries = matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr

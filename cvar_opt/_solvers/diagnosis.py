@@ -28,6 +28,7 @@ _ROUNDING = 1e-12  # of an amount's size: a clash this small may come of how it 
 _CLASH = 1e-11  # of a row's size: a breach, or a lower bound on one, that rounding cannot explain
 _PART_OF_CLASH = 1e-5  # a multiplier, against the largest, that is not just the barrier's
 _DESCENT = 1e-7  # of the scale: a ray that gains less lowers nothing that tol could see
+_DUST = 1e-10  # of its box: a part of a ray that is only what the solve left of a zero
 _FULL_RAY = 0.5  # of its box: a true ray goes as far as that lets it, and rounding does not
 _PART_OF_RAY = 1e-3  # of its box: a variable that moves less is not worth naming
 _MOST_NAMED = 4  # variables in the description of a ray
@@ -210,7 +211,12 @@ def check_rays(problem: Problem, model: Model, monitor: Monitor, early: bool = F
 
     def is_witness(point: Point) -> bool:
         descends = point.objective < -_DESCENT * point.guess.scale(0)
-        return descends and sizes(point.x).max() > _FULL_RAY and point.violation <= _CLASH
+        if not (descends and sizes(point.x).max() > _FULL_RAY and point.violation <= _CLASH):
+            return False
+        # A ray goes on for ever, so no box can lend a row its size: only the row's own terms can.
+        cone = rays.constraints
+        tidied = rays.tidy(point.x, np.where(reach > 0, reach, 1), _DUST)
+        return any((cone.excess(x) <= _CLASH * cone.row_sizes(x)).all() for x in (point.x, tidied))
 
     def has_none(verdict: Verdict) -> bool:
         return verdict.certificate.lower_bound >= -_DESCENT * verdict.point.guess.scale(0)

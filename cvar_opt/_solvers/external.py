@@ -12,11 +12,13 @@ from cvar_opt._problem.model import Model
 from cvar_opt._problem.point import Point
 from cvar_opt._solvers.monitor import Monitor
 from cvar_opt._solvers.native import solve_native
+from cvar_opt._solvers.native.start import Start
 from cvar_opt._solvers.scaled import ScaledProgram
 from cvar_opt._solvers.settings import ROUGH_CONE_DUALS, attempts, time_options
 
 # Where the solvers that catch SIGINT say so: OSQP_SIGINT, ECOS_SIGINT and SCS_SIGINT.
 _INTERRUPTED = {"osqp": ("status_val", 10), "ecos": ("exitFlag", -4), "scs": ("status_val", -5)}
+_NEAR_ZERO = 1e-3  # of what a small position moves the objective by: a millionth of a unit
 
 
 def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
@@ -45,6 +47,10 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
             if verdict.certificate.optimal:
                 return verdict
             best = verdict if verdict.better_than(best) else best
+    if best and _is_beside_zero(best) and not monitor.expired:
+        polished = solve_native(model, tol, Start(best.point.x, 1.0), monitor.aside())
+        monitor.record(polished)
+        return polished if polished.better_than(best) else best
     if best and best.feasible and solver in ROUGH_CONE_DUALS and not monitor.expired:
         return _with_native_multipliers(best, model, tol, monitor)
     return best
@@ -62,6 +68,14 @@ def raise_if_interrupted(solver: str, raw: Any) -> None:
     field, code = known
     if (raw["info"][field] if isinstance(raw, dict) else getattr(raw.info, field)) == code:
         raise KeyboardInterrupt
+
+
+def _is_beside_zero(verdict: Verdict) -> bool:
+    """Tell whether a point is as near to an optimum of zero as a general solver can come.
+
+    Only that optimum itself is certified there, so the native solver polishes the last digits.
+    """
+    return verdict.certificate.scale <= _NEAR_ZERO * verdict.point.guess.floor(0)
 
 
 def _with_native_multipliers(best: Verdict, model: Model, tol: float, monitor: Monitor) -> Verdict:

@@ -14,12 +14,10 @@ from cvar_opt._inner.equations import as_index
 from cvar_opt._inner.linear import LinearBlock
 from cvar_opt._inner.simplex import KinkProgram, Vertex
 from cvar_opt._inner.tails import TailBlock, TailResult
-from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
+from cvar_opt._losses.parts import Form, Minorant, Moves, Net, Sizes, dual_value
 from cvar_opt._matrices import Identity
-from cvar_opt._rows.backend import Pivot
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
-from cvar_opt._terms.linear import slopes_against
 from cvar_opt._terms.variables import Axis, Variables, Vector
 
 
@@ -173,12 +171,11 @@ class _AbsoluteState(State, Band):
         self.gradient = term.above * (signs > 0) - term.below * (signs < 0)
         self.values = np.array([self.gradient @ self.move])
 
-    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
-        spread = float(self.values[0])
-        if pivot is not None:  # under a budget, a slope that all variables share is a constant
-            fixed = self.gradient[pivot.variable] * (pivot.ratios @ self.x)
-            spread = min(spread, abs(spread - fixed))
-        return Sensitivity(spread, slopes_against(self.gradient, pivot))
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
+        # Under a budget, a slope that all variables share is a constant.
+        total, slopes = float(self.values[0]), net(self.gradient)
+        fixed = float((self.gradient - slopes) @ self.x)
+        return Sensitivity(min(total, abs(total - fixed)), np.abs(slopes))
 
     def exact_multipliers(self, needed: Mask) -> Floats:
         return self.gradient

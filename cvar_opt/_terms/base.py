@@ -10,9 +10,8 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask
 from cvar_opt._inner.program import Block
 from cvar_opt._inner.simplex import KinkProgram, Vertex
-from cvar_opt._losses.parts import Form, Minorant, Moves, RowCosts, Sizes
+from cvar_opt._losses.parts import Form, Minorant, Moves, Net, RowCosts, Sizes
 from cvar_opt._losses.rotation import Rotation
-from cvar_opt._rows.backend import Pivot
 
 WORTH_SCREENING = 0.7  # of the rows: a band any larger saves less than another round costs
 NO_ROWS: Indices = np.empty(0, dtype=np.intp)
@@ -25,6 +24,7 @@ class Sensitivity:
     spread: float  # of what the value averages, in its own units
     slopes: Floats  # how far a unit step in each variable moves that
     offset: float = 0.0  # the size of the losses' constant part
+    curvatures: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,8 @@ class State(ABC):
     values: Floats
 
     @abstractmethod
-    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
-        """Say how a value varies. With a `pivot`, the slopes are net of that variable's."""
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
+        """Say how a value varies, with its gradient taken `net` of what the equalities fix."""
 
     @abstractmethod
     def exact_multipliers(self, needed: Mask) -> Any:

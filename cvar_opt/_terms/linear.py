@@ -8,8 +8,7 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Mask
 from cvar_opt._inner.simplex import KinkProgram, Vertex
-from cvar_opt._losses.parts import Form, Minorant, Sizes
-from cvar_opt._rows.backend import Pivot
+from cvar_opt._losses.parts import Form, Minorant, Net, Sizes
 from cvar_opt._terms.algebra import Atom, Expression
 from cvar_opt._terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
 from cvar_opt._terms.variables import Axis, Variables, Vector
@@ -107,8 +106,8 @@ class _LinearState(State, Band):
     def __init__(self, term: LinearTerm, x: Floats) -> None:
         self.term, self.x, self.values = term, x, np.array([term.coefficients @ x])
 
-    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
-        return Sensitivity(0.0, slopes_against(self.term.coefficients, pivot))
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
+        return Sensitivity(0.0, np.abs(net(self.term.coefficients)))
 
     def exact_multipliers(self, needed: Mask) -> None:
         return None
@@ -128,11 +127,3 @@ class _LinearState(State, Band):
 
     def read(self, part: Part, result: None, move: Floats) -> Reading:
         return Reading(None)
-
-
-def slopes_against(gradient: Floats, pivot: Pivot | None) -> Floats:
-    """Return a gradient's sizes, net of any pivot's entry."""
-    if pivot is None:
-        return np.abs(gradient)
-    own = gradient[pivot.variable]
-    return pivot.net(gradient - own * pivot.ratios, own)

@@ -11,8 +11,7 @@ import numpy as np
 
 from cvar_opt._checks import Floats, Mask, read_multipliers
 from cvar_opt._inner.logarithms import LogarithmsBlock
-from cvar_opt._losses.parts import Form, Minorant, Sizes
-from cvar_opt._rows.backend import Pivot
+from cvar_opt._losses.parts import Form, Minorant, Net, Sizes
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
 from cvar_opt._terms.linear import LinearTerm
@@ -107,7 +106,7 @@ class _LogarithmState(State, Band):
         inside = (x[held] > 0).all()
         self.values = np.array([-term.weights[held] @ np.log(x[held]) if inside else np.inf])
 
-    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
         spread = _AT_STAKE * float(self.term.weights.sum())
         return Sensitivity(spread, -self.gradient)
 

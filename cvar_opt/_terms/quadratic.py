@@ -14,12 +14,11 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask, as_numbers, check_flag, read_multipliers
 from cvar_opt._inner.squares import SquaresBlock
 from cvar_opt._labels import is_named
-from cvar_opt._losses.parts import Form, Minorant, Moves, Sizes, dual_value
+from cvar_opt._losses.parts import Form, Minorant, Moves, Net, Sizes, dual_value
 from cvar_opt._losses.rotation import Rotation
-from cvar_opt._rows.backend import Pivot
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
-from cvar_opt._terms.linear import LinearTerm, slopes_against
+from cvar_opt._terms.linear import LinearTerm
 from cvar_opt._terms.semidefinite import not_semidefinite, read_matrix
 from cvar_opt._terms.variables import Axis, Variables, Vector
 
@@ -223,8 +222,8 @@ class _SquaresState(State, Band):
         self.values, self.gradient = np.array([value]), gradient
         self._evaluate = term.evaluate
 
-    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
-        return Sensitivity(float(self.values[0]), slopes_against(self.gradient, pivot))
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
+        return Sensitivity(float(self.values[0]), np.abs(net(self.gradient)), 0.0, self.diagonal)
 
     def extrapolated(self, before: "_SquaresState") -> State:
         return self._evaluate(2 * self.x - before.x)

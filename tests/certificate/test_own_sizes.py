@@ -108,6 +108,65 @@ def test_a_budget_that_is_zero_but_for_rounding_is_met(unit):
     assert co.minimize(objective, budget=budget).objective == pytest.approx(neutral, rel=1e-6)
 
 
+def test_huge_positions_that_cancel_do_not_excuse_a_broken_cap(verdicts):
+    twins, gains = np.c_[L, L[:, 0]], Linear([1e-3, 2e-3, 1e-3, 1e-3])
+    solution = co.minimize(-gains, [CVaR(twins) <= 0.02], lower=-1e9, upper=1e9)
+    doubled = 2 * solution.x + 1e8 * np.array([1, 0, 0, -1])
+    assert co.certify(solution.problem, doubled).violation > 1e-3
+    assert verdicts(solution, doubled) == {False}
+
+
+@pytest.mark.parametrize(
+    ("rows", "sides"),
+    [
+        ([[0.5, 1.5, 0.8, 1.2], [1, 1, 1, 1]], [1, 1]),
+        ([[1, 1, 1, 1], [0.5, 1.5, 0.8, 1.2]], [1, 1]),
+        ([[1, 1, 0, 0], [0, 0, 1, 1]], [0.5, 0.5]),
+    ],
+    ids=["budget last", "budget first", "two sleeves"],
+)
+def test_an_offset_that_any_equalities_fix_does_not_widen_the_scale(rows, sides, verdicts):
+    losses = co.datasets.make_scenarios(500, 4, random_state=0) + 1e6
+    solution = co.minimize(CVaR(losses), lower=0, A_eq=rows, b_eq=sides)
+    assert solution.certificate.scale < 1
+    assert verdicts(solution, np.full(4, 0.25)) == {False}
+
+
+def test_a_fixed_variable_does_not_widen_the_scale(verdicts):
+    losses, limits = np.c_[L, np.full(400, 1e7)], [Linear(HOLDINGS) == 1]
+    solution = co.minimize(CVaR(losses), limits, lower=RATIO, upper=1)
+    assert verdicts(solution, [1, 0, 0, 1]) == {False}
+
+
+def test_positions_that_tie_give_the_same_scale_in_any_order():
+    slopes = np.r_[np.ones(9), -9]
+    problems = (
+        co.Problem.from_terms(Linear(c) + 5, lower=0, budget=1)
+        for c in (slopes + 1, 1 + slopes[::-1])
+    )
+    first, second = (co.certify(each, np.full(10, 0.1)).scale for each in problems)
+    assert first == pytest.approx(second)
+
+
+def test_a_large_multiple_of_a_bounded_variable_is_no_ray():
+    rows = {"A_ub": [[1, -1e12, 0], [0, 1, 0]], "b_ub": [0, 1]}
+    solution = co.minimize(Linear([-1, 0, 0]), lower=[0, 0, -np.inf], budget=1, **rows)
+    assert solution.objective == pytest.approx(-1e12)
+
+
+def test_a_quadratic_can_be_capped_at_zero(verdicts):
+    held = np.array([0.2, 0.3, 0.5])
+    no_tracking_error = Quadratic(np.cov(L.T), center=held) <= 0
+    solution = co.minimize(CVaR(L), [no_tracking_error], lower=0, budget=1)
+    assert solution.x == pytest.approx(held, abs=1e-4)
+    assert verdicts(solution, solution.x) == {True}
+    assert verdicts(solution, held + np.array([1e-3, -1e-3, 0])) == {False}
+
+
+def test_cash_needs_no_residuals():
+    assert not co.minimize_cvar(np.c_[L, np.zeros(400)]).certificate.rests_on_residuals
+
+
 AT_ZERO = {
     "cash": lambda **given: co.minimize_cvar(np.c_[L, np.zeros(400)], **given),
     "a perfect hedge": lambda **given: co.minimize_cvar(np.c_[L, -L[:, 0]], **given),
@@ -174,9 +233,8 @@ def test_a_ratio_that_fees_keep_under_its_limit_has_no_maximum():
 
 def test_a_turnover_that_few_assets_force_is_named_in_full():
     losses, turnover = co.datasets.make_scenarios(100, 5, random_state=0), Absolute(center=0.2)
-    upper = [0.1, 1, 1, 1, 1]
     with pytest.raises(co.InfeasibleError, match=r"is 0\.8\b"):
-        co.minimize(CVaR(losses), [turnover <= 0.01], upper=upper, budget=1, max_assets=3)
+        co.minimize(CVaR(losses), [turnover <= 0.01], lower=0, budget=1, max_assets=3)
 
 
 def test_free_variables_that_stop_a_proof_get_advice_that_helps(monkeypatch):

@@ -84,6 +84,11 @@ def few_assets(desk):
     return co.minimize(CVaR(desk.losses), [desk.budget], lower=0, max_assets=3)
 
 
+def two_sleeves(desk):
+    sleeves = [Linear(desk.rate(np.arange(D) % 2 == side)) == 0.5 for side in (0, 1)]
+    return co.minimize(CVaR(desk.losses), sleeves[:: -1 if desk.awkward else 1], lower=0)
+
+
 def clashing_limits(desk):
     floor = Linear(desk.rate(np.arange(D) < 2)) >= 0.61
     return co.minimize(CVaR(desk.losses), [desk.budget, floor], lower=0, upper=desk.amount(0.3))
@@ -118,7 +123,17 @@ def ratio_with_no_maximum(desk):
     return ratio(desk, costs=Linear(0 * desk.returns) + desk.money * 1e-4)
 
 
-SOLVABLE = [long_only, long_short, capped, tracking, hedge, no_budget, holding_nothing, few_assets]
+SOLVABLE = [
+    long_only,
+    long_short,
+    capped,
+    tracking,
+    hedge,
+    no_budget,
+    holding_nothing,
+    few_assets,
+    two_sleeves,
+]
 RATIOS = [bounded_ratio, ratio_after_fees, ratio_of_any_size]
 UNSOLVABLE = {
     clashing_limits: co.InfeasibleError,

@@ -38,7 +38,7 @@ _SNAP_TOLERANCE = 1e-10  # in units of x: a thousandth of the default tol, so it
 # In multiples of a sample's tolerance: a gap at which its point is worth keeping, and is final.
 _USABLE_GAP, _FINAL_GAP = 100, 5
 _MOSTLY_UNDECIDED = 0.5  # of a sample's rows: the band will then be every row, whatever it says
-_DUST = 1e-5  # in units of x: what an interior point leaves of a position that should be none
+_DUST = 1e-5  # in units of x: where a gap of 1e-10 leaves a position whose cost is a square
 _LOOSENING = 1e-3  # of a cap's scale: far more than tol, and less than the way to the next vertex
 
 
@@ -148,15 +148,16 @@ def _without_dust(verdict: Verdict, monitor: Monitor) -> Verdict:
     Near such an optimum the scale shrinks with the gap, so no point that is only close will do.
     """
     point, tol = verdict.point, verdict.certificate.tol
-    if not any(_is_at_zero(point, output) for output in range(len(point.model.mix))):
+    if not any(point.guess.is_at_zero(output) for output in range(len(point.model.mix))):
         return verdict
-    exact = Point(point.model, point.model.tidy(point.x, point.guess.unit, _DUST))
-    again = judge(exact, verdict.offered.dual, tol, lambda: monitor.expired)
-    return again if again.certificate.optimal else verdict
-
-
-def _is_at_zero(point: Point, output: int) -> bool:
-    return point.scale.of(output) < point.guess.scale(output)
+    points = [point.model.tidy(point.x, point.guess.unit, _DUST)]
+    if point.guess.is_at_zero(0) and not point.model.constraints.forced_size:
+        points.append(0 * point.x)  # its positions cancel, and holding nothing is as good
+    for x in points:
+        again = judge(Point(point.model, x), verdict.offered.dual, tol, lambda: monitor.expired)
+        if again.certificate.optimal:
+            return again
+    return verdict
 
 
 def _tidied(verdict: Verdict) -> Verdict:
@@ -177,7 +178,7 @@ def _with_least_prices(verdict: Verdict, answer: Answer, monitor: Monitor) -> Ve
     """
     point, model, tol = verdict.point, verdict.point.model, verdict.certificate.tol
     binding = np.flatnonzero(point.cap_slack < answer.cap_pressure).tolist()
-    at_zero = any(_is_at_zero(point, 1 + cap) for cap in binding)
+    at_zero = any(point.guess.is_at_zero(1 + cap) for cap in binding)
     if monitor.is_aside or not (at_zero or answer.highest_cap_price > RUNAWAY_PRICE):
         return verdict
     room = [_LOOSENING * point.guess.scale(1 + cap) for cap in range(len(model.caps))]

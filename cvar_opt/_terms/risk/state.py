@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices, Mask
+from cvar_opt._losses.parts import Net
 from cvar_opt._risk import rockafellar_uryasev
 from cvar_opt._rows import Array, check_rows
-from cvar_opt._rows.backend import Pivot
 from cvar_opt._rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._rows.weights import RowWeights
 from cvar_opt._terms.base import Band, Report, Sensitivity, State, Window
-from cvar_opt._terms.linear import slopes_against
 from cvar_opt._terms.risk.band import RiskBand, Weights
 
 if TYPE_CHECKING:
@@ -72,19 +71,19 @@ class RiskState(State):
         mask = self.losses > float(self.alphas[value])
         return term.levels[value].at_limits(term.backend, term.p, mask)
 
-    def sensitivity(self, value: int, pivot: Pivot | None) -> Sensitivity:
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
         term, scenarios = self.term, self.term.scenarios
         if term.is_mean[value]:
             spread = 2 * excess(term.backend, self.losses, term.p, self.mean)
             if term.rows.is_affine:
-                slopes = slopes_against(scenarios.mean.gradient, pivot)
+                slopes = np.abs(net(scenarios.mean.gradient))
                 offset = abs(scenarios.mean.constant)
             else:
-                slopes, offset = term.rows.sensitivity(scenarios.weights(), slice(None), pivot)
+                slopes, offset = term.rows.sensitivity(scenarios.weights(), slice(None), net)
         else:
             tail = self.tail(value)
             spread = max(tail.spread, self.values[value] - tail.cvar)  # F is above CVaR
-            slopes, offset = term.rows.sensitivity(*tail.near_var(), pivot)
+            slopes, offset = term.rows.sensitivity(*tail.near_var(), net)
         least = max(scenarios.least_spread, term.rows.relative_spread * self.values[value])
         return Sensitivity(max(spread, least), slopes, offset)
 
