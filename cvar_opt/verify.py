@@ -565,6 +565,11 @@ class Absolute:
         return (slopes * self.move).sum(), slopes, 0
 
 
+def of_square(value: Ball, gradient: Array, curvatures: Array, center: Array) -> Sensitivity:
+    """Return a quadratic's sensitivity. Its offset allows for the rounding of ``x - center``."""
+    return Sensitivity(value.mid, abs(gradient), 32 * EPS64 * curvatures @ center**2, curvatures)
+
+
 class Diagonal:
     """``diagonal @ (x - center)**2``, which is its own minorant."""
 
@@ -572,11 +577,9 @@ class Diagonal:
 
     def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         self.diagonal = numbers(stored["diagonal"], len(x.mid), least=0)
-        move = x - numbers(stored["center"], len(x.mid))
+        move = x - (center := numbers(stored["center"], len(x.mid)))
         self.value, self.gradient = (move * move * self.diagonal).sum(), move * self.diagonal * 2
-        self.sensitivity = Sensitivity(
-            self.value.mid, abs(net(self.gradient.mid)), 0, self.diagonal
-        )
+        self.sensitivity = of_square(self.value, net(self.gradient.mid), self.diagonal, center)
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return self.value, self.gradient, self.diagonal
@@ -592,8 +595,8 @@ class Factor:
         self.factor = Matrix(factor, self.shared)
         self.roots = self.factor.times(Ball((move := x - center).mid, move.radius), True)
         self.value = (self.roots * self.roots).sum()
-        slopes, curvatures = abs(net(2 * factor @ self.roots.mid)), (factor**2).sum(1)
-        self.sensitivity = Sensitivity(self.value.mid, slopes, 0, curvatures)
+        gradient = net(2 * factor @ self.roots.mid)
+        self.sensitivity = of_square(self.value, gradient, (factor**2).sum(1), center)
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
         return ((self.roots * 2 - shared) * shared).sum(), self.factor.times(Ball(shared)) * 2, 0
@@ -738,13 +741,18 @@ class Problem:
             size, least = size + by * (whole + gross), [*least, by * forced]
         if size < RESOLUTION * TOL * (forced := min(filter(None, least), default=0)):
             size = forced  # all in cash, or its like
+        elif not variation and not self.slopes(output).any():
+            variation = CHANGE * size  # a constant
         scale = max(variation, RESOLUTION * size)
         return scale if 0 < scale < np.inf else NO_SIZE
 
+    def slopes(self, output: int) -> Array:
+        """Return how far a unit step in each variable moves an output."""
+        return self.mix[output] @ np.array([each.sensitivity.slopes for each in self.terms])
+
     def amounts_in(self, output: int) -> Array:
         """Return how much of each variable moves an output by its whole scale."""
-        slopes = self.mix[output] @ np.array([each.sensitivity.slopes for each in self.terms])
-        return self.scale(output) / slopes
+        return self.scale(output) / self.slopes(output)
 
     def amounts(self, n_outputs: int) -> list[Array]:
         """Return the same for each of its bounds other than 0, and for the first few outputs."""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 # A multiplier that a correction shrinks by more than this was meant to be zero, and is made so.
+ROUNDINGS = 32 * 2.0**-52  # of the sizes of its parts: how well a sum is known
 CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
 #: Takes off a gradient the part that the equalities make a constant.
 Net = Callable[[Floats], Floats]

@@ -20,6 +20,7 @@ _NOISE = 1e-8
 _ORDINARY = 1e-4  # a size that shows the units to be near 1
 #: A quadratic sets only an upper limit on the size of x, which the optimum can be this far below.
 _BELOW_CURVATURE = 1e-3
+_TRACE = 1e-9  # of the largest slope: one that only the dust in x leaves after netting
 _RUNAWAY = 1e9  # times a right-hand side: terms whose rounding misses it by more than 1e-7
 
 
@@ -62,7 +63,8 @@ class Guess:
             for value, weight in self._scale.parts(output):
                 slopes, curvatures, _ = self._rates(value)
                 moves = weight * self.unit * (slopes + self.unit * curvatures)
-                move = float(lower_median(moves[moves > 0])) if moves.any() else 0.0
+                real = moves[moves > _TRACE * moves.max()]
+                move = float(lower_median(real)) if len(real) else 0.0
                 if self._model.terms[self._model.owners[value][0]].center is None:
                     total += move
                 elif move:

@@ -12,14 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from cvar_opt._checks import Floats, Indices
+from cvar_opt._losses.parts import ROUNDINGS
 from cvar_opt._problem.model import Model
 from cvar_opt._problem.netting import Netting
 from cvar_opt._terms.base import Sensitivity, State
 
 #: A sum is known only to some 32 roundings of the sizes of its parts, and the default tolerance of
 #: 1e-7 can ask for no more than that.
-_ROUNDINGS = 32 * np.finfo(np.float64).eps
-RESOLUTION = _ROUNDINGS / 1e-7
+RESOLUTION = ROUNDINGS / 1e-7
 #: Where a term has no spread, it still changes with x. A change of a tenth in each variable moves
 #: the losses about as far as an ordinary tail is spread, so either measure asks about as much.
 RELATIVE_CHANGE = 0.1
@@ -120,8 +120,10 @@ class Scale:
                 spread = max(spread, _CHANGE_SQUARED * flattest)
             variation, size = variation + weight * spread, size + weight * (whole + gross)
             least_forced = min(least_forced, weight * forced or math.inf)
-        if size < _ROUNDINGS * least_forced < math.inf:
+        if size < ROUNDINGS * least_forced < math.inf:
             size = least_forced  # all in cash, or its like: x has no part that could set a size
+        elif not variation and not self.slopes(output).any():
+            variation = RELATIVE_CHANGE * size  # a constant has only its own size to go by
         self._measures[output] = float(variation), float(RESOLUTION * size)
         return self._measures[output]
 

@@ -14,7 +14,7 @@ import numpy as np
 from cvar_opt._checks import Floats, Indices, Mask, as_numbers, check_flag, read_multipliers
 from cvar_opt._inner.squares import SquaresBlock
 from cvar_opt._labels import is_named
-from cvar_opt._losses.parts import Form, Minorant, Moves, Net, Sizes, dual_value
+from cvar_opt._losses.parts import ROUNDINGS, Form, Minorant, Moves, Net, Sizes, dual_value
 from cvar_opt._losses.rotation import Rotation
 from cvar_opt._terms.algebra import Atom
 from cvar_opt._terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
@@ -223,7 +223,9 @@ class _SquaresState(State, Band):
         self._evaluate = term.evaluate
 
     def sensitivity(self, value: int, net: Net) -> Sensitivity:
-        return Sensitivity(float(self.values[0]), np.abs(net(self.gradient)), 0.0, self.diagonal)
+        # The distance from the centre is known only to the centre's rounding, and this squares it.
+        offset = ROUNDINGS * float(self.diagonal @ self.center**2)
+        return Sensitivity(float(self.values[0]), np.abs(net(self.gradient)), offset, self.diagonal)
 
     def extrapolated(self, before: "_SquaresState") -> State:
         return self._evaluate(2 * self.x - before.x)

@@ -233,8 +233,9 @@ def test_a_ratio_that_fees_keep_under_its_limit_has_no_maximum():
 
 def test_a_turnover_that_few_assets_force_is_named_in_full():
     losses, turnover = co.datasets.make_scenarios(100, 5, random_state=0), Absolute(center=0.2)
+    upper = [0.1, 1, 1, 1, 1]  # alone, this would force a turnover of 0.2
     with pytest.raises(co.InfeasibleError, match=r"is 0\.8\b"):
-        co.minimize(CVaR(losses), [turnover <= 0.01], lower=0, budget=1, max_assets=3)
+        co.minimize(CVaR(losses), [turnover <= 0.01], upper=upper, budget=1, max_assets=3)
 
 
 def test_free_variables_that_stop_a_proof_get_advice_that_helps(monkeypatch):
