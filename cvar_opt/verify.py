@@ -468,6 +468,7 @@ class Sensitivity(NamedTuple):
     slopes: Array
     offset: Any = 0.0
     curvatures: Any = 0.0
+    summed: Any = 0.0  # the size of the rows' slopes, where `slopes` are only their mean
 
 
 class Risk:
@@ -507,6 +508,7 @@ class Risk:
             constants = loss.groups[0][0][0]
             slopes = abs(net(gradient.mid))
             offset = 0 if constants is None else tail @ constants
+            return Sensitivity(spread, slopes, abs(offset), summed=gradient.size)
         return Sensitivity(spread, slopes, abs(offset))
 
     def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
@@ -738,7 +740,8 @@ class Problem:
             squares = own.curvatures * self.sizes(1) ** 2 if is_zero_cap else ()
             flattest = SQUARED * min(filter(None, squares), default=0)
             variation += by * max(own.spread, CHANGE * changeable, flattest)
-            size, least = size + by * (whole + gross), [*least, by * forced]
+            rows = (np.fmin(abs(self.x), LEVERAGE * self.forced) * own.summed).sum() * (output > 0)
+            size, least = size + by * (whole + gross + rows), [*least, by * forced]
         if size < RESOLUTION * TOL * (forced := min(filter(None, least), default=0)):
             size = forced  # all in cash, or its like
         elif not variation and not self.slopes(output).any():

@@ -119,6 +119,11 @@ class Scale:
                 flattest = least_positive(own.curvatures * self._least_sizes(1) ** 2, 0.0)
                 spread = max(spread, _CHANGE_SQUARED * flattest)
             variation, size = variation + weight * spread, size + weight * (whole + gross)
+            if output:  # a cap on a mean can be smaller than the rounding of the rows in that mean
+                counted = np.minimum(
+                    np.abs(self._x), MOST_LEVERAGE * model.constraints.forced_sizes
+                )
+                size += weight * float(np.sum(counted * self._states[term].summed(place)))
             least_forced = min(least_forced, weight * forced or math.inf)
         if size < ROUNDINGS * least_forced < math.inf:
             size = least_forced  # all in cash, or its like: x has no part that could set a size

@@ -159,6 +159,10 @@ class State(ABC):
     def band(self, window: Window, active: Mask) -> Band:
         """Return what a round around x keeps, for the values that are active in it."""
 
+    def summed(self, value: int) -> Floats | float:
+        """Return the size of the rows' slopes, if the value's own are only their mean."""
+        return 0.0
+
     def absorb(self, multipliers: Any, excess: Floats) -> Any:
         """Return other multipliers that are exact at x, or None if the term has no such freedom.
 

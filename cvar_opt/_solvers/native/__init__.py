@@ -38,6 +38,7 @@ _SNAP_TOLERANCE = 1e-10  # in units of x: a thousandth of the default tol, so it
 # In multiples of a sample's tolerance: a gap at which its point is worth keeping, and is final.
 _USABLE_GAP, _FINAL_GAP = 100, 5
 _MOSTLY_UNDECIDED = 0.5  # of a sample's rows: the band will then be every row, whatever it says
+_CLEAR = 0.5  # of tol, where the scale is all rounding: the judge's own rounding may be the rest
 _DUST = 1e-5  # in units of x: where a gap of 1e-10 leaves a position whose cost is a square
 _LOOSENING = 1e-3  # of a cap's scale: far more than tol, and less than the way to the next vertex
 
@@ -52,17 +53,25 @@ def solve_native(
     """Return the first verdict that is optimal or `suffices`, or else the best point and bound."""
     guess = None if start is None else start.x
     quick = by_inspection(model, tol) or solve_directly(model, tol, guess, monitor)
-    if quick is not None and (
-        quick.certificate.optimal or not model.room_to_move or suffices(quick)
-    ):
+    if quick is not None and (_is_clear(quick) or not model.room_to_move or suffices(quick)):
         monitor.record(quick, estimated=True)
         return quick
     if mixed := Equilibrated.of(model):
-        found = _solve_in_rounds(
+        scaled = _solve_in_rounds(
             mixed.scaled, tol, mixed.start(start), monitor, lambda at: suffices(mixed.verdict(at))
         )
-        return mixed.verdict(found)
-    return _solve_in_rounds(model, tol, start, monitor, suffices)
+        found = mixed.verdict(scaled)
+    else:
+        found = _solve_in_rounds(model, tol, start, monitor, suffices)
+    passed = quick is not None and quick.certificate.optimal
+    return quick if quick and passed and not _is_clear(found) else found
+
+
+def _is_clear(verdict: Verdict) -> bool:
+    """Tell whether a point is optimal by a margin that more exact arithmetic would not take away."""
+    result = verdict.certificate
+    is_close = result.relative_gap > _CLEAR * result.tol and verdict.point.scale.is_rounding(0)
+    return result.optimal and not is_close
 
 
 def _solve_in_rounds(
@@ -74,10 +83,14 @@ def _solve_in_rounds(
 ) -> Verdict:
     start = start.improved() if start and start.improved else start
     start = start or start_from_cuts(model, monitor) or _sampled_start(model, monitor)
-    best = proof = None
+    best = proof = passed = None
     for done in islice(_final_rounds(model, start, tol, monitor), _MOST_ROUNDS):
         monitor.record(verdict := done.verdict)
-        if verdict.certificate.optimal:
+        if passed is not None and not _is_clear(verdict):
+            return passed
+        if verdict.certificate.optimal and not _is_clear(verdict):
+            passed = verdict  # one more round may widen its margin
+        elif verdict.certificate.optimal:
             return _with_least_prices(_tidied(verdict), done.answer, monitor)
         if suffices(verdict):
             return verdict
@@ -85,6 +98,8 @@ def _solve_in_rounds(
         proof = verdict if verdict.tighter_than(proof) else proof
         if done.is_held_back:  # before any round that only loosens the region or the penalty
             monitor.suspect(None if monitor.is_aside else best)
+    if passed is not None:
+        return passed
     if best is None or proof is None or not best.feasible or monitor.expired:
         verdict = first_verdict(start.point(model), tol, lambda: monitor.expired)
         best = verdict if best is None or verdict.better_than(best) else best

@@ -87,6 +87,10 @@ class RiskState(State):
         least = max(scenarios.least_spread, term.rows.relative_spread * self.values[value])
         return Sensitivity(max(spread, least), slopes, offset)
 
+    def summed(self, value: int) -> Floats | float:
+        is_linear = self.term.affine_form(value) is not None
+        return self.term.scenarios.mean_magnitude.gradient if is_linear else 0.0
+
     def exact_multipliers(self, needed: Mask) -> Weights:
         tails = (
             self.tail_weights(value) if wanted else None

@@ -23,7 +23,7 @@ from cvar_opt._terms.risk.band import Weights
 from cvar_opt._terms.risk.scenarios import Level, Scenarios
 from cvar_opt._terms.risk.state import RiskState
 
-_FULL = 1 - 1e-15  # a sum of tail weights that is 1 but for a few roundings
+_FULL = 1 - 2.0**-51  # a sum of tail weights that is 1 but for two roundings
 _USUAL_TAIL = 0.05  # of the rows: measured, a band sized for this suits a tail of many light ones
 _BYTES_IN_CVXPY = 300  # for each entry: what CVXPY and a sparse solver take between them
 _HIGHEST_LIMIT = 1e3  # in CVXPY. Any limit above 1 gives the same CVaR, and vast ones hurt solvers
