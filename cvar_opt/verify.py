@@ -40,6 +40,7 @@ EXPANSION = 100  # numbers worked on, for each byte: enough for hundreds of term
 # These define "optimal", as in docs/certificates.md. No file can change them.
 TOL = 1e-7
 RESOLUTION = 32 * EPS64 / TOL  # no gap under 32 roundings of the terms' parts is asked for
+PRODUCTS = 4  # times that position times slope counts there, as the bound rounds it too
 NO_SIZE = 1e-150  # the scale of a sum whose parts are all zero
 CHANGE = 0.1  # of x: the change by which a term with no spread is measured
 LEVERAGE = 1e3  # times what is left after they cancel: the most that positions count for
@@ -741,7 +742,7 @@ class Problem:
             flattest = SQUARED * min(filter(None, squares), default=0)
             variation += by * max(own.spread, CHANGE * changeable, flattest)
             rows = (np.fmin(abs(self.x), LEVERAGE * self.forced) * own.summed).sum() * (output > 0)
-            size, least = size + by * (whole + gross + rows), [*least, by * forced]
+            size, least = size + by * (whole + PRODUCTS * gross + rows), [*least, by * forced]
         if size < RESOLUTION * TOL * (forced := min(filter(None, least), default=0)):
             size = forced  # all in cash, or its like
         elif not variation and not self.slopes(output).any():

@@ -20,6 +20,9 @@ from cvar_opt._terms.base import Sensitivity, State
 #: A sum is known only to some 32 roundings of the sizes of its parts, and the default tolerance of
 #: 1e-7 can ask for no more than that.
 RESOLUTION = ROUNDINGS / 1e-7
+#: Position times slope counts this many times in that: it is rounded in the objective, and the
+#: bound is charged for a gradient's rounding on either side of the position.
+_PRODUCTS = 4.0
 #: Where a term has no spread, it still changes with x. A change of a tenth in each variable moves
 #: the losses about as far as an ordinary tail is spread, so either measure asks about as much.
 RELATIVE_CHANGE = 0.1
@@ -118,7 +121,10 @@ class Scale:
             if is_zero_cap and own.curvatures is not None:
                 flattest = least_positive(own.curvatures * self._least_sizes(1) ** 2, 0.0)
                 spread = max(spread, _CHANGE_SQUARED * flattest)
-            variation, size = variation + weight * spread, size + weight * (whole + gross)
+            variation, size = (
+                variation + weight * spread,
+                size + weight * (whole + _PRODUCTS * gross),
+            )
             if output:  # a cap on a mean can be smaller than the rounding of the rows in that mean
                 counted = np.minimum(
                     np.abs(self._x), MOST_LEVERAGE * model.constraints.forced_sizes

@@ -68,7 +68,7 @@ def solve_native(
 
 
 def _is_clear(verdict: Verdict) -> bool:
-    """Tell whether a point is optimal by a margin that more exact arithmetic would not take away."""
+    """Tell whether a point is optimal by a margin that exact arithmetic would leave."""
     result = verdict.certificate
     is_close = result.relative_gap > _CLEAR * result.tol and verdict.point.scale.is_rounding(0)
     return result.optimal and not is_close
