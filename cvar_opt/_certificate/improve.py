@@ -42,7 +42,8 @@ def improve(
     if is_enough():
         return tried[0]
     tried += _balanced_in_turn(point, *tried[0], tol, expired)
-    if scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
+    vanishes = abs(point.objective - point.model.constant) <= tol * scale.of(0)
+    if vanishes or scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
         # Here even a trace of a price on a slack limit spoils the bound.
         for simplify in (partial(_complementary, point, tol=tol), _idle):
             if not is_enough():

@@ -50,6 +50,7 @@ def interior_point(program: Program, goal: Goal, expired: Callable[[], bool]) ->
         blocks,
         trace,
         len(trace) - 1,
+        float(np.abs(system.variables[system.n_x :]).max(initial=0)),
     )
 
 

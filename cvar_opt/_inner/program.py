@@ -111,3 +111,4 @@ class Result:
     blocks: tuple[Any, ...]  # each block's own variables and multipliers
     trace: list[tuple[float, float, float]]  # each iteration's time, objective and error
     iterations: int
+    largest_alpha: float = 0.0  # in size, from a solver that holds the alphas to their bound

@@ -103,12 +103,14 @@ class Relaxation:
             x = self.space.lift(self.space.x + move)
         cap_prices, pressure = result.prices[: self.program.n_caps], np.zeros(len(self.model.caps))
         pressure[self.plan.limits.caps] = cap_prices * self.output_units[1:] / self.units.share
+        # The steps go by typical rows, so a tail that one outlier makes can outrun its alpha's box.
+        alpha_is_held = result.largest_alpha > _NEARLY * self.program.alpha_bound
         return Answer(
             result.status,
             x,
             self._dual(result, readings),
             readings,
-            at_radius=bool(at_radius.any()),
+            at_radius=bool(at_radius.any()) or alpha_is_held,
             at_penalty=bool((np.abs(result.prices) > _NEARLY * self.program.penalty).any()),
             highest_cap_price=float(cap_prices.max(initial=0)),
             cap_pressure=pressure,

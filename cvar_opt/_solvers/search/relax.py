@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvar_opt._certificate import Verdict
+from cvar_opt._certificate import Verdict, verdict_on
 from cvar_opt._certificate.bound import Lagrangian
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._certificate.tree import is_empty, leaf_bound, priced_limits
@@ -22,6 +22,7 @@ from cvar_opt._solvers.native.start import Start
 from cvar_opt._terms.absolute import AbsoluteTerm
 
 _PARENT = 16.0  # how good a start a parent's point is, as in `Start`
+_ROOM = 5.0  # times a node's tol, which is a tenth of the search's: a gap that will still pass
 _OVERFULL = 1e-3  # of a position: a count this far over the room is worth another solve
 
 
@@ -81,10 +82,26 @@ class Relaxer:
         if not is_settled(verdict):
             second = second_opinion(model, self.solver, self.tol, monitor)
             verdict = second if second is not None and is_settled(second) else verdict
+        if verdict.certificate.optimal and not (counted or node.violators(verdict.point.x).any()):
+            verdict = self._sharpened(verdict)
         relaxed = _judged(node, box, verdict)
         if verdict.feasible or relaxed.bound >= cutoff or not relaxed.lagrangian.dual.caps.any():
             return relaxed
         return relaxed if monitor.expired else self._emptied(node, relaxed) or relaxed
+
+    def _sharpened(self, verdict: Verdict) -> Verdict:
+        """Close a leaf's gap by the whole problem's scale, which can be far less than its own."""
+        point, result = verdict.point, verdict.certificate
+        scale = Point(self.model, point.x, point.states).scale.of(0)
+        if result.gap <= _ROOM * self.tol * scale:
+            return verdict
+        tol, start = self.tol * scale / result.scale, Start(point.x, 1.0)
+        again = solve_native(point.model, tol, start, self.monitor.aside())
+        return (
+            verdict_on(point, again.lagrangian, self.tol)
+            if again.tighter_than(verdict)
+            else verdict
+        )
 
     def _emptied(self, node: Node, relaxed: Relaxed) -> Relaxed | None:
         """Prove a box empty by the least of its priced caps, with the objective out of the way."""
