@@ -39,7 +39,10 @@ def factorize(matrix: Floats, n_variables: int) -> Solve:
 
 
 def _by_lu(matrix: Floats) -> Solve:
-    factors, pivots, _ = dgetrf(matrix.T, overwrite_a=True)
+    factors, pivots, singular = dgetrf(matrix.T, overwrite_a=True)
+    if singular:  # as when an equality is stated twice, and rounding takes the regularisation
+        zeros = np.flatnonzero(factors.diagonal() == 0)
+        factors[zeros, zeros] = _REGULARIZATION
     return lambda target: dgetrs(factors, pivots, target)[0]
 
 

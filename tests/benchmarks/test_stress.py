@@ -15,8 +15,8 @@ from benchmarks.stress.trial import run_trial
 from cvar_opt._losses import LogisticLoss
 
 
-def outcome_of(seed, basic=False):
-    case = draw_case(seed, basic=basic)
+def outcome_of(seed, **kind):
+    case = draw_case(seed, **kind)
     trial = run_trial(case, solve_reference(case.statement), "native")
     return trial.fault or trial.outcome
 
@@ -137,6 +137,23 @@ def test_the_reference_does_not_call_a_feasible_problem_infeasible():
 @pytest.mark.parametrize("seed", [1_008_623, 1_019_769])
 def test_a_search_gets_past_boxes_whose_first_prices_are_far_too_low(seed):
     assert outcome_of(seed) == "optimal"
+
+
+@pytest.mark.parametrize("seed", [4_001_052, 4_001_080, 4_007_208])
+def test_a_singular_quadratic_that_can_reach_zero_certifies(seed):
+    assert outcome_of(seed, mixed=True) == "optimal"
+
+
+def test_the_region_grows_for_a_tail_that_one_outlier_makes():
+    assert outcome_of(4_003_987, mixed=True) == "optimal"
+
+
+def test_a_leaf_of_one_point_is_closed_by_the_scale_of_the_whole_problem():
+    assert outcome_of(4_000_664, mixed=True) == "optimal"
+
+
+def test_an_equality_that_is_stated_twice_does_not_break_the_factorisation():
+    assert outcome_of(4_004_201, mixed=True) == "optimal"
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1.0])
