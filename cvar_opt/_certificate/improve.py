@@ -17,7 +17,7 @@ import numpy as np
 from cvar_opt._certificate.bound import Bound, Lagrangian
 from cvar_opt._certificate.dual import Dual
 from cvar_opt._checks import Floats, Indices, Mask
-from cvar_opt._losses.parts import rescaled
+from cvar_opt._losses.parts import ROUNDINGS, rescaled
 from cvar_opt._problem.point import Point
 
 _MOST_ROUNDS = 10  # one usually does, but multipliers that should be zero get there by degrees
@@ -42,7 +42,7 @@ def improve(
     if is_enough():
         return tried[0]
     tried += _balanced_in_turn(point, *tried[0], tol, expired)
-    vanishes = abs(point.objective - point.model.constant) <= tol * scale.of(0)
+    vanishes = abs(point.objective - point.model.constant) <= ROUNDINGS * scale.of(0)
     if vanishes or scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
         # Here even a trace of a price on a slack limit spoils the bound.
         for simplify in (partial(_complementary, point, tol=tol), _idle):
