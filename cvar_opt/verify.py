@@ -363,6 +363,9 @@ class Loss:
             has_zero = self.curve not in ("max", "square")
             self.pieces.append(stack(pieces + [Ball(np.zeros(n))] * has_zero))
         self.values = sum(map(self._height, range(len(self.groups))), Ball(self.base))
+        # Those are upper bounds, whose allowances would rank rows that in truth tie.
+        peaks = self.base + sum(pieces.mid.max(0) for pieces in self.pieces)
+        self.nearest = self.values.mid if self.curve in ("softmax", "square") else peaks
 
     def _read_scores(self, stored: dict[str, Any], d: int) -> None:
         """Read a loss of a few scores, each with a run of x: coefficients, then an intercept."""
@@ -485,17 +488,21 @@ class Risk:
         # No weight exceeds 1, so a limit of 2 is as good as any larger one.
         self.limits = Ball(np.fmin(limits.mid, 2), limits.radius * (limits.low < 2))
         # For any alpha, CVaR is at most alpha + limits @ max(losses - alpha, 0).
-        losses = loss.values.high
-        order = np.argsort(-losses)[self.p.mid[np.argsort(-losses)] > 0]
-        filled = np.cumsum(self.limits.mid[order])
-        alpha = losses[order[min(np.searchsorted(filled, 1 - 1e-13), len(order) - 1)]]
+        alpha = self._alpha(losses := loss.values.high)
         excess = Ball(np.maximum((Ball(losses) - alpha).high, 0))
         self.value = (excess * self.limits).sum() + alpha if beta else (loss.values * self.p).sum()
-        self.sensitivity = self._sensitivity(losses, float(alpha), net)
+        self.sensitivity = self._sensitivity(loss.nearest, net)
 
-    def _sensitivity(self, losses: Array, alpha: float, net: Net) -> Sensitivity:
+    def _alpha(self, losses: Array) -> Any:
+        """Return the loss at which the tail is full."""
+        order = np.argsort(-losses)[self.p.mid[np.argsort(-losses)] > 0]
+        filled = np.cumsum(self.limits.mid[order])
+        return losses[order[min(np.searchsorted(filled, 1 - 1e-13), len(order) - 1)]]
+
+    def _sensitivity(self, losses: Array, net: Net) -> Sensitivity:
         """Measure the tail at x: its mean absolute deviation, and its slopes just above alpha."""
         loss, beta, rounded = self.loss, self.beta, losses.astype(float)
+        alpha = self._alpha(rounded)
         tail, tied = self.limits.mid * (rounded > alpha), self.limits.mid * (rounded == alpha)
         tail = tail + tied * min(max(1 - tail.sum(), 0) / tied.sum(), 1) if beta else self.p.mid
         spread = max(

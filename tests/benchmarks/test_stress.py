@@ -160,4 +160,7 @@ def test_an_equality_that_is_stated_twice_does_not_break_the_factorisation():
 def test_a_cap_under_costs_that_no_action_changes_is_not_met_in_any_unit(unit):
     loss = LogisticLoss([[1.0], [2.0]], unit * np.ones((2, 2)))
     problem = co.Problem(loss, 0.5, l2=unit, max_cvar={0.9: 0.99 * unit})
-    assert co.certify(problem, np.zeros(problem.n_variables)).violation > 1
+    certificate = co.certify(problem, np.zeros(problem.n_variables))
+    assert not certificate.optimal
+    # A constant is measured against a tenth of the sizes of the two sides.
+    assert certificate.violation == pytest.approx(0.01 / (0.1 * (1 + 0.99)))

@@ -92,7 +92,7 @@ def test_free_variables_rest_on_residuals():
     free = co.minimize_cvar(losses, lower=None)
     assert free.certificate.optimal
     assert free.certificate.rests_on_residuals
-    unbalanced = replace(free.multipliers, tail_weights=np.eye(200)[:10].mean(axis=0))
+    unbalanced = replace(free.multipliers, tail_weights=np.eye(200)[:16].mean(axis=0))
     assert co.certify(free.problem, free.x, unbalanced).lower_bound == -np.inf
 
 

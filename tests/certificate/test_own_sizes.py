@@ -20,7 +20,6 @@ def verdicts(tmp_path):
     """Judge another x by a solution's multipliers: in `certify`, in `load` and in the verifier."""
 
     def judge(solution, x):
-
         solution.save(path := tmp_path / "proof.npz")
         header = verify.read(path)
         del header["checksum"], header["bytes"]
@@ -30,7 +29,7 @@ def verdicts(tmp_path):
         certificate = co.certify(solution.problem, x, solution.multipliers)
         with verify.refusing(path):
             found = verify.check(verify.read(path))
-        assert found["scale"] == pytest.approx(certificate.scale, rel=1e-6, abs=1e-8)
+        assert found["scale"] == pytest.approx(certificate.scale, rel=1e-6, abs=1e-10)
         assert found["violation"] == pytest.approx(certificate.violation, rel=1e-3, abs=1e-14)
         return {certificate.optimal, co.load(path).certificate.optimal, not found["failures"]}
 
