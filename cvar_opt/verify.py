@@ -793,10 +793,11 @@ class Problem:
         if np.any((self.x < self.lower) | (self.x > self.upper)):
             return np.inf
         outputs, sizes = range(len(self.mix)), self.sizes(len(self.mix))
-        # In a row, a position counts up to LEVERAGE times the largest such amount, and a row with
-        # 0 on its right is as large as its smallest variable.
-        amounts = [*self.amounts(len(self.mix)), self.least_amounts(abs(self.rhs))]
-        largest = np.max(amounts, 0, where=np.isfinite(amounts), initial=0)
+        # In a row, a position counts up to LEVERAGE times the largest such amount, that of a cap
+        # only if there is no other. A row with 0 on its right is as large as its smallest variable.
+        kinds = [*self.amounts(1), self.least_amounts(abs(self.rhs))], self.amounts(len(self.mix))
+        largest, by_caps = (np.max(own, 0, where=np.isfinite(own), initial=0) for own in kinds)
+        largest = np.where(largest > 0, largest, by_caps)
         counted = np.fmin(abs(self.x), np.where(largest > 0, LEVERAGE * largest, np.inf))
         shares = self.rows.largest(self.rhs == 0, np.where(sizes > 0, 1 / sizes, 0), -1, axis=0)
         floors = np.where(shares > 0, 1 / shares, abs(self.rhs))

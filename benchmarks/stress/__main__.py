@@ -13,7 +13,7 @@ from benchmarks.stress.one_case import run_case
 
 OUTCOMES = ["optimal", "infeasible", "unbounded", "undecided"]
 REQUIRED = 0.999  # of the cases, certified by the native solver alone
-_FIRST_SEED, _QUICK_CASES = 5_000_000, 60  # the solver is mended on lower seeds only
+_FIRST_SEED, _QUICK_CASES = 6_000_000, 60  # the solver is mended on lower seeds only
 
 
 def run(seeds: range, jobs: int = 1) -> pd.DataFrame:
@@ -56,7 +56,7 @@ def main(argv: list[str] | None = None) -> int:
     """Run, report, and return 1 if there is a fault or too many cases are undecided."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=20_000)
-    parser.add_argument("--first-seed", type=int, help="5,000,000, or 0 for a quick run")
+    parser.add_argument("--first-seed", type=int, help="6,000,000, or 0 for a quick run")
     parser.add_argument("--jobs", type=int, default=1, help="processes to run the cases in")
     parser.add_argument("--quick", action="store_true", help="60 cases, and record nothing")
     parser.add_argument("--out", type=Path, help="write the CSVs here, and leave the report alone")

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.stress.definitions import Floats, Statement
+from benchmarks.stress.definitions import Floats, Squares, Statement
 from benchmarks.stress.reference import Reference, solve_reference
 
 _BOXES = 1e3, 1e5, 1e7  # on every variable, in clean units
@@ -45,8 +45,18 @@ def _in_boxes(statement: Statement) -> Reference:
         return Reference("unbounded")
     falls = -np.diff([objective for objective, _ in points])
     runs_away = len(falls) > 1 and falls[1] > _FALL * abs(falls[0]) > 1e-6 * abs(points[0][0])
+    runs_away = runs_away and not _has_full_ridge(statement)
     best = min(points, key=lambda pair: pair[0])[1]
     return replace(best, status="unbounded" if runs_away else "optimal in a box")
+
+
+def _has_full_ridge(statement: Statement) -> bool:
+    """Tell whether the objective is strongly convex, and so has a minimum however far out."""
+    return any(
+        by > 0 and np.linalg.matrix_rank(part.factor) == statement.n_variables
+        for by, part in statement.objective
+        if isinstance(part, Squares)
+    )
 
 
 def _is_inside(statement: Statement, x: Floats) -> bool:

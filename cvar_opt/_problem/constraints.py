@@ -211,9 +211,13 @@ class Constraints:
         """Which variables have no limit in either direction."""
         return np.isinf(self.implied_box[0]) & np.isinf(self.implied_box[1])
 
-    def restore(self, x: Floats, mobility: Floats) -> Floats:
-        """Move x into the bounds and on to the equalities, each variable as freely as given."""
-        rows, rhs = self.equalities, self.rhs[self.equal]
+    def restore(self, x: Floats, mobility: Floats, held: Mask | None = None) -> Floats:
+        """Move x into the bounds and on to the equalities, each variable as freely as given.
+
+        The rows in `held`, if it is given, take the place of the equalities.
+        """
+        rows = self.equalities if held is None else self.rows(np.flatnonzero(held))
+        rhs = self.rhs[self.equal if held is None else held]
         x, mobility = np.clip(x, self.lower, self.upper), mobility.copy()
         for _ in range(_MOST_PROJECTIONS if len(rows) else 0):
             moved = x + mobility * least_norm(rows * mobility, rhs - rows @ x)

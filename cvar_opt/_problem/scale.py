@@ -80,8 +80,10 @@ class Scale:
             return sizes
         entries, sides = np.abs(constraints.rows(rows[unclear])), sides[unclear]
         by_sides = constraints.least_amounts(np.abs(constraints.rhs))
-        amounts = np.array([by_sides, *self._amounts(len(self._model.mix))])
-        largest = amounts.max(axis=0, where=amounts < np.inf, initial=0)
+        # A slack cap may hardly depend on a variable, so the caps speak only if nothing else does.
+        largest = _largest([by_sides, *self._amounts(1)])
+        if not largest.all():
+            largest = np.where(largest, largest, _largest(self._amounts(len(self._model.mix))))
         counted = np.minimum(np.abs(self._x), np.where(largest, MOST_LEVERAGE * largest, np.inf))
         own = entries * self.of_variables
         smallest = own.min(axis=1, where=own > 0, initial=np.inf)
@@ -151,6 +153,11 @@ class Scale:
         with np.errstate(divide="ignore", over="ignore"):
             by_outputs = [self.of(each) / self.slopes(each) for each in range(n_outputs)]
         return [*np.where(bounds > 0, bounds, np.inf), *by_outputs]
+
+
+def _largest(amounts: list[Floats]) -> Floats:
+    """Return each variable's largest finite amount, or 0."""
+    return np.max(amounts, axis=0, where=np.isfinite(amounts), initial=0)
 
 
 def least_positive(values: Floats, otherwise: float) -> float:

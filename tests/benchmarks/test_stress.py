@@ -156,6 +156,14 @@ def test_an_equality_that_is_stated_twice_does_not_break_the_factorisation():
     assert outcome_of(4_004_201, mixed=True) == "optimal"
 
 
+def test_an_inequality_is_restored_after_snapping_to_the_bounds():
+    assert outcome_of(5_001_377, mixed=True) == "optimal"
+
+
+def test_a_ridge_on_every_variable_is_not_unbounded_however_far_out_its_optimum_lies():
+    assert outcome_of(5_001_101, mixed=True) == "optimal"
+
+
 @pytest.mark.parametrize("unit", [1e-12, 1.0])
 def test_a_cap_under_costs_that_no_action_changes_is_not_met_in_any_unit(unit):
     loss = LogisticLoss([[1.0], [2.0]], unit * np.ones((2, 2)))

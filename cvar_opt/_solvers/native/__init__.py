@@ -40,6 +40,7 @@ _USABLE_GAP, _FINAL_GAP = 100, 5
 _MOSTLY_UNDECIDED = 0.5  # of a sample's rows: the band will then be every row, whatever it says
 _CLEAR = 0.5  # of tol, where the scale is all rounding: the judge's own rounding may be the rest
 _DUST = 1e-5  # in units of x: where a gap of 1e-10 leaves a position whose cost is a square
+_BREACH = 1e-12  # of a row's size: more than the rounding of a sum of thousands of terms
 _LOOSENING = 1e-3  # of a cap's scale: far more than tol, and less than the way to the next vertex
 
 
@@ -91,7 +92,7 @@ def _solve_in_rounds(
         if verdict.certificate.optimal and not _is_clear(verdict):
             passed = verdict  # one more round may widen its margin
         elif verdict.certificate.optimal:
-            return _with_least_prices(_tidied(verdict), done.answer, monitor)
+            return _with_least_prices(_inside_rows(_tidied(verdict)), done.answer, monitor)
         if suffices(verdict):
             return verdict
         best = verdict if best is None or verdict.better_than(best) else best
@@ -184,6 +185,22 @@ def _tidied(verdict: Verdict) -> Verdict:
     point = Point(model, model.tidy(x, unit, _SNAP_TOLERANCE))
     snapped = verdict_on(point, verdict.lagrangian, verdict.certificate.tol)
     return snapped if snapped.certificate.optimal else verdict
+
+
+def _inside_rows(verdict: Verdict) -> Verdict:
+    """Take back what snapping to the bounds cost an inequality, if the point stays optimal."""
+    point, constraints = verdict.point, verdict.point.model.constraints
+    if verdict.certificate.violation <= _BREACH or constraints.equal.all():
+        return verdict
+    errors, sizes = constraints.matrix @ point.x - constraints.rhs, constraints.row_sizes(point.x)
+    if not (errors > _BREACH * sizes).any():
+        return verdict
+    binding = constraints.equal | (errors > -verdict.certificate.violation * sizes)
+    mobility = np.minimum(point.model.room(point.x), np.abs(point.x))
+    moved = Point(point.model, constraints.restore(point.x, mobility, binding))
+    mended = verdict_on(moved, verdict.lagrangian, verdict.certificate.tol)
+    is_better = mended.certificate.violation <= verdict.certificate.violation
+    return mended if is_better and _is_clear(mended) else verdict
 
 
 def _with_least_prices(verdict: Verdict, answer: Answer, monitor: Monitor) -> Verdict:
