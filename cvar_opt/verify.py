@@ -505,9 +505,9 @@ class Risk:
         alpha = self._alpha(rounded)
         tail, tied = self.limits.mid * (rounded > alpha), self.limits.mid * (rounded == alpha)
         tail = tail + tied * min(max(1 - tail.sum(), 0) / tied.sum(), 1) if beta else self.p.mid
-        spread = max(
-            tail @ abs(losses - self.value.mid), loss.least_spread(self.p.mid, self.value.mid)
-        )
+        above = rounded - REAL(alpha)  # so that a tail of equal losses has no spread at all
+        deviation = tail @ abs(above - tail @ above)
+        spread = max(deviation, loss.least_spread(self.p.mid, self.value.mid))
         if beta and np.count_nonzero(tail) > NEAR_VAR:
             tail = tail * (rounded <= np.sort(rounded[tail > 0])[NEAR_VAR])
         slopes, offset = loss.slopes(tail / tail.sum(), net)

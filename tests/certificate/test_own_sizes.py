@@ -250,3 +250,9 @@ def test_a_slack_cap_does_not_let_huge_positions_excuse_a_broken_budget(verdicts
     solution = co.minimize(risk, [slack], lower=[0, -np.inf, -np.inf], budget=1)
     assert verdicts(solution, x := [0, 1e12, 1.25 - 1e12]) == {False}
     assert co.certify(solution.problem, x).violation > 1e-5
+
+
+def test_a_tail_of_equal_losses_that_x_cannot_change_has_one_scale_everywhere(verdicts):
+    solution = co.minimize_cvar(np.r_[L, np.full((1, 3), 0.7)], beta=1)
+    assert solution.certificate.scale == pytest.approx(0.07)
+    assert verdicts(solution, solution.x) == {True}
