@@ -246,7 +246,10 @@ def test_free_variables_that_stop_a_proof_get_advice_that_helps(monkeypatch):
 
 
 def test_a_slack_cap_does_not_let_huge_positions_excuse_a_broken_budget(verdicts):
-    risk, slack = CVaR(np.c_[np.abs(L[:, :1]), np.zeros((400, 2))]), Linear([1, 1e-20, 2e-20]) <= 1
+    risk, slack = (
+        CVaR(np.c_[np.abs(L[:, :1]), np.zeros((400, 2))]),
+        Quadratic([1, 1e-30, 1e-30]) <= 1,
+    )
     solution = co.minimize(risk, [slack], lower=[0, -np.inf, -np.inf], budget=1)
     assert verdicts(solution, x := [0, 1e12, 1.25 - 1e12]) == {False}
     assert co.certify(solution.problem, x).violation > 1e-5
