@@ -7,8 +7,9 @@ needs CVXPY, scikit-learn or matplotlib loads on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cvar_opt._certificate import Certificate
-from cvar_opt._errors import (
+from cvar_opt._certify.certificate import Certificate
+from cvar_opt._certify.multipliers import Multipliers
+from cvar_opt._data.errors import (
     ConvergenceWarning,
     InfeasibleError,
     InputWarning,
@@ -16,38 +17,44 @@ from cvar_opt._errors import (
     TimeLimitError,
     UnboundedError,
 )
-from cvar_opt._frontier import efficient_frontier
-from cvar_opt._losses import LinearLoss, MarginLoss, MaxLoss, SimplexHingeLoss
-from cvar_opt._minimize import minimize
-from cvar_opt._parity import risk_parity
-from cvar_opt._portfolio import minimize_cvar
-from cvar_opt._problem import Problem
-from cvar_opt._ratio import maximize_ratio
-from cvar_opt._risk import cvar, value_at_risk
-from cvar_opt._solution import Multipliers, Solution
-from cvar_opt._solvers import certify, solve
-from cvar_opt._versions import show_versions
+from cvar_opt._data.measures import cvar, value_at_risk
+from cvar_opt._io.migration import install_migration
+from cvar_opt._model.losses.linear import LinearLoss
+from cvar_opt._model.losses.margin import MarginLoss
+from cvar_opt._model.losses.maximum import MaxLoss
+from cvar_opt._model.losses.simplex_hinge import SimplexHingeLoss
+from cvar_opt._model.problem import Problem
+from cvar_opt._portfolio.frontier.frontier import efficient_frontier
+from cvar_opt._portfolio.least_cvar import minimize_cvar
+from cvar_opt._portfolio.parity import risk_parity
+from cvar_opt._portfolio.ratio.maximize import maximize_ratio
+from cvar_opt._solve.minimize import minimize
+from cvar_opt._solve.solution.solution import Solution
+from cvar_opt._solve.solve import certify, solve
+from cvar_opt._solve.versions import show_versions
 
 if TYPE_CHECKING:
     from cvar_opt import baselines, datasets, imbalanced, plots, terms
-    from cvar_opt._any_model import solve_cvxpy
-    from cvar_opt._backtest.estimator import CVaRPortfolio
-    from cvar_opt._backtest.walk import walk_forward
-    from cvar_opt._comparison import compare
-    from cvar_opt._comparison.bound import cvar_bound
-    from cvar_opt._costs import cost_table, cvar_scorer, realized_costs
-    from cvar_opt._estimators.classifier import CVaRClassifier
-    from cvar_opt._estimators.ensemble import CVaREnsemble
-    from cvar_opt._estimators.forecast import ForecastPolicy
-    from cvar_opt._estimators.joint import CVaRAllocator, CVaRPolicy
-    from cvar_opt._estimators.plug_in import PlugInPolicy
-    from cvar_opt._estimators.regressor import CVaRRegressor
-    from cvar_opt._estimators.rule_frontier import rule_frontier
-    from cvar_opt._readers.events import losses_from_events
-    from cvar_opt._readers.prices import losses_from_prices
-    from cvar_opt._solvers.in_cvxpy import cvar_expression, to_cvxpy
-    from cvar_opt._storage import load
-    from cvar_opt._training_loss import cvar_loss
+    from cvar_opt._data.readers.events import losses_from_events
+    from cvar_opt._data.readers.prices import losses_from_prices
+    from cvar_opt._io.loading import load
+    from cvar_opt._learn.classifier import CVaRClassifier
+    from cvar_opt._learn.comparison.bound import cvar_bound
+    from cvar_opt._learn.comparison.compare import compare
+    from cvar_opt._learn.costs.from_labels import cost_table
+    from cvar_opt._learn.costs.realized import realized_costs
+    from cvar_opt._learn.costs.scorer import cvar_scorer
+    from cvar_opt._learn.ensemble import CVaREnsemble
+    from cvar_opt._learn.forecast.policy import ForecastPolicy
+    from cvar_opt._learn.joint import CVaRAllocator, CVaRPolicy
+    from cvar_opt._learn.plug_in import PlugInPolicy
+    from cvar_opt._learn.regressor import CVaRRegressor
+    from cvar_opt._learn.rule_frontier import rule_frontier
+    from cvar_opt._learn.training_loss import cvar_loss
+    from cvar_opt._portfolio.backtest.estimator import CVaRPortfolio
+    from cvar_opt._portfolio.backtest.walk import walk_forward
+    from cvar_opt._solve.cvxpy.any_model.solve import solve_cvxpy
+    from cvar_opt._solve.cvxpy.joint_program import cvar_expression, to_cvxpy
 
 __version__ = "1.1.0"
 __all__ = [
@@ -63,29 +70,31 @@ __all__ = [
 ]  # fmt: skip
 
 _LAZY = {
-    "CVaRAllocator": "_estimators.joint",
-    "CVaRClassifier": "_estimators.classifier",
-    "CVaREnsemble": "_estimators.ensemble",
-    "CVaRPolicy": "_estimators.joint",
-    "CVaRPortfolio": "_backtest.estimator",
-    "CVaRRegressor": "_estimators.regressor",
-    "ForecastPolicy": "_estimators.forecast",
-    "PlugInPolicy": "_estimators.plug_in",
-    "compare": "_comparison",
-    "cost_table": "_costs",
-    "cvar_bound": "_comparison.bound",
-    "cvar_expression": "_solvers.in_cvxpy",
-    "cvar_loss": "_training_loss",
-    "cvar_scorer": "_costs",
-    "load": "_storage",
-    "losses_from_events": "_readers.events",
-    "losses_from_prices": "_readers.prices",
-    "realized_costs": "_costs",
-    "rule_frontier": "_estimators.rule_frontier",
-    "solve_cvxpy": "_any_model",
-    "to_cvxpy": "_solvers.in_cvxpy",
-    "walk_forward": "_backtest.walk",
+    "CVaRAllocator": "_learn.joint",
+    "CVaRClassifier": "_learn.classifier",
+    "CVaREnsemble": "_learn.ensemble",
+    "CVaRPolicy": "_learn.joint",
+    "CVaRPortfolio": "_portfolio.backtest.estimator",
+    "CVaRRegressor": "_learn.regressor",
+    "ForecastPolicy": "_learn.forecast.policy",
+    "PlugInPolicy": "_learn.plug_in",
+    "compare": "_learn.comparison.compare",
+    "cost_table": "_learn.costs.from_labels",
+    "cvar_bound": "_learn.comparison.bound",
+    "cvar_expression": "_solve.cvxpy.joint_program",
+    "cvar_loss": "_learn.training_loss",
+    "cvar_scorer": "_learn.costs.scorer",
+    "load": "_io.loading",
+    "losses_from_events": "_data.readers.events",
+    "losses_from_prices": "_data.readers.prices",
+    "realized_costs": "_learn.costs.realized",
+    "rule_frontier": "_learn.rule_frontier",
+    "solve_cvxpy": "_solve.cvxpy.any_model.solve",
+    "to_cvxpy": "_solve.cvxpy.joint_program",
+    "walk_forward": "_portfolio.backtest.walk",
 }
+
+install_migration()
 
 
 def __getattr__(name: str) -> Any:

@@ -12,12 +12,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
 
-from cvar_opt._costs import realized_costs
-from cvar_opt._estimators.joint import CVaRAllocator, CVaRPolicy
-from cvar_opt._estimators.plug_in import PlugInPolicy
-from cvar_opt._risk import cvar
-from cvar_opt._solvers import solve
-from cvar_opt._versions import describe_inner_solvers
+from cvar_opt._data.measures import cvar
+from cvar_opt._learn.costs.realized import realized_costs
+from cvar_opt._learn.joint import CVaRAllocator, CVaRPolicy
+from cvar_opt._learn.plug_in import PlugInPolicy
+from cvar_opt._solve.solve import solve
+from cvar_opt._solve.versions import describe_inner_solvers
 from cvar_opt.baselines import alternate
 from cvar_opt.datasets import load_german_credit
 

@@ -4,9 +4,9 @@ Terms add, and scale by numbers that are not negative. ``term <= number`` is a l
 `minimize`, and ``term(x)`` is a term's value.
 """
 
-from cvar_opt._terms.absolute import Absolute
-from cvar_opt._terms.linear import Linear
-from cvar_opt._terms.quadratic import Quadratic
-from cvar_opt._terms.risk import CVaR, Mean
+from cvar_opt._model.terms.absolute import Absolute
+from cvar_opt._model.terms.linear import Linear
+from cvar_opt._model.terms.quadratic import Quadratic
+from cvar_opt._model.terms.risk.atoms import CVaR, Mean
 
 __all__ = ["Absolute", "CVaR", "Linear", "Mean", "Quadratic"]

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import bootstrap, norm
 
 import cvar_opt as co
-from cvar_opt._comparison.bootstrap import Measures
+from cvar_opt._learn.comparison.bootstrap import Measures
 
 RNG = np.random.default_rng(0)
 A, B = RNG.lognormal(size=(2, 400))

@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
 
-from cvar_opt._costs import cost_table, cvar_scorer, realized_costs
+from cvar_opt._learn.costs.from_labels import cost_table
+from cvar_opt._learn.costs.realized import realized_costs
+from cvar_opt._learn.costs.scorer import cvar_scorer
 
 COSTS = [[0, 4], [10, 2], [3, 1]]
 NAMED = pd.DataFrame(COSTS, columns=["lend", "decline"])

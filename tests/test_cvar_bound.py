@@ -7,7 +7,7 @@ from scipy import signal, stats
 
 import cvar_opt as co
 from benchmarks import coverage
-from cvar_opt._comparison import bound
+from cvar_opt._learn.comparison import bound
 
 
 def test_the_chance_of_a_band_is_that_of_the_beta_distribution_and_of_a_simulation():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cvar_opt as co
-from cvar_opt._risk import tail_weights
+from cvar_opt._data.measures import tail_weights
 
 LOSSES = np.random.default_rng(0).standard_t(3, 37)
 WEIGHTS = np.random.default_rng(1).integers(0, 4, 37) * 1.0

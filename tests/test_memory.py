@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 import cvar_opt as co
-from cvar_opt import _memory
+from cvar_opt._data import memory as _memory
 
 
 @pytest.fixture

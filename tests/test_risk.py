@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import cvar_opt as co
-from cvar_opt._risk import tail_weights
+from cvar_opt._data.measures import tail_weights
 
 TEN = list(range(1, 11))
 

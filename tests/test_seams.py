@@ -8,10 +8,10 @@ import pytest
 from sklearn.linear_model import QuantileRegressor
 
 import cvar_opt as co
-from cvar_opt._losses import Loss, Rows
-from cvar_opt._losses.piecewise import PiecewiseRows
-from cvar_opt._terms.algebra import Atom
-from cvar_opt._terms.base import Band, State, Term
+from cvar_opt._model.losses.base import Loss, Rows
+from cvar_opt._model.losses.piecewise import PiecewiseRows
+from cvar_opt._model.terms.algebra import Atom
+from cvar_opt._model.terms.base import Band, State, Term
 from cvar_opt.terms import Absolute, CVaR, Mean
 
 
@@ -65,6 +65,6 @@ def test_nothing_else_asks_a_loss_or_a_term_for_its_type():
             is_test = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance"
             names = {getattr(each, "id", "") for each in ast.walk(node.args[1])} if is_test else ()
             if (kinds - foreign).intersection(names):
-                asked.add(path.relative_to(package).parts[0])
+                asked.add(path.relative_to(package).parts[:2])
     assert asked
-    assert asked <= {"_losses", "_terms"}
+    assert asked <= {("_model", "losses"), ("_model", "terms")}

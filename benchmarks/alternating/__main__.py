@@ -18,7 +18,7 @@ from benchmarks.alternating.problems import DATASETS, Task, boost, builders, sim
 from benchmarks.alternating.tables import make_tables
 from benchmarks.bank_marketing import FILE_NAME
 from cvar_opt import ConvergenceWarning, cvar, solve, value_at_risk
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.baselines import alternate
 
 _LEVELS = (0.8, 0.9, 0.95, 0.99)

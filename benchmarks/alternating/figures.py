@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.alternating.problems import DATASETS, simplex_problem
 from cvar_opt import solve
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.baselines import alternate
 from cvar_opt.datasets import load_german_credit, make_synthetic
 

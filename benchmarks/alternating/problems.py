@@ -19,9 +19,9 @@ from cvar_opt import (
     Problem,
     realized_costs,
 )
-from cvar_opt._checks import Floats
-from cvar_opt._estimators.features import scores_of
-from cvar_opt._estimators.training import Setting
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.features import scores_of
+from cvar_opt._learn.training import Setting
 from cvar_opt.baselines import BoostingAllocator, CostProportionate
 from cvar_opt.datasets import load_german_credit, make_scenarios, make_synthetic
 

@@ -11,7 +11,7 @@ from scipy import signal, stats
 
 import cvar_opt as co
 from benchmarks import report
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 BETA, CONFIDENCE = 0.9, 0.95
 _GRID = (np.arange(200_000) + 0.5) / 200_000

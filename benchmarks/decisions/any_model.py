@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from benchmarks.decisions.race import Race
-from cvar_opt._any_model import solve_cvxpy
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
+from cvar_opt._solve.cvxpy.any_model.solve import solve_cvxpy
 from cvar_opt.datasets import make_scenarios
 
 # Rows and assets. The small models lie on both sides of the size at which merging starts.

@@ -8,7 +8,7 @@ import numpy as np
 
 import cvar_opt as co
 from benchmarks.decisions.race import Race
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 _BETA, _FEE, _STEP = 0.95, 0.001, 21
 _TURNOVER = 0.05  # tight enough to bind at many of the rebalances

@@ -9,7 +9,7 @@ import numpy as np
 
 import cvar_opt as co
 from benchmarks.decisions.race import Race
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 _BETA, _L2, _UNDER = 0.95, 1e-3, 3.0
 # The classes overlap, so with no weight on the mean the best rule would be to toss a coin.

@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 
 import cvar_opt as co
 from benchmarks.decisions.race import Race
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 _BETA = 0.95
 _PER_CENT = 100  # general solvers want data near 1

@@ -15,9 +15,9 @@ import numpy as np
 
 import cvar_opt as co
 from benchmarks.decisions.race import Race
-from cvar_opt._checks import Floats
-from cvar_opt._parity import risk_parity
-from cvar_opt._ratio import maximize_ratio
+from cvar_opt._data.types import Floats
+from cvar_opt._portfolio.parity import risk_parity
+from cvar_opt._portfolio.ratio.maximize import maximize_ratio
 
 _BETA = 0.95
 # At its default of 1e-8, Clarabel's parity weights are out by 2e-5.

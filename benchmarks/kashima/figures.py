@@ -15,7 +15,7 @@ from benchmarks.kashima.tables import (
     with_paper,
 )
 from cvar_opt import cvar, realized_costs, value_at_risk
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 _BETA = 0.95
 _STYLES = {

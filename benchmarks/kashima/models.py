@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import cvar_opt as co
 from benchmarks.kashima.splits import LEVELS, REPEATS, Training
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.baselines import BoostingAllocator, CostSensitivePerceptron, MetaRisk
 from cvar_opt.datasets import load_german_credit
 

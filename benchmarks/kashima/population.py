@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtr
 
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 _CERTAIN = (np.arange(2000) + 0.5) / 2000
 # From 1 down, so that where the excess underflows to 0 the share that truly has none is taken.

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.model_selection import StratifiedKFold
 
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.datasets import load_german_credit, make_synthetic
 
 LEVELS = (0.8, 0.9, 0.95, 0.99)

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.mandates.models import Mandate
 from benchmarks.speed.results import Row
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 TOLERANCE = 1e-6  # for the objectives' relative difference, and for our breach
 # A peer's own tolerance holds for each row, and a limit on turnover adds up hundreds of rows.

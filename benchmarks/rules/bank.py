@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import cvar_opt as co
 from benchmarks.bank_marketing import CATEGORIES, NUMBERS, call_costs, read_clients
-from cvar_opt._risk import mean_cvar
+from cvar_opt._data.measures import mean_cvar
 
 BETA, MEAN_WEIGHT, MOST_CALLS = 0.95, 0.9, 0.1
 _OBJECTIVE: dict[str, Any] = {"beta": BETA, "mean_weight": MEAN_WEIGHT}

@@ -9,10 +9,10 @@ from scipy.linalg import helmert
 
 import cvar_opt as co
 from benchmarks.stress.definitions import Book, Floats
-from cvar_opt._losses.absolute import AbsoluteLoss
-from cvar_opt._losses.logistic import LogisticLoss
-from cvar_opt._losses.multinomial import MultinomialLoss
-from cvar_opt._losses.squared import SquaredLoss
+from cvar_opt._model.losses.absolute import AbsoluteLoss
+from cvar_opt._model.losses.logistic import LogisticLoss
+from cvar_opt._model.losses.multinomial import MultinomialLoss
+from cvar_opt._model.losses.squared import SquaredLoss
 
 OF_WEIGHTS = ("linear", "maximum")
 OF_RESIDUALS = ("absolute", "squared")

@@ -15,8 +15,8 @@ from benchmarks.stress.appeal import appeal
 from benchmarks.stress.cases import Case
 from benchmarks.stress.definitions import Floats
 from benchmarks.stress.reference import Reference
-from cvar_opt._inner import simplex
-from cvar_opt._solvers import native
+from cvar_opt._solve import native
+from cvar_opt._solve.simplex import program as simplex
 
 HANG_SECONDS = 60
 

@@ -19,7 +19,7 @@ import cvar_opt as co
 from benchmarks import report
 from benchmarks.stress.cases import draw_case
 from cvar_opt import verify
-from cvar_opt._storage.container import write
+from cvar_opt._io.container import write
 
 Header = dict[str, Any]
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_count, check_number, check_positive
-from cvar_opt._problem import Problem, check_problem
-from cvar_opt._solution import Progress, Solution
-from cvar_opt._solvers import solution_at, solve
+from cvar_opt._data.inputs.checks import check_count, check_number, check_positive
+from cvar_opt._data.types import Floats
+from cvar_opt._model.problem import Problem, check_problem
+from cvar_opt._solve.solution.solution import Progress, Solution
+from cvar_opt._solve.solve import solution_at, solve
 from cvar_opt.baselines._alternation import Round, StopReason, check_level, run_from
 
 

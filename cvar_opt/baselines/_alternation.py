@@ -6,7 +6,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_floats, check_fraction
+from cvar_opt._data.inputs.checks import check_floats, check_fraction
+from cvar_opt._data.types import Floats
 
 Rule = TypeVar("Rule")
 StopReason = Literal["converged", "cycle", "max_iter"]

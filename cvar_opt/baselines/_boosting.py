@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvar_opt._checks import Floats, check_count, check_number
-from cvar_opt._estimators.learners import fit_rule
-from cvar_opt._estimators.mixture import mixed_shares, rule_shares
-from cvar_opt._estimators.wrapper import Wrapper
-from cvar_opt._risk import mean_cvar, value_at_risk
+from cvar_opt._data.inputs.checks import check_count, check_number
+from cvar_opt._data.measures import mean_cvar, value_at_risk
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.learners import fit_rule
+from cvar_opt._learn.mixture import mixed_shares, rule_shares
+from cvar_opt._learn.wrapper import Wrapper
 from cvar_opt.baselines._alternation import check_level, run_from, starting_values
 from cvar_opt.baselines._meta_risk import cost_learner
 
@@ -35,6 +37,7 @@ class _Mixture:
         return _Mixture((*self.rules, rule), (*self.steps, step), weights, mixed)
 
 
+@public("cvar_opt.baselines")
 class BoostingAllocator(Wrapper):
     """Split each example over the actions, by boosting inside MetaRisk's alternation.
 

@@ -9,10 +9,11 @@ from sklearn.base import is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing, check_random_state, get_tags
 
-from cvar_opt._checks import Floats, Indices
-from cvar_opt._estimators.distinct_rows import merge_rows
-from cvar_opt._estimators.learners import check_learner, fit_clone, weight_keyword
-from cvar_opt._estimators.wrapper import Wrapper
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.distinct_rows import merge_rows
+from cvar_opt._learn.learners import check_learner, fit_clone, weight_keyword
+from cvar_opt._learn.wrapper import Wrapper
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Fit:
     mean_cost: float
 
 
+@public("cvar_opt.baselines")
 class CostProportionate(Wrapper):
     """Make any classifier choose the action of least mean cost.
 

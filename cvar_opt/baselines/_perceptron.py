@@ -10,10 +10,12 @@ from scipy.linalg.blas import daxpy, ddot
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_random_state, gen_batches
 
-from cvar_opt._checks import Floats, Indices, as_numbers, check_count, check_positive
-from cvar_opt._estimators.base import CostTableEstimator
-from cvar_opt._estimators.distinct_rows import merge_rows
-from cvar_opt._memory import check_memory
+from cvar_opt._data.inputs.checks import as_numbers, check_count, check_positive
+from cvar_opt._data.memory import check_memory
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base import CostTableEstimator
+from cvar_opt._learn.distinct_rows import merge_rows
 
 _ROWS_AT_ONCE = 2048
 
@@ -34,6 +36,7 @@ class Epoch:
     mean_cost: float
 
 
+@public("cvar_opt.baselines")
 class CostSensitivePerceptron(CostTableEstimator):
     """Choose the action of least mean cost with a perceptron, linear or with a Gaussian kernel.
 

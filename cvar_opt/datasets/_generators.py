@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_count
-from cvar_opt._memory import check_memory
+from cvar_opt._data.inputs.checks import check_count
+from cvar_opt._data.memory import check_memory
+from cvar_opt._data.types import Floats
 
 _N_FACTORS = 5
 _DEGREES_OF_FREEDOM = 4

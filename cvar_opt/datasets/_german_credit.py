@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch
 
-from cvar_opt._checks import Floats, check_floats, labels_of
-from cvar_opt._costs import cost_table
+from cvar_opt._data.inputs.checks import check_floats
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.costs.from_labels import cost_table
 
 _ACTIONS = ("approve", "decline")
 _LOSS_ON_DEFAULT = 0.75

@@ -11,9 +11,10 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from cvar_opt._checks import Floats, Indices
-from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
-from cvar_opt._labels import aligned
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._default import default_estimator
 from cvar_opt.imbalanced._held_out import (
@@ -30,6 +31,7 @@ from cvar_opt.imbalanced._selection import cautious_search
 from cvar_opt.imbalanced._smooth import smooth_search
 
 
+@public("cvar_opt.imbalanced")
 class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """A classifier that predicts the class of least expected cost, under costs tuned for a metric.
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cvar_opt._checks import Floats, Indices, labels_of
-from cvar_opt._costs.tables import spelling
-from cvar_opt._labels import only_counts
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.inputs.labels import only_counts
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.costs.tables import spelling
 from cvar_opt.imbalanced._inputs import (
     check_cost_matrix,
     check_proba,

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.imbalanced._inputs import canonical_order, encode_labels
 
 _N_TREES = 100

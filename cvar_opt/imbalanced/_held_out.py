@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from cvar_opt._checks import Floats, Indices, check_count
-from cvar_opt._estimators.splitting import deal_folds, group_codes, splitter_folds
+from cvar_opt._data.inputs.checks import check_count
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.splitting import deal_folds, group_codes, splitter_folds
 from cvar_opt.imbalanced._inputs import canonical_order, check_proba
 from cvar_opt.imbalanced._sample import Sample
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cvar_opt._checks import Floats, Indices, check_floats, check_unmasked, check_weights, labels_of
-from cvar_opt._costs.tables import check_matrix_form, spelling
+from cvar_opt._data.inputs.checks import check_floats, check_unmasked, check_weights
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.costs.tables import check_matrix_form, spelling
 
 
 def encode_labels(y: ArrayLike, name: str = "y") -> tuple[NDArray[Any], Indices]:

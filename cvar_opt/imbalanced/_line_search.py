@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cvar_opt._checks import Floats, Indices
+from cvar_opt._data.types import Floats, Indices
 from cvar_opt.imbalanced._metrics import Metric, confusion_matrix, log_recall
 from cvar_opt.imbalanced._sample import Sample
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from cvar_opt._checks import Floats, Indices
-from cvar_opt._costs.tables import as_labels, first_few
-from cvar_opt._labels import aligned
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.costs.tables import as_labels, first_few
 from cvar_opt.imbalanced._inputs import encode_labels, row_weights
 
 MetricLike = str | Callable[[Floats], float]

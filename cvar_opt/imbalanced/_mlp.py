@@ -10,24 +10,20 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvar_opt._checks import (
-    Floats,
-    Indices,
-    check_count,
-    check_number,
-    check_positive,
-    check_unmasked,
-    labels_of,
-)
-from cvar_opt._costs.tables import check_row_order
-from cvar_opt._estimators.inputs import check_feature_labels, read_examples, reading_features
-from cvar_opt._labels import aligned
+from cvar_opt._data.inputs.checks import check_count, check_number, check_positive, check_unmasked
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.costs.tables import check_row_order
+from cvar_opt._learn.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt.imbalanced._costs import ratio_costs
 from cvar_opt.imbalanced._inputs import canonical_order, check_cost_matrix, encode_labels
 from cvar_opt.imbalanced._metrics import score_labels
 from cvar_opt.imbalanced._network import Adam, Network, loss_terms
 
 
+@public("cvar_opt.imbalanced")
 class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
     """A neural network trained on cross-entropy plus expected cost.
 

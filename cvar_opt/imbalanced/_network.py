@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices
+from cvar_opt._data.types import Floats, Indices
 
 
 class Network:

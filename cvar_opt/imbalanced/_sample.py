@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices
+from cvar_opt._data.types import Floats, Indices
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._metrics import confusion_matrix
 

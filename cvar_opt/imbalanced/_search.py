@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cvar_opt._checks import Floats
-from cvar_opt._costs.tables import USUAL_PAIRS
-from cvar_opt._labels import aligned
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.costs.tables import USUAL_PAIRS
 from cvar_opt.imbalanced._costs import ratio_costs, weight_costs
 from cvar_opt.imbalanced._inputs import check_proba, encode_labels, row_weights
 from cvar_opt.imbalanced._line_search import best_column, best_weight
@@ -19,6 +20,7 @@ from cvar_opt.imbalanced._sample import Sample
 Move = Callable[[Sample, Metric, Floats, int], Floats]
 
 
+@public("cvar_opt.imbalanced")
 @dataclass(frozen=True, eq=False)
 class SearchResult:
     """What :func:`search_cost_matrix` found.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cvar_opt._checks import Floats, Indices
-from cvar_opt._estimators.splitting import deal_folds
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.splitting import deal_folds
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._metrics import Metric, confusion_matrix
 from cvar_opt.imbalanced._sample import Sample

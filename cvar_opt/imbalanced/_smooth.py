@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from cvar_opt._checks import Floats, Indices
+from cvar_opt._data.types import Floats, Indices
 from cvar_opt.imbalanced._costs import weight_costs
 from cvar_opt.imbalanced._metrics import Metric
 from cvar_opt.imbalanced._sample import Sample

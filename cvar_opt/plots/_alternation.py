@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_weights
-from cvar_opt._problem import Problem
-from cvar_opt._problem.point import Point
-from cvar_opt._risk import mean_cvar
-from cvar_opt._solution import Solution
-from cvar_opt._solution.changes import unchanged_problem
-from cvar_opt._solvers import solve
+from cvar_opt._certify.point import Point
+from cvar_opt._data.inputs.checks import check_weights
+from cvar_opt._data.measures import mean_cvar
+from cvar_opt._data.types import Floats
+from cvar_opt._model.problem import Problem
+from cvar_opt._solve.solution.changes import unchanged_problem
+from cvar_opt._solve.solution.solution import Solution
+from cvar_opt._solve.solve import solve
 from cvar_opt.plots._section import section_through
 from cvar_opt.plots._style import RED, get_axes, plain
 

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_count, check_fraction
-from cvar_opt._comparison.costs import read_costs
-from cvar_opt._risk import THIN_TAIL, cvar, tail_weights, value_at_risk
+from cvar_opt._data.inputs.checks import check_count, check_fraction
+from cvar_opt._data.measures import THIN_TAIL, cvar, tail_weights, value_at_risk
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.comparison.costs import read_costs
 from cvar_opt.plots._style import color, finish, get_axes, line, plain
 
 if TYPE_CHECKING:

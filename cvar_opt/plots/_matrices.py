@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats, check_floats, check_unmasked, check_weights, labels_of
-from cvar_opt._labels import aligned, only_counts
+from cvar_opt._data.inputs.checks import check_floats, check_unmasked, check_weights
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.inputs.labels import aligned, only_counts
+from cvar_opt._data.types import Floats
 from cvar_opt.plots._style import get_axes, plain
 
 if TYPE_CHECKING:

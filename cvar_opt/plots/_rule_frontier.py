@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.plots._style import color, finish, get_axes, line, marker_of, plain
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def rule_frontier(frontiers: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def _common_level(curves: dict[Any, Any], given: Any) -> float:
-    from cvar_opt._estimators.rule_frontier import RuleFrontier  # scikit-learn is slow to import
+    from cvar_opt._learn.rule_frontier import RuleFrontier  # scikit-learn is slow to import
 
     if not curves or not all(isinstance(each, RuleFrontier) for each in curves.values()):
         raise ValueError(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import null_space
 
-from cvar_opt._checks import Floats
-from cvar_opt._problem import Problem
+from cvar_opt._data.types import Floats
+from cvar_opt._model.problem import Problem
 
 _STRAIGHT = 1e-5  # a solver's x is good to about this, relative to its size
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cvar_opt._checks import Floats, check_floats, check_shape, labels_of
-from cvar_opt._checks.frames import as_frame
+from cvar_opt._data.inputs.checks import check_floats, check_shape
+from cvar_opt._data.inputs.frames import as_frame, labels_of
+from cvar_opt._data.types import Floats
 
 
 class Examples:

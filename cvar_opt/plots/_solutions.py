@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._solution import Solution
+from cvar_opt._solve.solution.solution import Solution
 from cvar_opt.plots._style import color, finish, get_axes, line, marker_of, plain
 
 if TYPE_CHECKING:

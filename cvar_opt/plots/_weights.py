@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._backtest.accounts import NEGLIGIBLE
-from cvar_opt._backtest.result import Backtest
-from cvar_opt._checks import Floats, check_count
+from cvar_opt._data.inputs.checks import check_count
+from cvar_opt._data.types import Floats
+from cvar_opt._portfolio.backtest.accounts import NEGLIGIBLE
+from cvar_opt._portfolio.backtest.result import Backtest
 from cvar_opt.plots._style import color, finish, get_axes, plain
 
 if TYPE_CHECKING:

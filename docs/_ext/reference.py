@@ -7,6 +7,7 @@ classes that those name as the type of what they return or hold.
 import inspect
 import re
 import textwrap
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -225,9 +226,13 @@ def _classes_given(value: Any) -> Iterator[type]:
         for member in members(value).values():
             yield from _classes_given(getattr(member, "fget", member))
         types = " ".join(item.type for item in _parse(value)["Attributes"])
+        # Its `__module__` is the public one, but its methods know where it was written.
+        scopes = [vars(inspect.getmodule(value))]
+        scopes += [each.__globals__ for each in vars(value).values() if inspect.isfunction(each)]
     else:
         types = str(inspect.signature(value).return_annotation)
-    namespace = vars(inspect.getmodule(inspect.unwrap(value)))
+        scopes = [vars(inspect.getmodule(inspect.unwrap(value)))]
+    namespace = ChainMap(*scopes)
     for word in re.findall(r"\b[A-Z]\w+", types):
         if inspect.isclass(namespace.get(word)) and _is_ours(namespace[word]):
             yield namespace[word]

@@ -6,10 +6,10 @@ import pytest
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._any_model import groups
-from cvar_opt._any_model.affine import condensed, read_rows
-from cvar_opt._any_model.atoms import match
-from cvar_opt._any_model.template import Template
+from cvar_opt._solve.cvxpy.any_model import groups
+from cvar_opt._solve.cvxpy.any_model.affine import condensed, read_rows
+from cvar_opt._solve.cvxpy.any_model.atoms import match
+from cvar_opt._solve.cvxpy.any_model.template import Template
 
 N, D = 1_200, 4
 RNG = np.random.default_rng(0)

@@ -9,10 +9,10 @@ import pytest
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 import cvar_opt as co
-from cvar_opt._any_model import choice
-from cvar_opt._any_model.conic import program
-from cvar_opt._any_model.conic.program import Program
-from cvar_opt._solvers.monitor import Monitor
+from cvar_opt._solve.cvxpy.any_model import choice
+from cvar_opt._solve.cvxpy.conic import program
+from cvar_opt._solve.cvxpy.conic.program import Program
+from cvar_opt._solve.monitor import Monitor
 from cvar_opt.terms import CVaR, Quadratic
 
 L = co.datasets.make_scenarios(100, 5, random_state=0)

@@ -9,10 +9,11 @@ import pytest
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._any_model import choice, rounds, solve_cvxpy
-from cvar_opt._any_model.conic.backend import Backend
-from cvar_opt._errors import ConvergenceWarning, TimeLimitError
-from cvar_opt._solvers.monitor import Monitor
+from cvar_opt._data.errors import ConvergenceWarning, TimeLimitError
+from cvar_opt._solve.cvxpy.any_model import choice, rounds
+from cvar_opt._solve.cvxpy.any_model.solve import solve_cvxpy
+from cvar_opt._solve.cvxpy.conic.backend import Backend
+from cvar_opt._solve.monitor import Monitor
 from cvar_opt.datasets import make_scenarios
 
 N, D = 1_200, 5

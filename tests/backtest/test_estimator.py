@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cvar_opt as co
-from cvar_opt._backtest import mandate
+from cvar_opt._portfolio.backtest import mandate
 from cvar_opt.terms import Absolute, Linear
 
 NAMES = list("abcde")

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cvar_opt as co
-from cvar_opt._backtest import progress
+from cvar_opt._portfolio.backtest import progress
 
 NAN = np.nan
 
@@ -390,7 +390,7 @@ def test_a_backtest_of_arrays_loads_no_heavy_library():
     )
     root = Path(__file__).parents[2]
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
-    assert "cvar_opt._backtest.walk" in loaded
+    assert "cvar_opt._portfolio.backtest.walk" in loaded
     assert not {"cvxpy", "sklearn", "matplotlib", "pandas"} & set(loaded)
 
 

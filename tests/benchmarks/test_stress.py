@@ -12,7 +12,7 @@ from benchmarks.stress.conic import Conic
 from benchmarks.stress.definitions import Book, Risk, Statement
 from benchmarks.stress.reference import solve_reference
 from benchmarks.stress.trial import run_trial
-from cvar_opt._losses import LogisticLoss
+from cvar_opt._model.losses.logistic import LogisticLoss
 
 
 def outcome_of(seed, **kind):

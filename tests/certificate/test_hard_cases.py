@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._terms.risk.scenarios import Scenarios
+from cvar_opt._model.terms.risk.scenarios import Scenarios
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 L = np.array([[4.0, 0], [0, 2], [0, 0], [0, 0]])

@@ -5,7 +5,7 @@ import pytest
 
 import cvar_opt as co
 from cvar_opt import verify
-from cvar_opt._storage.container import write
+from cvar_opt._io.container import write
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 L = co.datasets.make_scenarios(400, 3, random_state=1)
@@ -238,7 +238,7 @@ def test_a_turnover_that_few_assets_force_is_named_in_full():
 
 
 def test_free_variables_that_stop_a_proof_get_advice_that_helps(monkeypatch):
-    monkeypatch.setattr("cvar_opt._certificate.bound.ZERO_GRADIENT", 0.0)
+    monkeypatch.setattr("cvar_opt._certify.bound.ZERO_GRADIENT", 0.0)
     with pytest.warns(co.ConvergenceWarning, match="Set lower and upper"):
         co.minimize_cvar(
             co.datasets.make_scenarios(200, 12, random_state=0), lower=None, solver="native"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cvar_opt._costs import cost_table
+from cvar_opt._learn.costs.from_labels import cost_table
 from cvar_opt.datasets import load_german_credit
 
 

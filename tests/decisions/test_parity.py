@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._terms.logarithm import LogarithmTerm
+from cvar_opt._model.terms.logarithm import LogarithmTerm
 
 ASSETS = ["bank", "insurer", "miner", "oil", "retail", "software"]
 

@@ -281,7 +281,7 @@ def test_a_limit_on_the_number_of_assets_equals_enumeration():
 def test_a_search_that_is_cut_short_has_a_good_portfolio_and_the_convex_bound(monkeypatch):
     losses, box = co.datasets.make_scenarios(300, 30, random_state=0), {"lower": -0.2, "upper": 0.3}
     convex, ticks = co.maximize_ratio(losses, **box).ratio, itertools.count()
-    monkeypatch.setattr("cvar_opt._solvers.monitor.time.perf_counter", lambda: next(ticks) / 100)
+    monkeypatch.setattr("cvar_opt._solve.monitor.time.perf_counter", lambda: next(ticks) / 100)
     with pytest.warns(co.ConvergenceWarning):
         found = co.maximize_ratio(losses, max_assets=8, time_limit=10, **box)
     assert convex / 2 < found.ratio < found.ratio_bound <= convex * (1 + 1e-6)

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from cvar_opt import ForecastPolicy
-from cvar_opt._estimators.forecast.stepwise import stepwise_slopes
+from cvar_opt._learn.forecast.stepwise import stepwise_slopes
 
 
 def payments(n, skewed, check):

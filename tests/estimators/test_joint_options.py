@@ -14,8 +14,8 @@ from scipy.special import expit
 import cvar_opt as co
 from benchmarks.defaults import triage
 from cvar_opt import CVaRAllocator, CVaRPolicy
-from cvar_opt._estimators import folds, selection
-from cvar_opt._solvers import monitor
+from cvar_opt._learn import folds, selection
+from cvar_opt._solve import monitor
 
 X, COSTS = co.datasets.make_synthetic(200, random_state=0)
 FRAME = pd.DataFrame(X * [1, 50] + 3, columns=["age", "income"])

@@ -7,10 +7,10 @@ from scipy import sparse
 
 import cvar_opt as co
 from benchmarks.defaults import doses
-from cvar_opt._estimators import features, folds, joint_base, matrix_free
-from cvar_opt._estimators.cost_program import CostProgram
-from cvar_opt._estimators.training import Caps, Setting
-from cvar_opt._solvers.monitor import Monitor
+from cvar_opt._learn import features, folds, joint_base, matrix_free
+from cvar_opt._learn.cost_program import CostProgram
+from cvar_opt._learn.training import Caps, Setting
+from cvar_opt._solve.monitor import Monitor
 
 
 def one_hot(n_rows, n_levels, n_actions):

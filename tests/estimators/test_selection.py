@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 import cvar_opt as co
 from benchmarks.defaults import assets, doses, triage
 from cvar_opt import CVaRAllocator, CVaRPolicy
-from cvar_opt._estimators import folds, selection
+from cvar_opt._learn import folds, selection
 
 X, COSTS = co.datasets.make_synthetic(300, random_state=0)
 

@@ -9,12 +9,11 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 
-from cvar_opt._inner.linear import LinearBlock
-from cvar_opt._inner.program import Program
-from cvar_opt._inner.squares import SquaresBlock
-from cvar_opt._inner.tails import TailBlock
-from cvar_opt._losses.piecewise_block import PiecewiseBlock
-from cvar_opt._matrices import Dense
+from cvar_opt._data.matrices.dense import Dense
+from cvar_opt._model.standard_form.program import Program
+from cvar_opt._model.standard_form.smooth_terms import SquaresBlock
+from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
+from cvar_opt._solve.interior_point.piecewise_block import PiecewiseBlock
 
 FILE = Path(__file__).with_name("programs.json")
 # Each block's kind, and the outputs that its values count in.

@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cvar_opt as co
-from cvar_opt._inner import interior_point, newton
-from cvar_opt._inner.program import Goal, Program
-from cvar_opt._inner.tails import TailBlock
+from cvar_opt._model.standard_form.program import Program
+from cvar_opt._model.standard_form.tails import TailBlock
+from cvar_opt._solve.interior_point import mehrotra as interior_point
+from cvar_opt._solve.interior_point import newton
+from cvar_opt._solve.interior_point.mehrotra import Goal
 from tests.problem.test_smooth_losses import make
 
 N, STEP = 6, 1e-4

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from cvar_opt._inner import factor, interior_point, newton
-from cvar_opt._inner.program import Goal, Status
+from cvar_opt._model.standard_form.program import Status
+from cvar_opt._solve.interior_point import factor, newton
+from cvar_opt._solve.interior_point import mehrotra as interior_point
+from cvar_opt._solve.interior_point.mehrotra import Goal
 from tests.inner.programs import SHAPES, as_program, stored, written_out
 
 each_program = pytest.mark.parametrize("name", SHAPES)

@@ -3,8 +3,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from cvar_opt._matrices import Dense, Grouped, Identity, Matrix, standardized, with_ones
-from cvar_opt._matrices.sparse import Sparse
+from cvar_opt._data.matrices.base import Matrix
+from cvar_opt._data.matrices.choice import standardized, with_ones
+from cvar_opt._data.matrices.dense import Dense
+from cvar_opt._data.matrices.grouped import Grouped
+from cvar_opt._data.matrices.identity import Identity
+from cvar_opt._data.matrices.sparse import Sparse
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "identity"])

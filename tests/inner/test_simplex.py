@@ -7,9 +7,11 @@ import pytest
 from scipy.optimize import linprog
 
 import cvar_opt as co
-from cvar_opt._inner import interior_point, simplex
-from cvar_opt._inner.program import Goal, Status
-from cvar_opt._inner.simplex import adapter, driver
+from cvar_opt._model.standard_form.program import Status
+from cvar_opt._solve.interior_point import mehrotra as interior_point
+from cvar_opt._solve.interior_point.mehrotra import Goal
+from cvar_opt._solve.simplex import adapter, driver
+from cvar_opt._solve.simplex import program as simplex
 from tests.inner.programs import as_program, stored
 
 pytestmark = pytest.mark.usefixtures("on_simplex")
@@ -105,7 +107,7 @@ def test_it_hands_over_to_the_interior_point(n_rows, limit, monkeypatch):
 
 
 def test_it_releases_the_gil():
-    from cvar_opt._inner.simplex.kernel import Simplex
+    from cvar_opt._solve.simplex.kernel import Simplex
 
     rng, (m, n) = np.random.default_rng(0), (80, 4000)
     arrays = (
@@ -142,7 +144,7 @@ def test_it_takes_caps_on_absolute_terms(n_rows, fee, most, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(simplex, "AVAILABLE", False)
         wanted = co.solve(problem, solver="native", tol=1e-9)
-    monkeypatch.setattr("cvar_opt._solvers.native.interior_point", None)
+    monkeypatch.setattr("cvar_opt._solve.native.interior_point", None)
     found = co.solve(problem, solver="native")
     assert found.certificate.optimal
     assert found.objective == pytest.approx(wanted.objective, rel=1e-8)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cvar_opt._labels import aligned
+from cvar_opt._data.inputs.labels import aligned
 
 DAYS = pd.date_range("2024-01-01", periods=4)
 GRID = pd.MultiIndex.from_product([[0, 1], [0, 1]], names=["path", "step"])

@@ -12,7 +12,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import cvar_opt as co
-from cvar_opt._losses.squared import SquaredLoss
+from cvar_opt._model.losses.squared import SquaredLoss
 from cvar_opt.terms import CVaR, Linear, Mean
 
 N = 60

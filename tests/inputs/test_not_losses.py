@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import cvar_opt as co
-from cvar_opt._checks.losses import check_losses, losses_checked
+from cvar_opt._data.inputs.not_losses import check_losses, losses_checked
 from cvar_opt.terms import CVaR, Mean
 
 N = 300

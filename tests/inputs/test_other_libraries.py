@@ -24,7 +24,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import cvar_opt as co
-from cvar_opt._rows import device
+from cvar_opt._data.rows import device
 from cvar_opt.baselines import CostProportionate
 from cvar_opt.terms import CVaR, Linear
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._rows.backend import summed
+from cvar_opt._data.rows.backend import summed
 from cvar_opt.terms import CVaR, Linear, Mean, Quadratic
 
 N, NAMES = 200, list("abcd")

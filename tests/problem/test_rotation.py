@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from cvar_opt._losses.rotation import Rotation
+from cvar_opt._model.losses.rotation import Rotation
 
 
 def test_the_basis_is_orthonormal_and_spans_even_repeated_and_empty_rows():

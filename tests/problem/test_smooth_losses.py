@@ -9,11 +9,11 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
 import cvar_opt as co
-from cvar_opt._losses import LogisticLoss
-from cvar_opt._losses.absolute import AbsoluteLoss
-from cvar_opt._losses.multinomial import MultinomialLoss
-from cvar_opt._losses.squared import SquaredLoss
-from cvar_opt._terms.risk.band import RiskBand
+from cvar_opt._model.losses.absolute import AbsoluteLoss
+from cvar_opt._model.losses.logistic import LogisticLoss
+from cvar_opt._model.losses.multinomial import MultinomialLoss
+from cvar_opt._model.losses.squared import SquaredLoss
+from cvar_opt._solve.screening.band import RiskBand
 from cvar_opt.terms import Linear, Mean
 
 KINDS = ["logistic", "log", "squared", "absolute"]

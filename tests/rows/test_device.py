@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cvar_opt as co
-from cvar_opt._rows import device
+from cvar_opt._data.rows import device
 
 DEVICE = xp.Device("device1")
 LOSSES = co.datasets.make_scenarios(40_000, 6, random_state=0)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cvar_opt._rows import backend_of
-from cvar_opt._rows.sums import dense_sum, device_sum, sparse_sum, sum_in_pairs
+from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.rows.sums import dense_sum, device_sum, sparse_sum, sum_in_pairs
 
 
 @pytest.mark.parametrize("kind", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])

@@ -10,12 +10,14 @@ import pytest
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._rows import HOST, backend_of, host, quantile
-from cvar_opt._rows.sample import draw
-from cvar_opt._rows.tail import Tail
-from cvar_opt._rows.weights import RowWeights
-from cvar_opt._terms.base import Window
-from cvar_opt._terms.risk.band import RiskBand
+from cvar_opt._data.rows import host, quantile
+from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.rows.host import HOST
+from cvar_opt._data.rows.sample import draw
+from cvar_opt._data.rows.tail import Tail
+from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._model.terms.base import Window
+from cvar_opt._solve.screening.band import RiskBand
 from cvar_opt.terms import CVaR
 
 

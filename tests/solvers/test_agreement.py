@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cvar_opt as co
-from cvar_opt._solvers import native as native_solver
+from cvar_opt._solve import native as native_solver
 
 LOSSES = ["linear", "simplex hinge", "margin"]
 FEATURES = ["plain", "weights", "mix", "ridge", "bounds", "rows", "mean cap", "cvar caps", "all"]

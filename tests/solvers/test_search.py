@@ -12,8 +12,8 @@ from scipy import sparse
 
 import cvar_opt as co
 from benchmarks.stress.cases import draw_case
-from cvar_opt._solvers import monitor
-from cvar_opt._solvers.search import branch_and_bound
+from cvar_opt._solve import monitor
+from cvar_opt._solve.branch_and_bound import search as branch_and_bound
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 LOSSES = co.datasets.make_scenarios(200, 6, kind="independent", random_state=0)

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 import cvar_opt as co
-from cvar_opt._losses.absolute import AbsoluteLoss
-from cvar_opt._losses.logistic import LogisticLoss
-from cvar_opt._losses.multinomial import MultinomialLoss
-from cvar_opt._losses.squared import SquaredLoss
+from cvar_opt._model.losses.absolute import AbsoluteLoss
+from cvar_opt._model.losses.logistic import LogisticLoss
+from cvar_opt._model.losses.multinomial import MultinomialLoss
+from cvar_opt._model.losses.squared import SquaredLoss
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1"

@@ -9,7 +9,7 @@ import pytest
 
 import cvar_opt as co
 from cvar_opt import verify
-from cvar_opt._storage.container import write
+from cvar_opt._io.container import write
 from tests.storage.kinds import STORED
 
 GOOD = STORED / "linear.npz"

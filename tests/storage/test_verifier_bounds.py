@@ -10,7 +10,7 @@ import pytest
 import cvar_opt as co
 from benchmarks import verifier
 from cvar_opt import verify
-from cvar_opt._storage.container import write
+from cvar_opt._io.container import write
 from cvar_opt.terms import Absolute, CVaR
 from tests.storage.kinds import KINDS, LOSSES, STORED
 

@@ -3,12 +3,16 @@
 import copy
 import json
 import pickle
+import pkgutil
+import warnings
 
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
 
 import cvar_opt as co
+from cvar_opt._io.migration import MOVED
+from tests.stored import make_options
 from tests.stored.make import STORED, fitted_estimators, named_parts
 
 RELEASES = sorted(path.parent.name for path in STORED.glob("*/predictions.json"))
@@ -33,6 +37,12 @@ EXAMPLES = [
 @pytest.fixture(scope="module")
 def fresh():
     return fitted_estimators()
+
+
+@pytest.fixture(scope="module")
+def with_options():
+    with warnings.catch_warnings(action="ignore"):  # of forecasts from so few rows
+        return make_options.fitted_estimators()
 
 
 def test_every_estimator_has_a_stored_example():
@@ -96,3 +106,32 @@ def test_a_solution_opens_in_the_same_release():
     solution = pickle.loads(pickle.dumps(co.minimize_cvar([[4, 0], [0, 2], [0, 0], [0, 0]], 0.75)))
     assert co.certify(solution.problem, solution.x, solution.multipliers).optimal
     assert co.solve(solution.problem).cvar == pytest.approx(4 / 3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", sorted(STORED.glob("*-options/*.pickle")), ids=lambda at: at.stem)
+def test_an_estimator_with_rarer_options_predicts_as_it_did(path, with_options):
+    (model, wanted), (new, X) = pickle.loads(path.read_bytes()), with_options[path.stem]
+    assert make_options.predict(path.stem, model, X) == pytest.approx(np.array(wanted), abs=1e-12)
+    if isinstance(model, co.CVaRPortfolio):
+        assert model.fit(X).certificate_.objective == pytest.approx(new.certificate_.objective)
+
+
+def test_new_pickles_name_no_private_module_for_a_public_class():
+    modules = co, co.terms, co.baselines, co.imbalanced, co.datasets
+    public = [(module, getattr(module, name)) for module in modules for name in module.__all__]
+    classes = [(module, value) for module, value in public if isinstance(value, type)]
+    assert len(classes) > 30
+    for module, value in classes:
+        wanted = f"c{module.__name__}\n{value.__name__}\n".encode()
+        assert pickle.dumps(value, protocol=0).startswith(wanted)
+
+
+@pytest.mark.parametrize("path", MOVED.values())
+def test_the_migration_leads_to_what_exists(path):
+    assert pkgutil.resolve_name(f"cvar_opt.{path}")
+
+
+def test_other_old_modules_stay_gone():
+    with pytest.raises(ModuleNotFoundError):
+        pkgutil.resolve_name("cvar_opt._solvers:solve")

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cvar_opt as co
-from cvar_opt._inner.program import Program
+from cvar_opt._model.standard_form.program import Program
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 L = np.array([[4.0, 0], [0, 2], [0, 0], [0, 0]])

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvar_opt import Solution
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.datasets import make_scenarios
 
 

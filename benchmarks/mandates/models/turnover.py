@@ -5,7 +5,7 @@ import numpy as np
 
 import cvar_opt as co
 from benchmarks.mandates.models import base
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 from cvar_opt.terms import Absolute, CVaR
 
 _BETA, _TURNOVER = 0.95, 0.2

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.speed.adapters import highs
 from benchmarks.speed.tasks import Answer, Portfolio
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 _GAP = 1e-6
 

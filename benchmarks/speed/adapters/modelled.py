@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.speed.tasks import Answer, Learning, Portfolio
-from cvar_opt._checks import Floats
+from cvar_opt._data.types import Floats
 
 Model = tuple[cp.Expression, list[Any], cp.Variable]
 

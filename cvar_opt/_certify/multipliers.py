@@ -1,0 +1,181 @@
+"""Multipliers as users see them, and the way to and from the judge's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._certify.bound import Lagrangian
+from cvar_opt._certify.dual import Dual
+from cvar_opt._certify.point import Point
+from cvar_opt._data.inputs.checks import check_multipliers, read_multipliers
+from cvar_opt._data.inputs.frames import row_index
+from cvar_opt._data.inputs.labels import in_order_of
+from cvar_opt._data.public import public
+from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._model.problem import Problem
+from cvar_opt._model.terms.algebra import Atom
+from cvar_opt._model.terms.base import Given
+
+
+@public("cvar_opt")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Multipliers:
+    """The dual variables behind a lower bound. `certify` fills in those that are None.
+
+    `linear` and `caps` are **minus** the shadow prices, except that the entry of a ``>=`` limit is
+    the shadow price itself.
+
+    Attributes
+    ----------
+    tail_weights : array of shape (n,)
+        For the first CVaR term: between 0 and ``p / (1 - beta)``, summing to 1.
+    hinge_weights : array of shape (n, K - 1), or None for a linear loss
+        For its loss: how far each action's hinge is on, from 0 to 1. Each row leaves out its first
+        cheapest action, which has none. Any other loss that is not linear has its own table here:
+        the weights of its pieces, or the slopes of its tangents.
+    linear : array
+        The prices of the budget, the rows of `A_eq` and the rows of `A_ub`, in that order.
+        Those of `A_ub` are not negative.
+    caps : array
+        The prices of `max_mean`, of each item of `max_cvar` and of each limit in `subject_to`, in
+        that order. Only an equality's can be negative.
+    cap_tail_weights : tuple
+        Tail weights for the first CVaR term of each of those limits, or None if it has none.
+    terms : tuple
+        An entry for each term as written, the objective's and then each limit's: tail weights for
+        `CVaR`, a slope for each variable for `Absolute`, the point of the tangent for a `Quadratic`
+        that is not diagonal, and otherwise None. For a hinge loss it is a pair, with the hinge
+        weights. The fields above take precedence, and a solution leaves this out if they hold all.
+    branches : array of int, or None
+        Under `max_assets` or `min_position`, the search tree in depth-first order: the variable on
+        which each node divides, or -1 for a leaf. Its children have that variable at zero, and
+        then held: long and then short, if it has a least size.
+    leaves : sequence of Multipliers, or None
+        Those that bound each leaf. The fields above are then those of the solution's own leaf.
+    """
+
+    tail_weights: Array | None = None
+    hinge_weights: Floats | None = None
+    linear: Floats | None = None
+    caps: Floats | None = None
+    cap_tail_weights: tuple[Array | None, ...] | None = None
+    terms: tuple[Any, ...] | None = None
+    branches: Indices | None = None
+    leaves: "Sequence[Multipliers] | None" = None
+
+
+def export(problem: Problem, point: Point, dual: Dual) -> Multipliers:
+    """Return the judge's multipliers in the order of the user's terms and limits."""
+    model, assembly = problem._model, problem._assembly
+    by_value = [
+        model.terms[term].export(dual.terms[term], point.states[term], place)
+        for term, place in model.owners
+    ]
+
+    def entry(atom: Atom | None) -> tuple[Any, Any]:
+        return by_value[assembly.values[atom]] if atom in assembly.values else (None, None)
+
+    first, tails = entry(problem._risk), tuple(entry(atom)[0] for atom in _first_tails(problem))
+    # `terms` is left out where it would only repeat the other fields.
+    written, named = list(map(entry, _written(problem))), (None, *first, *tails)
+    repeats = all(
+        any(own is each for each in named) and (pieces is None or atom._joins(problem._risk))
+        for atom, (own, pieces) in zip(_written(problem), written, strict=True)
+    )
+    return Multipliers(
+        tail_weights=first[0],
+        hinge_weights=first[1],
+        linear=dual.linear[: len(problem._constraints.rhs)],
+        caps=np.array(
+            [(dual.caps if at.is_cap else dual.linear)[at.index] for at in assembly.slots]
+        ),
+        cap_tail_weights=tails,
+        terms=None if repeats else tuple(each[0] if each[1] is None else each for each in written),
+    )
+
+
+def overlay(problem: Problem, base: Dual, given: Multipliers) -> Dual:
+    """Return `base` with whatever a user gave put in, after a check of its shape."""
+    model, terms = problem._model, list(base.terms)
+    for value, entry in _entries(problem, given):
+        term, place = model.owners[value]
+        terms[term] = model.terms[term].adopt(terms[term], place, entry)
+    caps, linear, count = base.caps.copy(), base.linear.copy(), len(problem._constraints.rhs)
+    if given.linear is not None:
+        linear[:count] = read_multipliers(given.linear, "multipliers.linear", (count,))
+    if given.caps is not None:
+        prices = read_multipliers(given.caps, "multipliers.caps", (len(problem._limits),))
+        for slot, price in zip(problem._assembly.slots, prices, strict=True):
+            (caps if slot.is_cap else linear)[slot.index] = price
+    return Dual(caps, linear, tuple(terms))
+
+
+def leaves_gaps(problem: Problem, given: Multipliers, whole: Multipliers) -> bool:
+    """Tell whether a user's multipliers lack anything that a `whole` set has."""
+
+    def held(multipliers: Multipliers) -> set[tuple[int, int]]:
+        # Piece weights belong to a term, and all else to one of its values.
+        owners, used = problem._model.owners, problem._model.used
+        found = set()
+        for value, entry in _entries(problem, multipliers):
+            found |= {owners[value]} if entry.own is not None and used[value] else set()
+            found |= {(owners[value][0], -1)} if entry.pieces is not None else set()
+        return found
+
+    no_prices = any(
+        getattr(given, name) is None and len(getattr(whole, name)) for name in ("linear", "caps")
+    )
+    return no_prices or not held(whole) <= held(given)
+
+
+def with_fitted_prices(point: Point, dual: Dual) -> Dual:
+    """Price the equalities so as to cancel the gradient wherever x is off its bounds and kinks."""
+    model, x = point.model, point.x
+    if not model.constraints.equal.any():
+        return dual
+    with np.errstate(all="ignore"):
+        dual = dual.repaired(model)
+        gradient = np.nan_to_num(Lagrangian(model, dual).slopes(x), posinf=0, neginf=0)
+        return replace(dual, linear=dual.linear + model.fit_prices(x, gradient, point.guess.unit))
+
+
+def _entries(problem: Problem, given: Multipliers) -> list[tuple[int, Given]]:
+    """Return each value that was given multipliers, with them. The last for a value counts."""
+    found: list[tuple[Atom | None, Given]] = []
+    for field, atoms in (("terms", _written(problem)), ("cap_tail_weights", _first_tails(problem))):
+        if (listed := getattr(given, field)) is None:
+            continue
+        check_multipliers((len(listed),), f"multipliers.{field}", (len(atoms),))
+        for place, (atom, entry) in enumerate(zip(atoms, listed, strict=True)):
+            is_pair = field == "terms" and entry is not None and atom and atom._has_pieces
+            own, pieces = entry if is_pair else (entry, None)
+            found.append((atom, Given(own, pieces, *[f"multipliers.{field}[{place}]"] * 2)))
+    names = "multipliers.tail_weights", "multipliers.hinge_weights"
+    found.append((problem._risk, Given(given.tail_weights, given.hinge_weights, *names)))
+    values = problem._assembly.values
+    return [
+        (values[atom], _in_row_order(entry, atom))
+        for atom, entry in found
+        if atom is not None and atom in values
+    ]
+
+
+def _in_row_order(entry: Given, atom: Atom) -> Given:
+    """Match tail weights that come as a Series to the rows of their term."""
+    if atom._risk is None or row_index(entry.own) is None:
+        return entry
+    index = atom._risk._sample.loss._index
+    return replace(entry, own=in_order_of(index, entry.own, entry.own_name))
+
+
+def _written(problem: Problem) -> list[Any]:
+    expressions = [problem.terms, *(each.limit.term for each in problem._limits)]
+    return [atom for expression in expressions for _, atom in expression._parts]
+
+
+def _first_tails(problem: Problem) -> list[Atom | None]:
+    risks = ([atom._risk for _, atom in each.limit.term._parts] for each in problem._limits)
+    return [next((risk for risk in each if risk and risk._has_tail), None) for each in risks]

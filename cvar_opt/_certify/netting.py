@@ -1,0 +1,43 @@
+"""Take off a gradient whatever the equalities fix, such as an offset that all assets share."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cvar_opt._data.types import Floats
+from cvar_opt._model.constraints import RANK_TOLERANCE, Constraints
+from cvar_opt._model.losses.parts import CANCELLED
+
+
+class Netting:
+    """What is left of a gradient after the multiples of the equalities that best fit it at x.
+
+    The fit is by least squares on each variable's part, ``gradient * x``. So it is the same in any
+    units, and in any order of the variables and the equalities. A fixed variable has no gradient.
+    """
+
+    def __init__(self, constraints: Constraints, x: Floats) -> None:
+        self._rows, self._moves = constraints.equalities, constraints.lower < constraints.upper
+        self._weights = np.abs(x) * self._moves
+
+    def __call__(self, gradient: Floats) -> Floats:
+        """Return that remainder, with zero where it is only rounding."""
+        if not len(self._rows):
+            return gradient * self._moves
+        multiples = self._fit @ gradient
+        rest = gradient - multiples @ self._rows
+        return rest * (
+            self._moves & (np.abs(rest) > CANCELLED * np.abs(multiples) @ np.abs(self._rows))
+        )
+
+    @cached_property
+    def _fit(self) -> Floats:
+        """The map from a gradient to the multiples."""
+        parts = self._rows * self._weights
+        lengths = np.sqrt(np.vecdot(parts, parts))[:, None]
+        lengths[lengths == 0] = np.inf
+        parts /= lengths
+        if len(parts) > 1 and np.isfinite(parts).all():
+            held = self._weights > 0
+            parts[:, held] = np.linalg.pinv(parts[:, held], RANK_TOLERANCE).T
+        return np.asarray(parts / lengths * self._weights)

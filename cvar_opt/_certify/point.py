@@ -1,0 +1,84 @@
+"""Everything that one pass over the rows tells about a point x."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from cvar_opt._certify.scale import Scale
+from cvar_opt._data.types import Floats
+from cvar_opt._model.model import Model
+from cvar_opt._model.terms.base import State
+from cvar_opt._solve.typical_sizes import Guess
+
+
+class Point:
+    """Each term's state at x, in float64 and in the user's units."""
+
+    def __init__(self, model: Model, x: Floats, states: tuple[State, ...] | None = None) -> None:
+        self.model, self.x = model, x
+        self.states = states or tuple(term.evaluate(x) for term in model.terms)
+        self.values = np.concatenate([state.values for state in self.states])
+        # F can be infinite at beta = 1, which must not touch the outputs that leave it out.
+        outputs = np.vecdot(model.mix, np.where(model.mix > 0, self.values, 0.0))
+        self.objective = float(model.constant + outputs[0])
+        self.cap_slack = model.caps - outputs[1:]
+        self.cap_excess = np.maximum(-self.cap_slack, 0)
+
+    @cached_property
+    def scale(self) -> Scale:
+        """What gaps and breaches are measured against."""
+        return Scale(self.model, self.x, self.states)
+
+    @cached_property
+    def guess(self) -> Guess:
+        """What the solvers take the size of x to be."""
+        return Guess(self.model, self.scale)
+
+    @cached_property
+    def row_excess(self) -> Floats:
+        """By how much x breaks each linear constraint."""
+        return self.model.constraints.excess(self.x)
+
+    @property
+    def clipped(self) -> "Point":
+        """The nearest point within the bounds and the rules on positions, where x is judged."""
+        return self._clipped or self
+
+    @cached_property
+    def violation(self) -> float:
+        """The worst breach of any bound or limit, each over its own size."""
+        inside, constraints = self.clipped, self.model.constraints
+        excesses = enumerate(inside.cap_excess.tolist(), start=1)
+        breaches = [excess / inside.scale.of(output) for output, excess in excesses if excess]
+        by_rows = inside.row_excess
+        if inside is not self:
+            moves = np.abs(self.x - inside.x)
+            by_rows = np.maximum(by_rows, constraints.magnitudes @ moves)
+            breaches += self._breaches_of_bounds(moves)
+            if constraints.overhang(inside.x).any():  # the bounds clash, or allow no position
+                return math.inf
+        if len(rows := by_rows.nonzero()[0]):
+            breaches += _shares(by_rows[rows], inside.scale.of_rows(rows))
+        return math.inf if math.isnan(sum(breaches)) else float(max(breaches, default=0.0))
+
+    @cached_property
+    def _clipped(self) -> "Point | None":
+        constraints, positions = self.model.constraints, self.model.positions
+        x = np.minimum(np.maximum(self.x, constraints.lower), constraints.upper)
+        x = x if positions is None else positions.nearest(x)
+        return None if (x == self.x).all() else Point(self.model, x)
+
+    def _breaches_of_bounds(self, moves: Floats) -> list[float]:
+        """Measure what the clipping changed: in each variable, and in each output's terms."""
+        inside, mix = self.clipped, self.model.mix
+        sizes = np.where(inside.x != 0, np.abs(inside.x), inside.scale.of_variables)
+        changes = np.where(self.values == inside.values, 0.0, np.abs(self.values - inside.values))
+        by_output = np.vecdot(mix, np.where(mix > 0, changes, 0.0))
+        scales = np.array([inside.scale.of(output) for output in range(len(mix))])
+        return _shares(moves[moves > 0], sizes[moves > 0]) + _shares(by_output, scales)
+
+
+def _shares(breaches: Floats, sizes: Floats) -> list[float]:
+    with np.errstate(divide="ignore", over="ignore"):
+        return list((breaches / sizes).tolist())

@@ -1,0 +1,1 @@
+"""Checks of what users pass in, and the one rule for labels."""

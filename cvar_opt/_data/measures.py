@@ -1,0 +1,147 @@
+"""Exact risk measures of a finite distribution of losses."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import axis_labels, check_fraction, check_shape
+from cvar_opt._data.inputs.labels import in_order_of, index_of
+from cvar_opt._data.rows.arrays import (
+    backend_of,
+    blank_ignored_rows,
+    check_frame,
+    check_rows,
+    probabilities,
+)
+from cvar_opt._data.rows.backend import Array, Backend
+from cvar_opt._data.rows.quantile import MARGINS, quantile, try_quantile
+from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
+from cvar_opt._data.types import Floats
+
+THIN_TAIL = 20  # rows; with fewer, a bootstrap interval for CVaR is clearly too narrow
+
+
+def cvar(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
+    """Return the conditional value at risk: the mean of the worst ``1 - beta`` of the losses.
+
+    ``CVaR = VaR + E[max(loss - VaR, 0)] / (1 - beta)``, so the scenario that straddles the
+    quantile counts with the fraction of it that lies in the tail.
+
+    Parameters
+    ----------
+    losses : array-like of shape (n,) or (n, m)
+        Larger is worse. Negate returns.
+    beta : float, default 0.95
+        The level: 0.95 means the worst 5%, 0 gives the mean and 1 the maximum.
+    sample_weight : array-like of shape (n,), optional
+        Relative probabilities. A Series is matched to pandas losses by its index. Rows of zero
+        weight are ignored.
+
+    Returns
+    -------
+    float, or ndarray of shape (m,) with one value for each column
+
+    Examples
+    --------
+    >>> cvar([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 0.75)
+    9.2
+    """
+    return _by_column(_cvars, losses, beta, sample_weight)
+
+
+def value_at_risk(losses: Any, beta: float = 0.95, *, sample_weight: Any = None) -> Any:
+    """Return the value at risk: the least loss `v` with ``P(loss <= v) >= beta``.
+
+    Parameters
+    ----------
+    losses : array-like of shape (n,) or (n, m)
+        Larger is worse. Negate returns.
+    beta : float, default 0.95
+        The level: 0 gives the minimum and 1 the maximum.
+    sample_weight : array-like of shape (n,), optional
+        Relative probabilities. A Series is matched to pandas losses by its index. Rows of zero
+        weight are ignored.
+
+    Returns
+    -------
+    float, or ndarray of shape (m,) with one value for each column
+
+    Examples
+    --------
+    >>> value_at_risk([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 0.75)
+    8.0
+    """
+    return _by_column(_quantiles, losses, beta, sample_weight)
+
+
+def mean_cvar(losses: Any, beta: float, mean_weight: float, sample_weight: Any = None) -> float:
+    """Return ``mean_weight * mean + (1 - mean_weight) * CVaR``."""
+    mean_weight = check_fraction(mean_weight, "mean_weight")
+    mean, tail = (cvar(losses, level, sample_weight=sample_weight) for level in (0, beta))
+    return mean_weight * mean + (1 - mean_weight) * tail
+
+
+def tail_weights(losses: Floats, beta: float, sample_weight: Any = None) -> Floats:
+    """Return the distribution under which the mean of the losses is their CVaR."""
+    backend = backend_of(losses)
+    p = probabilities(backend, sample_weight, len(losses))
+    return Tail(backend, losses, p, beta).weights.full
+
+
+def rockafellar_uryasev(
+    backend: Backend, losses: Array, p: Array | float, beta: float, alpha: float
+) -> float:
+    """Return ``F = alpha + E[max(losses - alpha, 0)] / (1 - beta)``, least at alpha = VaR."""
+    beyond = excess(backend, losses, p, alpha)
+    if beta == 1:
+        return alpha if beyond == 0 else np.inf
+    return alpha + beyond / (1 - beta)
+
+
+def _cvars(
+    backend: Backend, columns: Iterable[Array], p: Array | float, beta: float
+) -> list[float]:
+    if beta == 0:
+        return list(backend.wait(*(pending_mean(backend, each, p) for each in columns)))
+    if backend.on_host:
+        return [Tail(backend, each, p, beta).cvar for each in columns]
+    # All columns are asked for together, so that a lazy array's blocks are computed once.
+    columns = list(columns)
+    found = backend.wait(*(try_figures(backend, each, p, beta) for each in columns))
+    return [
+        Tail(backend, each, p, beta, own).cvar for each, own in zip(columns, found, strict=True)
+    ]
+
+
+def _quantiles(
+    backend: Backend, columns: Iterable[Array], p: Array | float, beta: float
+) -> list[float]:
+    if backend.on_host:
+        return [quantile(backend, each, p, beta) for each in columns]
+    columns = list(columns)
+    found = backend.wait(*(try_quantile(backend, each, p, beta, MARGINS[0]) for each in columns))
+    return [
+        quantile(backend, each, p, beta) if math.isnan(own) else own
+        for each, own in zip(columns, found, strict=True)
+    ]
+
+
+def _by_column(
+    measure: Callable[..., list[float]], losses: Any, beta: float, sample_weight: Any
+) -> Any:
+    beta = check_fraction(beta, "beta")
+    sample_weight = in_order_of(index_of(losses), sample_weight, "sample_weight")
+    backend = backend_of(losses)
+    table = backend.adopt(losses, "losses")
+    check_shape(tuple(table.shape), "losses", (1, 2))
+    p = probabilities(backend, sample_weight, table.shape[0])
+    labels = axis_labels(losses)
+    check_frame(backend, table, labels[1], p)
+    table = blank_ignored_rows(backend, table, p)
+    checked = backend.floats(table) if table.ndim == 1 else table
+    check_rows(backend, checked, "losses", labels=labels)
+    if table.ndim == 1:
+        return measure(backend, [backend.vector(table, "losses")], p, beta)[0]
+    return np.array(measure(backend, backend.columns(table), p, beta))

@@ -1,0 +1,56 @@
+"""A weight for each row, held by its rows where most are zero."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus
+from cvar_opt._data.types import Floats, Indices
+
+
+class RowWeights:
+    """`values` at some sorted `rows`, and zero elsewhere. Only the host holds fewer than all."""
+
+    def __init__(self, backend: Backend, n_rows: int, values: Array, rows: Focus = EVERY_ROW):
+        self.backend, self.n_rows, self.values, self.rows = backend, n_rows, values, rows
+
+    @cached_property
+    def full(self) -> Array:
+        """The long vector."""
+        if isinstance(self.rows, slice):
+            return self.values
+        result = np.zeros(self.n_rows)
+        result[self.rows] = self.values
+        return result
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.full, dtype=dtype, copy=copy)
+
+    def pick(self, vector: Array | float) -> Array | float:
+        """Return the entries of a long vector that go with `values`."""
+        whole = isinstance(vector, float) or isinstance(self.rows, slice)
+        return vector if whole else vector[self.rows]  # type: ignore[index]
+
+    def replaced(self, values: Array) -> "RowWeights":
+        """Return other weights on the same rows."""
+        return RowWeights(self.backend, self.n_rows, values, self.rows)
+
+    def widened(self) -> "RowWeights":
+        """Return the same weights, held for every row."""
+        return RowWeights(self.backend, self.n_rows, self.full)
+
+    def assigned(self, rows: Indices, values: Floats) -> "RowWeights":
+        """Return a copy with `values` at the given rows, which are sorted."""
+        if isinstance(self.rows, slice):
+            return self.replaced(self.backend.assign(self.values, rows, values))
+        if len(self.rows) == 0:
+            return RowWeights(self.backend, self.n_rows, values, rows)
+        places = np.searchsorted(self.rows, rows)
+        held = self.rows.take(places, mode="clip") == rows
+        weights, new = self.values.copy(), ~held & (values != 0)
+        weights[places[held]] = values[held]
+        weights = np.insert(weights, places[new], values[new])
+        return RowWeights(
+            self.backend, self.n_rows, weights, np.insert(self.rows, places[new], rows[new])
+        )

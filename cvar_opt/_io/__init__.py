@@ -1,0 +1,1 @@
+"""Saved solutions, in the format of docs/file-format.md, and the migration of pickles."""

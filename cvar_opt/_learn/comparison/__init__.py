@@ -1,0 +1,1 @@
+"""Comparing rules on held-out rows: `compare` and `cvar_bound`."""

@@ -1,0 +1,1 @@
+"""Cost tables: build them, read them, and price decisions with them."""

@@ -1,0 +1,1 @@
+"""`ForecastPolicy`: forecast each example's costs from a cost table, then decide."""

@@ -1,0 +1,64 @@
+"""Read what fitted rules decide, as shares, and mix them."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.costs.realized import action_columns, check_shares
+from cvar_opt._learn.costs.tables import first_few
+
+
+def rule_shares(rule: Any, X: Any, actions: NDArray[Any]) -> Floats:
+    """Return a fitted rule's decisions as (n, K) shares, in the order of `actions`."""
+    predicted = rule.predict(X)
+    decisions = np.asarray(predicted)
+    if len(actions) == 1 and decisions.size == len(decisions):
+        return np.ones((len(decisions), 1))
+    names, positions = actions.tolist(), list(range(len(actions)))
+    if decisions.ndim == 1:
+        try:
+            return np.eye(len(names))[action_columns(decisions, actions, len(names))]
+        except ValueError:
+            unknown = sorted(set(decisions.tolist()) - set(names), key=str)
+            raise ValueError(
+                f"{rule!r} predicts {first_few(unknown)}, but the actions are {names}. "
+                "Name the cost table's columns as the rule does, or give it no names."
+            ) from None
+    own = list(labels_of(predicted, "columns") or getattr(_innermost(rule), "actions_", positions))
+    by_name = set(own) == set(names)
+    if not (by_name or positions in (own, names)) or not _are_shares(decisions, len(names)):
+        raise ValueError(
+            f"{rule!r} predicts rows such as {decisions[0].tolist()} for the actions {own}, but "
+            f"shares of {names} must be at least 0 and sum to 1. Use a rule that gives those."
+        )
+    return decisions[:, [own.index(name) for name in names]] if by_name else decisions
+
+
+def mixed_shares(rules: list[Any], weights: Floats, X: Any, actions: list[NDArray[Any]]) -> Floats:
+    """Return the shares of a weighted mixture of rules, each with its own names for the actions."""
+    parts = (weights[j] * rule_shares(rules[j], X, actions[j]) for j in np.flatnonzero(weights))
+    shares = reduce(np.add, parts)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _innermost(rule: Any) -> Any:
+    """Return the estimator that decides, which alone knows the order of its shares."""
+    if isinstance(rule, FrozenEstimator):
+        return _innermost(rule.estimator)
+    if isinstance(rule, Pipeline):
+        return _innermost(rule[-1])
+    return _innermost(rule.best_estimator_) if hasattr(rule, "best_estimator_") else rule
+
+
+def _are_shares(decisions: NDArray[Any], n_actions: int) -> bool:
+    try:
+        check_shares(decisions, n_actions)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The losses. A new one is one new file, and works on every solver."""

@@ -1,0 +1,273 @@
+"""What every loss offers: to users as a `Loss`, and to the terms as `Rows`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.inputs.labels import in_order_of, read_point
+from cvar_opt._data.rows.arrays import probabilities
+from cvar_opt._data.rows.backend import Array, Backend, Focus
+from cvar_opt._data.types import Floats, Index, Indices, Mask
+from cvar_opt._model.losses.parts import Form, Minorant, Moves, Net, RowCosts, Sizes
+from cvar_opt._model.losses.rotation import Rotation
+from cvar_opt._model.standard_form.tails import LossBlock
+
+
+class Rows(ABC):
+    """One convex function of x for each row.
+
+    A loss with kinks has `pieces`, their values at a point, and `piece_weights`, the multipliers
+    that turn it into a linear function below it. Only the loss itself looks inside either. The
+    methods that are not abstract suit a loss that has none.
+    """
+
+    backend: Backend
+    n_rows: int
+    n_variables: int
+    n_scores: int = 1  # how many times each column of its matrix is used
+    is_affine: bool
+    #: Losses that are measured from a perfect 0 are taken to spread by this share of their value.
+    relative_spread: float = 0.0
+
+    # The function itself.
+
+    @abstractmethod
+    def evaluate(self, x: Floats) -> tuple[Array, Any]:
+        """Return the losses at x, and their pieces."""
+
+    @abstractmethod
+    def take(self, rows: Indices) -> "Rows":
+        """Return the given rows, in host memory."""
+
+    @abstractmethod
+    def recession(self) -> "Rows":
+        """Return how fast the losses grow, far out along each direction."""
+
+    def steep_directions(self) -> Floats:
+        """Return rows R such that `recession` holds where ``R @ d == 0``, as `Term.recession` does.
+
+        Along any other direction the losses outgrow every line.
+        """
+        return np.zeros(self.n_variables)
+
+    @abstractmethod
+    def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
+        """Write ``(losses - center * sum(x)) / unit``, or bounds that can be pressed on it."""
+
+    def n_entries(self, n_free: int) -> int:
+        """Return about how many numbers the rows' matrix holds for so many variables."""
+        return self.n_rows * n_free // self.n_scores
+
+    @property
+    def penalized(self) -> Mask:
+        """Which variables a scalar ridge acts on: all but intercepts."""
+        return np.ones(self.n_variables, dtype=bool)
+
+    def placed(self, places: Indices, n_variables: int) -> "Rows":
+        """Return the same losses as a function of more variables, of which these are its own."""
+        raise NotImplementedError("Only a loss with named variables is ever placed.")
+
+    def in_units(self, units: Floats) -> "Rows":
+        """Return the same losses as a function of ``x / units``."""
+        raise NotImplementedError("Coefficients take their units from their features.")
+
+    def mark_checked(self) -> None:  # noqa: B027
+        """Note that the losses of `evaluate` were all finite, so that `check` has nothing to do."""
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse NaN and infinity now, if that has been left to the first pass."""
+
+    # For the judge.
+
+    @abstractmethod
+    def minorant(self, weights: Array, piece_weights: Any) -> Minorant:
+        """Return a linear function that is nowhere above ``weights @ losses``."""
+
+    @abstractmethod
+    def magnitude(self, weights: Array, piece_weights: Any, variables: Mask) -> Minorant:
+        """Return the sizes of all that `minorant` sums, for at least these variables."""
+
+    def leeway(self, weights: Array, variables: Mask) -> Floats | float:
+        """See `Term.leeway`."""
+        return 0.0
+
+    def sensitivity(self, weights: Array, rows: Focus, net: Net) -> tuple[Floats, float]:
+        """Return the size, on some rows, of each variable's slope and of the constant part.
+
+        What the slopes have in common on those rows counts as far as `net` leaves it.
+        """
+        return np.zeros(self.n_variables), 0.0
+
+    def least_spread(self, p: Array | float) -> float:
+        """Return a spread that these losses are taken to have even where they all tie."""
+        return 0.0
+
+    def exact_weights(self, pieces: Any) -> Any:
+        """Return the piece weights that are exact at these pieces, or with None, all zero."""
+        return None
+
+    def repair(self, piece_weights: Any) -> Any:
+        """Return valid piece weights near these."""
+        return None
+
+    def moves(self, weights: Array, piece_weights: Any, free: Indices, bold: bool) -> Moves:
+        """Return how the piece weights can move the gradient of ``weights @ losses``."""
+        return Moves(0.0, lambda _: piece_weights)
+
+    @abstractmethod
+    def gradients(self, rows: Indices, piece_weights: Any, free: Indices) -> Floats:
+        """Return the gradients of some rows' own minorants, in some variables."""
+
+    def export(self, piece_weights: Any) -> Floats | None:
+        """Return piece weights as users see them, with a row for each loss."""
+        return None
+
+    def adopt(self, table: Any, name: str) -> Any:
+        """Undo `export`."""
+        return None
+
+    # For the native solver.
+
+    @property
+    @abstractmethod
+    def costs(self) -> RowCosts:
+        """What screening needs to know."""
+
+    @abstractmethod
+    def sizes(self, p: Floats) -> Sizes:
+        """Measure rows that are on the host and have these probabilities."""
+
+    @abstractmethod
+    def distances(self, losses: Array, pieces: Any, alphas: Floats, mean: bool) -> list[Array]:
+        """Return how far each row is from a change of sides, in the units of the losses.
+
+        The sides are those of the tails at `alphas`, and those of the pieces that count: in a tail,
+        or everywhere if a `mean` is taken. A band keeps the closest rows by each array returned.
+        It keeps all whose distance is negative: they count and are curved, so cannot be frozen.
+        """
+
+    def crossed(self, pieces: Any, piece_weights: Any) -> Mask | None:
+        """Return the rows for which these piece weights are not exact, or None if none can be."""
+        return None
+
+    def undecided(self, piece_weights: Any, margin: float) -> Mask | None:
+        """Return the rows with a piece weight that is `margin` or more from both its limits."""
+        return None
+
+    def merged(self, piece_weights: Any, rows: Indices, own: Any) -> Any:
+        """Return piece weights with those of some rows replaced."""
+        return None
+
+    def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
+        """Return a centre to take off each variable's slopes, and their size about it.
+
+        Both suit the rows whose losses reach `alpha` at x. `slopes` are those of all the rows.
+        """
+        return np.zeros(self.n_variables), slopes
+
+    @abstractmethod
+    def block(
+        self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
+    ) -> tuple[LossBlock, Floats]:
+        """Write the losses at ``x + steps * z`` as ``fixed + unit * l(z) + centers @ (steps * z)``.
+
+        Only `columns` move. Return the block of l, and `fixed`.
+        """
+
+    def by_column(self) -> tuple[Floats, Index, Floats | float]:
+        """Return an affine loss's transposed matrix, the variables of its rows, and its offsets."""
+        raise NotImplementedError
+
+    def row_space(self, vectors: list[Floats]) -> "tuple[Rotation, Rows] | None":
+        """Return a smaller basis that spans these rows and vectors, and the rows in it."""
+        return None
+
+    def constant_rules(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Yield points that ignore the features: x, the losses, and a floor under any losses."""
+        return iter(())
+
+    def stored(self) -> dict[str, Any]:
+        """Return the rows in stored format 1, as docs/file-format.md describes them."""
+        raise ValueError(f"Stored format 1 has no form for {type(self).__name__}.")
+
+
+class Loss(ABC):
+    """A loss for each of n scenarios or examples, convex in the variables x."""
+
+    _rows: Rows
+    _names: tuple[Any, ...] | None = None
+    _index: Any = None  # the rows' labels, if they came from pandas
+
+    @property
+    def n_rows(self) -> int:
+        """The number of scenarios or examples."""
+        return self._rows.n_rows
+
+    @property
+    def n_variables(self) -> int:
+        """The length of x."""
+        return self._rows.n_variables
+
+    @property
+    def _variables(self) -> Sequence[Any]:
+        return self._names or range(self.n_variables)
+
+    def _weigh(self, sample_weight: Any) -> tuple[Any, Array | float]:
+        """Return the weights in the order of the rows, and the same as probabilities."""
+        weights = in_order_of(self._index, sample_weight, "sample_weight")
+        return weights, probabilities(self._rows.backend, weights, self.n_rows)
+
+    def _reads_alike(self, other: Any) -> bool:
+        """Tell whether two losses of one source agree, as it may have changed in between."""
+        return self is other
+
+    def __call__(self, x: Any) -> Array:
+        """Return the n losses at x.
+
+        Parameters
+        ----------
+        x : array-like of shape (n_variables,), or a dict or Series by name
+        """
+        return self._rows.evaluate(read_point(x, "x", self._variables))[0]
+
+    # Linear losses and their maxima add and scale. These make NumPy and pandas leave that to us.
+    __array_ufunc__ = None
+    __pandas_priority__ = 5000  # above a DataFrame's
+
+    def __add__(self, other: Any) -> "Loss":
+        from cvar_opt._model.losses.maximum import added  # which is built on this class
+
+        return added(self, other)
+
+    def __radd__(self, other: Any) -> "Loss":
+        from cvar_opt._model.losses.maximum import added
+
+        return added(other, self)
+
+    def __mul__(self, factor: float) -> "Loss":
+        from cvar_opt._model.losses.maximum import scaled
+
+        return scaled(self, factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Loss":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Loss":
+        return self * -1.0
+
+    def __sub__(self, other: Any) -> "Loss":
+        return self + (np.negative(other) if isinstance(other, list | tuple) else -other)
+
+    def __rsub__(self, other: Any) -> "Loss":
+        return -self + other
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.n_rows:,} rows, {self.n_variables:,} variables)"
+
+    def _stored(self) -> dict[str, Any]:
+        """Return what a stored file needs, beside the rows, to make the loss again."""
+        return {"name": type(self).__name__}

@@ -1,0 +1,220 @@
+"""The largest of some linear losses, and the sums and multiples of losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import check_floats, check_number
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.inputs.labels import index_of, places, row_orders, shared_index
+from cvar_opt._data.inputs.lazy import is_dask_frame
+from cvar_opt._data.public import public
+from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.types import Floats
+from cvar_opt._model.losses.base import Loss
+from cvar_opt._model.losses.groups import Groups
+from cvar_opt._model.losses.linear import LinearLoss, LinearRows
+from cvar_opt._model.losses.maximum_rows import MaximumRows
+
+Maxima = list[list[LinearRows]]  # a sum of maxima: the pieces of each
+
+
+@public("cvar_opt")
+class MaxLoss(Loss):
+    """In each scenario, the largest of some linear losses.
+
+    Such losses add to each other, to a `LinearLoss` and to constants, and scale by numbers that
+    are not negative. That covers recourse costs, options and two-sided penalties.
+
+    Parameters
+    ----------
+    *linear_losses : LinearLoss, array-like of shape (n, d) or (n,), or float
+        Each is a `LinearLoss` or its matrix, dense or sparse and in memory; or a constant, for all
+        scenarios or for each. DataFrames go by name, and each may hold only its own variables. Rows
+        that have labels are put in the order of the first piece that has them.
+
+    Examples
+    --------
+    Order x units at a price of 1, and pay 3 for each unit of demand that is not met.
+
+    >>> demand, ones = np.array([2, 5, 9]), np.ones((3, 1))
+    >>> cost = LinearLoss(ones) + 3 * MaxLoss(LinearLoss(-ones, offset=demand), 0)
+    >>> cost([6])
+    array([ 6.,  6., 15.])
+    """
+
+    _rows: MaximumRows
+
+    def __init__(self, *linear_losses: Any) -> None:
+        self._names, self._index, operands = _aligned(linear_losses, "MaxLoss")
+        if any(len(maxima) > 1 for maxima in operands):
+            raise ValueError(
+                "MaxLoss takes linear losses, but got a sum with a maximum in it. Add the rest of "
+                "that sum to each piece of its maximum, and pass the pieces."
+            )
+        self._rows = _joined([[piece for (pieces,) in operands for piece in pieces]])
+
+
+def added(first: Any, second: Any) -> Loss:
+    """Return the sum of two losses, or of a loss and a constant."""
+    names, index, operands = _aligned((first, second), "A sum of losses")
+    maxima = [pieces for each in operands for pieces in each if len(pieces) > 1]
+    if linear := [pieces[0] for each in operands for pieces in each if len(pieces) == 1]:
+        rest = _sum(linear)
+        if _has_entries(rest) or not maxima:
+            maxima.append([rest])
+        else:  # a constant needs no piece of its own
+            maxima[0] = [_shifted(piece, rest.offset) for piece in maxima[0]]
+    return _loss(names, index, maxima)
+
+
+def scaled(loss: Loss, factor: Any) -> Loss:
+    """Return a multiple of a loss, if that is convex."""
+    factor, maxima = check_number(factor, "The factor of a loss"), _maxima(loss, "A multiple")
+    if factor < 0 and any(len(pieces) > 1 for pieces in maxima):
+        raise ValueError(
+            f"{factor:g} times a MaxLoss is not convex, so it cannot be minimised. Use a factor of "
+            "at least 0."
+        )
+    maxima = [[_times(piece, factor) for piece in pieces] for pieces in maxima]
+    return _loss(loss._names, loss._index, maxima)
+
+
+def _loss(names: tuple[Any, ...] | None, index: Any, maxima: Maxima) -> Loss:
+    is_linear = len(maxima) == len(maxima[0]) == 1
+    loss: Loss = object.__new__(LinearLoss if is_linear else MaxLoss)
+    loss._names, loss._index = names, index
+    loss._rows = _sum(maxima[0]) if is_linear else _joined(maxima)
+    return loss
+
+
+def _joined(maxima: Maxima) -> MaximumRows:
+    parts = [piece for pieces in maxima for piece in pieces]
+    return MaximumRows(parts, Groups([len(pieces) for pieces in maxima]))
+
+
+def _aligned(given: Sequence[Any], what: str) -> tuple[tuple[Any, ...] | None, Any, list[Maxima]]:
+    """Return the variables' names, the rows' labels, and each operand on those variables."""
+    operands = [_read(each) for each in given]
+    losses = [each for each in operands if isinstance(each, Loss)]
+    if not losses:
+        raise ValueError(
+            f"{what} needs a linear loss, but got only {len(given)} constants. Pass a LinearLoss "
+            "or a matrix of scenarios by variables."
+        )
+    names, n_rows = _common_names(losses, what), losses[0].n_rows
+    n_variables = len(names) if names else losses[0].n_variables
+    parts = [f"part {at + 1} of {what.replace('A sum', 'a sum')}" for at in range(len(given))]
+    indexes = {
+        part: read._index if isinstance(read, Loss) else index_of(raw)
+        for part, read, raw in zip(parts, operands, given, strict=True)
+        if isinstance(read, Loss) or read.ndim
+    }
+    orders, found = row_orders(indexes), []
+    for part, each in zip(parts, operands, strict=True):
+        count = each.n_rows if isinstance(each, Loss) else len(each) if each.ndim else n_rows
+        if count != n_rows:
+            raise ValueError(
+                f"{what} got parts of {n_rows:,} and {count:,} rows. Give each the same scenarios."
+            )
+        if not isinstance(each, Loss):
+            found.append([[_constant(each[orders.get(part, ...)], n_rows, n_variables)]])
+            continue
+        maxima = _maxima(each, what)
+        if part in orders:
+            maxima = [[one.take(orders[part]) for one in own] for own in maxima]
+        if names and each._names not in (None, names):
+            at = np.array(places(each._variables, what, names))
+            maxima = [[one.placed(at[one.places], n_variables) for one in own] for own in maxima]
+        found.append(maxima)
+    return names, shared_index(*(indexes[part] for part in indexes if part not in orders)), found
+
+
+def _read(operand: Any) -> Loss | Floats:
+    if isinstance(operand, Loss):
+        return operand
+    if callable(operand):
+        raise ValueError(
+            f"A loss combines with losses and constants, got {operand!r}. To add a term, first "
+            "make the loss one: CVaR(loss) or Mean(loss)."
+        )
+    if is_dask_frame(operand):
+        raise ValueError("A loss combines with data in memory, got a Dask frame. Call .compute().")
+    if np.ndim(operand) < 2 and labels_of(operand, "columns") is None:
+        return check_floats(operand, "A constant beside a loss", (0, 1))
+    return LinearLoss(operand)
+
+
+def _maxima(loss: Loss, what: str) -> Maxima:
+    if isinstance(loss, MaxLoss):
+        return [list(loss._rows.parts[own]) for own in loss._rows.groups.slices]
+    if not isinstance(loss, LinearLoss):
+        raise ValueError(
+            f"{what} takes a LinearLoss or a MaxLoss, got {loss!r}. To weigh other losses, add or "
+            "scale their terms, as in CVaR(first) + 2 * CVaR(second)."
+        )
+    matrix = loss._rows.matrix
+    if not (isinstance(matrix, np.ndarray) or hasattr(matrix, "nnz")):
+        raise ValueError(
+            f"{what} needs its matrices in memory, got a {type(matrix).__module__} array. Convert "
+            "it to a NumPy array or a SciPy sparse matrix."
+        )
+    loss._rows.check()
+    return [[loss._rows]]
+
+
+def _common_names(losses: list[Loss], what: str) -> tuple[Any, ...] | None:
+    """Return all the names, in the order in which they first appear."""
+    names = tuple(dict.fromkeys(name for loss in losses for name in loss._names or ()))
+    count = len(names) or losses[0].n_variables
+    for bare in (loss for loss in losses if loss._names is None):
+        if bare.n_variables != count:
+            raise ValueError(
+                f"{what} got parts of {count:,} and {bare.n_variables:,} variables. Give each all "
+                "the variables, or name them: a DataFrame may hold only its own."
+            )
+        if any(loss._names not in (None, names) for loss in losses):
+            raise ValueError(
+                f"{what} got a matrix with no names beside DataFrames whose columns differ, so "
+                "its order is not known. Name its columns too."
+            )
+    return names or None
+
+
+def _constant(values: Floats, n_rows: int, n_variables: int) -> LinearRows:
+    from scipy import sparse
+
+    return _linear(sparse.csr_array((n_rows, n_variables)), values + np.zeros(n_rows))
+
+
+def _has_entries(piece: LinearRows) -> bool:
+    return getattr(piece.matrix, "nnz", 1) > 0
+
+
+def _shifted(piece: LinearRows, offset: Floats | None) -> LinearRows:
+    return piece.holding(piece.matrix, _sum_of_offsets([piece.offset, offset]))
+
+
+def _times(piece: LinearRows, factor: float) -> LinearRows:
+    offset = None if piece.offset is None else factor * piece.offset
+    return piece.holding(factor * piece.matrix.astype(np.float64, copy=False), offset)
+
+
+def _sum(pieces: list[LinearRows]) -> LinearRows:
+    """Return the sum of linear losses, with a column for each variable."""
+    offset, n = _sum_of_offsets([each.offset for each in pieces]), pieces[0].n_variables
+    varying = list(filter(_has_entries, pieces)) or pieces
+    if len(varying) == 1 and np.array_equal(varying[0].places, np.arange(n)):
+        return _linear(varying[0].matrix, offset)
+    matrices = [each.by_variable(np.ones(n, dtype=bool), np.ones(n)) for each in varying]
+    return _linear(sum(matrices[1:], matrices[0]), offset)
+
+
+def _sum_of_offsets(offsets: list[Floats | None]) -> Floats | None:
+    given = [each for each in offsets if each is not None]
+    return np.sum(given, axis=0) if given else None
+
+
+def _linear(matrix: Any, offset: Floats | None) -> LinearRows:
+    return LinearRows(backend_of(matrix), matrix, offset)

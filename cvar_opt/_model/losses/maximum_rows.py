@@ -1,0 +1,211 @@
+"""The rows of a sum of maxima of linear losses."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import as_numbers, read_multipliers
+from cvar_opt._data.matrices.choice import is_crowded
+from cvar_opt._data.rows.backend import Focus
+from cvar_opt._data.rows.host import HOST
+from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.base import Rows
+from cvar_opt._model.losses.groups import Groups
+from cvar_opt._model.losses.linear import LinearRows
+from cvar_opt._model.losses.parts import (
+    Form,
+    Minorant,
+    Moves,
+    Net,
+    RowCosts,
+    Sizes,
+    dual_value,
+    rescaled,
+)
+from cvar_opt._model.standard_form.tails import LossBlock
+from cvar_opt._solve.interior_point.maximum_block import MaximumBlock
+
+_COSTS = RowCosts(direct_rows=1200, margin=5.5)  # a hinge's cost for a row, a linear loss's margin
+
+
+class MaximumRows(Rows):
+    """The sum over groups of the largest of their linear `parts`, which are on the host.
+
+    Pieces and piece weights have shape (parts, n). A group's piece weights are shares that sum to
+    1, and any such mean of its pieces is below their maximum.
+    """
+
+    backend = HOST
+    is_affine = False
+
+    def __init__(self, parts: Iterable[LinearRows], groups: Groups) -> None:
+        self.parts, self.groups = tuple(parts), groups
+        self.n_rows, self.n_variables = self.parts[0].n_rows, self.parts[0].n_variables
+
+    def evaluate(self, x: Floats) -> tuple[Floats, Floats]:
+        pieces = np.array([part.evaluate(x)[0] for part in self.parts])
+        return self.groups.maxima(pieces).sum(axis=0), pieces
+
+    def take(self, rows: Indices) -> "MaximumRows":
+        return MaximumRows((part.take(rows) for part in self.parts), self.groups)
+
+    def recession(self) -> "MaximumRows":
+        return MaximumRows((part.recession() for part in self.parts), self.groups)
+
+    def in_units(self, units: Floats) -> "MaximumRows":
+        return MaximumRows((part.in_units(units) for part in self.parts), self.groups)
+
+    def placed(self, places: Indices, n_variables: int) -> "MaximumRows":
+        parts = (part.placed(places[part.places], n_variables) for part in self.parts)
+        return MaximumRows(parts, self.groups)
+
+    def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
+        import cvxpy as cp
+
+        maxima = [cp.Variable(self.n_rows) for _ in self.groups.slices]
+        above = [
+            maxima[group] >= part.to_cvxpy(x, unit, 0.0 if group else center).values[0]
+            for part, group in zip(self.parts, self.groups.owners, strict=True)
+        ]
+
+        def read(weights: Floats) -> Floats:
+            duals = np.array([dual_value(each) for each in above])
+            return np.divide(duals, weights, out=np.zeros_like(duals), where=weights > 0)
+
+        return Form([sum(maxima[1:], maxima[0])], list(above), read)
+
+    def n_entries(self, n_free: int) -> int:
+        return sum(part.n_entries(n_free) + self.n_rows for part in self.parts)
+
+    def minorant(self, weights: Floats, piece_weights: Floats) -> Minorant:
+        found = []
+        for part, flows in zip(self.parts, weights * piece_weights, strict=True):
+            rows = HOST.focus(flows != 0)
+            found.append(part.weighted(RowWeights(HOST, self.n_rows, flows[rows], rows)))
+        return _added(found)
+
+    def magnitude(self, weights: Floats, piece_weights: Floats, variables: Mask) -> Minorant:
+        pairs = zip(self.parts, weights * piece_weights, strict=True)
+        return _added([part.magnitude(flows, None, variables) for part, flows in pairs])
+
+    def sensitivity(self, weights: Floats, rows: Focus, net: Net) -> tuple[Floats, float]:
+        # Each group's gentlest piece counts, so that a steep penalty that is off widens no test.
+        found = np.array([np.append(*each.sensitivity(weights, rows, net)) for each in self.parts])
+        gentlest = -self.groups.maxima(np.where(found > 0, -found, -np.inf))
+        total = gentlest.sum(axis=0, where=gentlest < np.inf)
+        return total[:-1], float(total[-1])
+
+    def exact_weights(self, pieces: Floats | None) -> Floats:
+        if pieces is None:
+            return np.zeros((len(self.parts), self.n_rows))
+        leads = self.groups.shortfalls(pieces) == 0
+        for own in self.groups.slices:
+            taken = leads[own.start].copy()
+            for lead in leads[own][1:]:  # of tied pieces, the first
+                lead &= ~taken
+                taken |= lead
+        return leads.astype(np.float64)
+
+    def repair(self, piece_weights: Floats) -> Floats:
+        weights = np.minimum(np.fmax(piece_weights, 0.0), 1.0)  # fmax takes NaN to zero
+        weights[self.groups.starts] += self.groups.sums(weights) == 0
+        return self.groups.shares(weights)
+
+    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, bold: bool) -> Moves:
+        # Weight moves between a group's pieces, each in proportion to its own share.
+        rows = np.flatnonzero((weights > 0) & self.undecided(piece_weights, 0.0))
+        shares = piece_weights[:, rows]
+        tilts = np.array([part.gradients(rows, None, free) for part in self.parts])
+        tilts -= self.groups.sums(shares[..., None] * tilts)[self.groups.owners]
+        root = (np.sqrt(weights[rows] * shares)[..., None] * tilts).reshape(-1, len(free))
+
+        def apply(amounts: Floats) -> Floats:
+            return self.merged(piece_weights, rows, rescaled(shares, 1 + tilts @ amounts))
+
+        return Moves(root.T @ root, apply)
+
+    def gradients(self, rows: Indices, piece_weights: Floats, free: Indices) -> Floats:
+        total = np.zeros((len(rows), len(free)))
+        for part, shares in zip(self.parts, piece_weights[:, rows], strict=True):
+            total += shares[:, None] * part.gradients(rows, None, free)
+        return total
+
+    def export(self, piece_weights: Floats) -> Floats:
+        return piece_weights.T
+
+    def adopt(self, table: Any, name: str) -> Floats:
+        return read_multipliers(table, name, (self.n_rows, len(self.parts))).T
+
+    @property
+    def costs(self) -> RowCosts:
+        return _COSTS
+
+    def sizes(self, p: Floats) -> Sizes:
+        sizes, common = [part.sizes(p) for part in self.parts], self._common
+        rest = np.abs(np.array([each.centers for each in sizes]) - common[self.groups.owners])
+        slopes = self.groups.maxima(rest + [each.spreads for each in sizes])
+        return Sizes.exact(common.sum(axis=0), slopes.sum(axis=0))
+
+    def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
+        return self._common.sum(axis=0), slopes
+
+    @cached_property
+    def _common(self) -> Floats:
+        """For each group and variable, the slope that all the pieces have on all the rows."""
+        ends = np.array([part.column_ranges() for part in self.parts])
+        least, most = -self.groups.maxima(-ends[:, 0]), self.groups.maxima(ends[:, 1])
+        return np.asarray(np.clip(0, least, most))
+
+    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
+        behind = np.where(self.exact_weights(pieces) > 0, np.inf, self.groups.shortfalls(pieces))
+        to_kink = behind.min(axis=0)
+        distance = to_kink if mean else np.full(self.n_rows, np.inf)
+        for alpha in alphas:
+            own = np.where(losses > alpha, np.minimum(losses - alpha, to_kink), alpha - losses)
+            distance = np.minimum(distance, own)
+        return [distance]
+
+    def crossed(self, pieces: Floats, piece_weights: Floats) -> Mask:
+        return np.any((self.groups.shortfalls(pieces) > 0) & (piece_weights > 0), axis=0)
+
+    def undecided(self, piece_weights: Floats, margin: float) -> Mask:
+        return np.any((piece_weights > margin) & (piece_weights < 1 - margin), axis=0)
+
+    def merged(self, piece_weights: Floats, rows: Indices, own: Floats) -> Floats:
+        result = piece_weights.copy()
+        result[:, rows] = own
+        return result
+
+    def block(
+        self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
+    ) -> tuple[LossBlock, Floats]:
+        losses, pieces = self.evaluate(x)
+        used = (
+            self.groups.maxima(np.array([part.column_sizes() * columns for part in self.parts])) > 0
+        )
+        pairs = zip(self.parts, self.groups.owners, strict=True)
+        matrices = [part.by_variable(used[group], steps / unit) for part, group in pairs]
+        if centers.any():
+            shifts = [(self._common[g] * steps / unit)[used[g]] for g in self.groups.owners]
+            matrices = [
+                each - by if by.any() else each for each, by in zip(matrices, shifts, strict=True)
+            ]
+        if any(isinstance(each, np.ndarray) or is_crowded(each) for each in matrices):
+            matrices = [np.asfortranarray(as_numbers(each, "losses")) for each in matrices]
+        offsets, places = (
+            self.groups.shortfalls(pieces),
+            [np.flatnonzero(own[columns]) for own in used],
+        )
+        return MaximumBlock(matrices, -offsets / unit, self.groups, places, columns.sum()), losses
+
+    def stored(self) -> dict[str, Any]:
+        pieces = [part.stored()["groups"][0][0] for part in self.parts]
+        return {"curve": "max", "groups": [pieces[own] for own in self.groups.slices]}
+
+
+def _added(minorants: list[Minorant]) -> Minorant:
+    gradient = np.sum([each.gradient for each in minorants], axis=0)
+    return Minorant(sum(each.constant for each in minorants), gradient)

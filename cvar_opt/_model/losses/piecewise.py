@@ -1,0 +1,110 @@
+"""Losses that are sums of maxima of pieces, each linear in a few linear scores."""
+
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.matrices.choice import with_ones
+from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.types import Floats, Indices, Mask, as_index
+from cvar_opt._model.losses.parts import Form, dual_value
+from cvar_opt._model.losses.scores import ALPHA_DRIFT, ScoreRows, stretches
+from cvar_opt._model.standard_form.tails import LossBlock
+from cvar_opt._solve.interior_point.hinge_block import HingeBlock
+from cvar_opt._solve.interior_point.piecewise_block import PiecewiseBlock
+
+
+class PiecewiseRows(ScoreRows):
+    """The losses ``base + sum over groups of max(0, max over pieces of offset + slope @ s)``."""
+
+    def recession(self) -> "PiecewiseRows":
+        return PiecewiseRows(self.features, 0 * self.base, 0 * self.offsets, self.slopes)
+
+    def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
+        import cvxpy as cp
+
+        scores, definition = self._scores_in_cvxpy(x)
+        maxima, above = [], []
+        for offsets, slopes in zip(self.offsets / unit, self.slopes / unit, strict=True):
+            maxima.append(cp.Variable(self.n_rows, nonneg=True))
+            for offset, slope in zip(offsets, slopes, strict=True):
+                above.append(maxima[-1] >= offset + cp.sum(cp.multiply(slope.T, scores), axis=1))
+
+        def read(weights: Floats) -> Floats:
+            duals = np.reshape([dual_value(each) for each in above], self.offsets.shape)
+            return np.divide(duals, weights, out=np.zeros_like(duals), where=weights > 0)
+
+        return Form([self.base / unit + sum(maxima)], [definition, *above], read)
+
+    def exact_weights(self, pieces: Floats | None) -> Floats:
+        if pieces is None:
+            return np.zeros_like(self.offsets)
+        return self._leaders(pieces).astype(np.float64)
+
+    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
+        distance = np.empty(self.n_rows)
+        for rows in stretches(self.n_rows, pieces[..., 0].size):
+            distance[rows] = self._distances(rows, losses[rows], pieces[..., rows], alphas, mean)
+        distance /= self._leverage
+        return [distance]
+
+    def _distances(
+        self, rows: slice, losses: Floats, pieces: Floats, alphas: Floats, mean: bool
+    ) -> Floats:
+        own = self._steepness[..., rows]
+        steepness = own / self._slope + 1e-12  # so that a flat piece divides by no zero
+        top = pieces.max(axis=1, keepdims=True, initial=0.0)
+        on = (pieces == top) & (pieces > 0)
+        slope = (steepness * on).max(axis=1, keepdims=True)
+        # A piece can overtake the leader, or the leader can fall to zero.
+        to_kink = np.where(on, pieces / steepness, (top - pieces) / np.maximum(steepness, slope))
+        to_kink = np.where(own > 0, to_kink, np.inf).min(axis=(0, 1))
+        distance = to_kink if mean else np.full(len(losses), np.inf)
+        for alpha in alphas:
+            excess = losses - alpha
+            falling = np.minimum(excess / (slope.sum(axis=(0, 1)) + ALPHA_DRIFT), to_kink)
+            by_piece = ((top - pieces - excess) / (steepness + ALPHA_DRIFT)).min(axis=(0, 1))
+            rising = np.minimum(by_piece, -excess / ALPHA_DRIFT)
+            distance = np.minimum(distance, np.where(excess > 0, falling, rising))
+        return distance
+
+    def crossed(self, pieces: Floats, piece_weights: Floats) -> Mask:
+        return np.any(self._leaders(pieces) != piece_weights, axis=(0, 1))
+
+    def undecided(self, piece_weights: Floats, margin: float) -> Mask:
+        return np.any((piece_weights > margin) & (piece_weights < 1 - margin), axis=(0, 1))
+
+    def block(
+        self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
+    ) -> tuple[LossBlock, Floats]:
+        block = (HingeBlock if self.offsets.shape[1] == 1 else PiecewiseBlock)(
+            with_ones(self.features),
+            self.evaluate(x)[1] / unit,
+            self.slopes / unit,
+            as_index(np.flatnonzero(columns)),
+            steps[columns],
+        )
+        return block, self.base
+
+    def _losses(self, pieces: Floats) -> Floats:
+        losses = self.base.copy()
+        for group in pieces:
+            losses += group.max(axis=0, initial=0.0)
+        return losses
+
+    def _on(self, features: Array, rows: Indices | slice) -> "PiecewiseRows":
+        return type(self)(features, *self._parts(rows))
+
+    def _leaders(self, pieces: Floats) -> Mask:
+        """Mark each group's largest piece, if it is positive."""
+        best = pieces > 0
+        if pieces.shape[1] > 1:
+            best &= pieces == pieces.max(axis=1, keepdims=True)
+            taken = best[:, 0].copy()
+            for piece in range(1, pieces.shape[1]):  # of tied pieces, the first
+                best[:, piece] &= ~taken
+                taken |= best[:, piece]
+        return best
+
+    def stored(self) -> dict[str, Any]:
+        return self._stored_as("hinge")

@@ -1,0 +1,107 @@
+"""A problem in the form that the solvers and the judge work on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from cvar_opt._data.types import Floats, Mask
+from cvar_opt._model.constraints import Constraints, least_norm
+from cvar_opt._model.positions import Positions
+from cvar_opt._model.terms.base import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Minimise ``constant + mix[0] @ values`` under ``mix[1:] @ values <= caps`` and constraints.
+
+    `values` are those of all the terms, one after another. No entry of `mix` is negative. Its rows
+    are the *outputs*.
+    """
+
+    terms: tuple[Term, ...]
+    mix: Floats
+    caps: Floats
+    constraints: Constraints
+    constant: float = 0.0
+    positions: Positions | None = None  # with these it is not convex, and needs a search
+
+    @property
+    def n_variables(self) -> int:
+        """The length of x."""
+        return len(self.constraints.lower)
+
+    @cached_property
+    def room_to_move(self) -> bool:
+        """Whether the bounds leave more than one point."""
+        return bool((self.constraints.lower != self.constraints.upper).any())
+
+    @cached_property
+    def slices(self) -> tuple[slice, ...]:
+        """Where each term's values lie."""
+        edges = accumulate((term.n_values for term in self.terms), initial=0)
+        return tuple(slice(*ends) for ends in pairwise(edges))
+
+    @cached_property
+    def owners(self) -> tuple[tuple[int, int], ...]:
+        """For each value, its term and its place in that term."""
+        sizes = enumerate(term.n_values for term in self.terms)
+        return tuple((term, place) for term, size in sizes for place in range(size))
+
+    @cached_property
+    def used(self) -> Mask:
+        """Which values are part of the objective or of a cap."""
+        return np.asarray(self.mix.any(axis=0))
+
+    def by_term(self, values: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
+        """Pair each term with its stretch of an array that has an entry for each value."""
+        return zip(self.terms, (values[..., each] for each in self.slices), strict=True)
+
+    def fresh(self) -> "Model":
+        """Return the model with no memory of the caller's data, which may since have changed."""
+        return replace(self, terms=tuple(term.fresh() for term in self.terms))
+
+    def within(self, lower: Floats, upper: Floats) -> "Model":
+        """Return the convex model in a box inside its own."""
+        constraints = replace(self.constraints, lower=lower, upper=upper)
+        return Model(self.terms, self.mix, self.caps, constraints, self.constant)
+
+    @cached_property
+    def penalized(self) -> Mask:
+        """Which variables are not intercepts."""
+        return np.asarray(np.all([term.penalized for term in self.terms], axis=0))
+
+    @cached_property
+    def kinks(self) -> Floats:
+        """A row for each term that has kinks in single variables: where they are, or NaN."""
+        rows = [term.kinks for term, used in self.by_term(self.used) if used.any()]
+        return np.array([row for row in rows if row is not None]).reshape(-1, self.n_variables)
+
+    def room(self, x: Floats) -> Floats:
+        """Return each variable's distance from the nearest bound or kink."""
+        room = self.constraints.room(x)
+        for kinks in self.kinks:
+            room = np.fmin(room, np.abs(x - kinks))
+        return room
+
+    def fit_prices(self, x: Floats, gradient: Floats, unit: Floats | float) -> Floats:
+        """Return the equalities' prices that best cancel a gradient where x has room to move."""
+        room, constraints = np.minimum(self.room(x), unit), self.constraints
+        if not room.any():
+            room = np.minimum(constraints.room(x), unit)
+        prices, rows = np.zeros(len(constraints.rhs)), constraints.equalities
+        prices[constraints.equal] = least_norm((rows * room).T, -gradient * room)
+        return prices
+
+    def tidy(self, x: Floats, units: Floats | float, tolerance: float) -> Floats:
+        """Snap to a bound, a centre or 0 that is within `tolerance` units. Equalities stay met."""
+        x, room = x.copy(), self.room(x) / units
+        centers = [term.center for term in self.terms if term.center is not None]
+        for places in (0 * x, *centers, self.constraints.lower, self.constraints.upper):
+            near = np.abs(x - places) <= tolerance * units
+            x[near], room[near] = places[near], 0
+        return self.constraints.restore(
+            x, units * np.where(room > tolerance, np.minimum(room, 1), 0)
+        )

@@ -1,0 +1,132 @@
+"""The linear term: forecasts, holding costs and exposures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Mask
+from cvar_opt._model.losses.parts import Form, Minorant, Net, Sizes
+from cvar_opt._model.terms.algebra import Atom, Expression
+from cvar_opt._model.terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._model.terms.variables import Axis, Variables, Vector
+from cvar_opt._solve.simplex.driver import Vertex
+from cvar_opt._solve.simplex.program import KinkProgram
+
+
+@public("cvar_opt.terms")
+class Linear(Atom):
+    """The term ``coefficients @ x``.
+
+    It can also be negated, and limited with ``>=`` and ``==``.
+
+    Parameters
+    ----------
+    coefficients : array-like of shape (d,), dict or Series
+        A dict or a Series goes by name, and gives 0 to the variables that it leaves out. One number
+        stands for all the variables.
+
+    Examples
+    --------
+    >>> Linear({"gold": 2, "oil": -1})({"gold": 0.5, "oil": 0.25, "cash": 0.25})
+    0.75
+    """
+
+    def __init__(self, coefficients: Any) -> None:
+        super().__init__()
+        self._vector = (
+            coefficients
+            if isinstance(coefficients, Vector)
+            else Vector.read(coefficients, "Linear's coefficients")
+        )
+
+    def __repr__(self) -> str:
+        return f"Linear({self._vector})"
+
+    @property
+    def _axes(self) -> list[Axis]:
+        return [self._vector.axis(self, "coefficients")]
+
+    def _bind(self, group: Sequence[Atom], variables: Variables) -> Term:
+        return LinearTerm(self._coefficients(variables))
+
+    @property
+    def _moments(self) -> tuple[Vector, int]:
+        return self._vector, 1
+
+    def _opposite(self) -> Expression:
+        return Linear(replace(self._vector, values=-self._vector.values))
+
+    def _coefficients(self, variables: Variables) -> Floats:
+        return self._vector.over(variables)
+
+
+class LinearTerm(Term):
+    """It is its own minorant, and has no multipliers."""
+
+    def __init__(self, coefficients: Floats) -> None:
+        self.coefficients, self.n_variables = coefficients, len(coefficients)
+
+    def evaluate(self, x: Floats) -> State:
+        return _LinearState(self, x)
+
+    def recession(self) -> tuple[Term, Floats]:
+        return self, np.zeros(self.n_variables)
+
+    def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
+        return Form([(self.coefficients - center) / unit @ x], [], lambda _: None)
+
+    def minorant(self, multipliers: None, value: int) -> Minorant:
+        return Minorant(0.0, self.coefficients)
+
+    def magnitude(self, multipliers: None, value: int, variables: Mask) -> Minorant:
+        return Minorant(0.0, np.abs(self.coefficients))
+
+    def in_units(self, units: Floats) -> Term:
+        return LinearTerm(self.coefficients * units)
+
+    def affine_form(self, value: int) -> Minorant:
+        return self.minorant(None, value)
+
+    def count_kinks(self, used: Mask) -> int:
+        return 0
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], None]:
+        kinks.add_affine(weights * self.coefficients)
+        return lambda vertex: None
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes.exact(self.coefficients, np.zeros(self.n_variables))
+
+    def stored(self) -> dict[str, Any]:
+        return {"kind": "linear", "coefficients": self.coefficients}
+
+
+class _LinearState(State, Band):
+    def __init__(self, term: LinearTerm, x: Floats) -> None:
+        self.term, self.x, self.values = term, x, np.array([term.coefficients @ x])
+
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
+        return Sensitivity(0.0, np.abs(net(self.term.coefficients)))
+
+    def exact_multipliers(self, needed: Mask) -> None:
+        return None
+
+    def extrapolated(self, before: "_LinearState") -> State:
+        return self.term.evaluate(2 * self.x - before.x)
+
+    def band(self, window: Window, active: Mask) -> Band:
+        return self
+
+    @property
+    def slopes(self) -> Floats:
+        return self.term.sizes.slopes(self.x)
+
+    def relax(self, columns: Mask, steps: Floats) -> Part:
+        return Part(self.values, self.term.coefficients[None])
+
+    def read(self, part: Part, result: None, move: Floats) -> Reading:
+        return Reading(None)

@@ -1,0 +1,1 @@
+"""CVaR and the mean of a loss: the terms that have rows."""

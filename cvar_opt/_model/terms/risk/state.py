@@ -1,0 +1,149 @@
+"""A risk term at a point: what one pass over the rows tells."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvar_opt._data.measures import rockafellar_uryasev
+from cvar_opt._data.rows.arrays import check_rows
+from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
+from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.parts import Net
+from cvar_opt._model.terms.base import Band, Report, Sensitivity, State, Window
+from cvar_opt._solve.screening.band import RiskBand, Weights
+
+if TYPE_CHECKING:
+    from cvar_opt._model.terms.risk.term import RiskTerm
+
+_UNDECIDED = 0.02  # a multiplier this share of its range from both limits has not picked a side
+_PRICED = 1e-3  # of the highest price: a value that costs less has no say in which rows matter
+
+
+class RiskState(State):
+    """The losses at x, and each level's alpha (NaN for a mean) and value."""
+
+    def __init__(self, term: "RiskTerm", x: Floats, losses: Array, pieces: Any) -> None:
+        self.term, self.x, self.losses, self.pieces = term, x, losses, pieces
+        self._tails: dict[float, Tail] = {}
+        self._mean: float | None = None
+        if not term.backend.on_host:
+            self._measure_together()
+        self.alphas, self.values = np.full(term.n_values, np.nan), np.empty(term.n_values)
+        for value, level in enumerate(term.levels):
+            if level.is_mean:
+                self.values[value] = self._linear_mean() if term.rows.is_affine else self.mean
+            elif level.alpha is None:
+                self.alphas[value], self.values[value] = (
+                    self.tail(value).alpha,
+                    self.tail(value).cvar,
+                )
+            else:
+                self.alphas[value] = level.alpha
+                self.values[value] = rockafellar_uryasev(
+                    term.backend, losses, term.p, level.beta, level.alpha
+                )
+
+    @property
+    def mean(self) -> float:
+        """The mean of the losses."""
+        if self._mean is None:
+            self._mean = self.term.backend.weighted_sum(self.term.p, self.losses)
+        return self._mean
+
+    def tail(self, value: int) -> Tail:
+        """Return the tail at a value's level, wherever its alpha is fixed."""
+        term, beta = self.term, self.term.levels[value].beta
+        if beta not in self._tails:
+            self._tails[beta] = Tail(term.backend, self.losses, term.p, beta)
+        return self._tails[beta]
+
+    def tail_weights(self, value: int) -> RowWeights:
+        """Return the tail weights that are exact at x."""
+        return (
+            self.tail(value).weights if self.term.levels[value].alpha is None else self.above(value)
+        )
+
+    def above(self, value: int) -> RowWeights:
+        """Return weights that are at their limits above a value's alpha, and zero elsewhere."""
+        term = self.term
+        mask = self.losses > float(self.alphas[value])
+        return term.levels[value].at_limits(term.backend, term.p, mask)
+
+    def sensitivity(self, value: int, net: Net) -> Sensitivity:
+        term, scenarios = self.term, self.term.scenarios
+        if term.is_mean[value]:
+            spread = 2 * excess(term.backend, self.losses, term.p, self.mean)
+            if term.rows.is_affine:
+                slopes = np.abs(net(scenarios.mean.gradient))
+                offset = abs(scenarios.mean.constant)
+            else:
+                slopes, offset = term.rows.sensitivity(scenarios.weights(), slice(None), net)
+        else:
+            tail = self.tail(value)
+            spread = max(tail.spread, self.values[value] - tail.cvar)  # F is above CVaR
+            slopes, offset = term.rows.sensitivity(*tail.near_var(), net)
+        least = max(scenarios.least_spread, term.rows.relative_spread * self.values[value])
+        return Sensitivity(max(spread, least), slopes, offset)
+
+    def summed(self, value: int) -> Floats | float:
+        is_linear = self.term.affine_form(value) is not None
+        return self.term.scenarios.mean_magnitude.gradient if is_linear else 0.0
+
+    def exact_multipliers(self, needed: Mask) -> Weights:
+        tails = (
+            self.tail_weights(value) if wanted else None
+            for value, wanted in enumerate(needed & ~self.term.is_mean)
+        )
+        return Weights(tuple(tails), self.term.rows.exact_weights(self.pieces))
+
+    def band(self, window: Window, active: Mask) -> Band:
+        return RiskBand.around(self, window, active)
+
+    def report(self, multipliers: Weights, value: int, tight: bool) -> Report:
+        tail, weights = self.tail(value), multipliers.tails[value]
+        # A solver's weights tell how tied rows share the tail, unless this CVaR had no say.
+        if weights is None or not tight or self.term.levels[value].alpha is not None:
+            weights = tail.weights
+        return Report(tail.cvar, tail.var, self.mean, weights.full)
+
+    def worst_rows(self, count: int) -> Indices:
+        losses = np.where(np.asarray(self.term.p) > 0, self.losses, -np.inf)
+        return np.sort(np.argsort(-losses, kind="stable")[:count])
+
+    def undecided_share(self, multipliers: Weights, prices: Floats) -> float:
+        # Near a constant rule most rows sit on a kink, and no band can do without them.
+        on_kink = self.term.rows.undecided(multipliers.pieces, _UNDECIDED)
+        if on_kink is None:
+            return 0.0
+        undecided = np.zeros(len(on_kink), dtype=bool)
+        for value in np.flatnonzero(prices > _PRICED * prices.max()):
+            limits, tail = self.term.limits[value], multipliers.tails[value]
+            weights = limits if tail is None else tail.full
+            inside = on_kink | (weights < (1 - _UNDECIDED) * limits)
+            undecided |= (weights > _UNDECIDED * limits) & inside
+        return float(undecided.mean())
+
+    def extrapolated(self, before: "RiskState") -> State | None:
+        if not self.term.rows.is_affine:
+            return None
+        return RiskState(self.term, 2 * self.x - before.x, 2 * self.losses - before.losses, None)
+
+    def _measure_together(self) -> None:
+        """Find the mean and every tail in one wait. The mean shows any loss that is not finite."""
+        term, backend, arrays = self.term, self.term.backend, (self.losses, self.term.p)
+        betas = {each.beta for each in term.levels if not each.is_mean and each.alpha is None}
+        pending = [try_figures(backend, *arrays, beta) for beta in betas]
+        self._mean, *known = backend.wait(pending_mean(backend, *arrays), *pending)
+        if not math.isfinite(self.mean):
+            term.rows.check()
+            check_rows(backend, self.losses, "losses")
+        term.rows.mark_checked()
+        for beta, figures in zip(betas, known, strict=True):
+            self._tails[beta] = Tail(backend, *arrays, beta, figures)
+
+    def _linear_mean(self) -> float:
+        mean = self.term.scenarios.mean
+        return float(mean.constant + mean.gradient @ self.x)

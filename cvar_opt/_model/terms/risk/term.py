@@ -1,0 +1,343 @@
+"""The term of some levels of CVaR, and of the mean, on one set of rows.
+
+CVaR is the largest mean of the losses under tail weights q with ``0 <= q <= p / (1 - beta)`` and
+``sum(q) = 1``. Those weights, with the loss's piece weights, are the multipliers.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import check_multipliers
+from cvar_opt._data.memory import check_memory
+from cvar_opt._data.rows.arrays import take_weights
+from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.rows.tail import Tail
+from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
+from cvar_opt._model.terms.base import WORTH_SCREENING, Given, Profile, Term
+from cvar_opt._model.terms.risk.scenarios import Level, Scenarios
+from cvar_opt._model.terms.risk.state import RiskState
+from cvar_opt._solve.screening.band import Weights
+from cvar_opt._solve.simplex.driver import Vertex
+from cvar_opt._solve.simplex.program import KinkProgram
+
+_FULL = 1 - 2.0**-51  # a sum of tail weights that is 1 but for two roundings
+_USUAL_TAIL = 0.05  # of the rows: measured, a band sized for this suits a tail of many light ones
+_BYTES_IN_CVXPY = 300  # for each entry: what CVXPY and a sparse solver take between them
+_HIGHEST_LIMIT = 1e3  # in CVXPY. Any limit above 1 gives the same CVaR, and vast ones hurt solvers
+
+
+class RiskTerm(Term):
+    """A value for each level."""
+
+    has_rows = True
+
+    def __init__(self, scenarios: Scenarios, levels: tuple[Level, ...]) -> None:
+        self.scenarios, self.levels, self.rows = scenarios, levels, scenarios.rows
+        self.backend, self.p = scenarios.backend, scenarios.p
+        self.n_variables, self.n_values = self.rows.n_variables, len(levels)
+        self.is_mean = np.array([level.is_mean for level in levels])
+
+    @cached_property
+    def limits(self) -> tuple[Array | float, ...]:
+        """For each level, the most tail weight that each row can take."""
+        return tuple(level.limits(self.backend, self.p) for level in self.levels)
+
+    def evaluate(self, x: Floats) -> RiskState:
+        return RiskState(self, x, *self.rows.evaluate(x))
+
+    def recession(self) -> tuple[Term, Floats]:
+        levels = (each if each.alpha is None else Level(each.beta, 0.0) for each in self.levels)
+        term = RiskTerm(Scenarios(self.rows.recession(), self.p), tuple(levels))
+        return term, self.rows.steep_directions()
+
+    def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
+        import cvxpy as cp
+
+        self.check_size_in_cvxpy()
+        n_rows = self.rows.n_rows
+        p = take_weights(self.backend, self.p, np.arange(n_rows))
+        loss = self.rows.to_cvxpy(x, unit, center)
+        losses, alphas = loss.values[0], tuple(cp.Variable(name="alpha") for _ in self.levels)
+        values, constraints, tails = [p @ losses] * self.n_values, list(loss.constraints), {}
+        for index in np.flatnonzero(used & ~self.is_mean):
+            # The multiplier of the constraint on a row's excess is its tail weight.
+            level, alpha, excess = (
+                self.levels[index],
+                alphas[index],
+                cp.Variable(n_rows, nonneg=True),
+            )
+            tails[index] = excess >= losses - alpha
+            values[index] = alpha + cvxpy_limits(p, level.beta) @ excess
+            constraints.append(tails[index])
+            if level.alpha is not None:
+                constraints.append(alpha == (level.alpha - center * cp.sum(x)) / unit)
+
+        def read(prices: Floats) -> Weights:
+            duals = {index: dual_value(constraint) for index, constraint in tails.items()}
+            found: list[RowWeights | None] = [None] * self.n_values
+            for index, dual in duals.items():
+                found[index] = self._held(
+                    self.backend.vector(dual / (prices[index] or 1.0), "tail weights")
+                )
+            return Weights(tuple(found), loss.read(sum(duals.values(), prices @ self.is_mean * p)))
+
+        return Form(values, constraints, read, alphas, losses)
+
+    def check_size_in_cvxpy(self) -> None:
+        n_rows = self.rows.n_rows
+        check_memory(
+            _BYTES_IN_CVXPY * self.n_entries,
+            f"A CVXPY program of {n_rows:,} rows and {self.n_variables:,} variables",
+            "Use solver='native'.",
+        )
+
+    def fresh(self) -> Term:
+        return RiskTerm(Scenarios(self.rows, self.p), self.levels)
+
+    @property
+    def penalized(self) -> Mask:
+        return self.rows.penalized
+
+    def repair(self, multipliers: Weights) -> Weights:
+        tails = (
+            None if tail is None else self._repair_tail(tail, value)
+            for value, tail in enumerate(multipliers.tails)
+        )
+        return Weights(tuple(tails), self.rows.repair(multipliers.pieces))
+
+    def minorant(self, multipliers: Weights, value: int) -> Minorant:
+        tail, alpha = multipliers.tails[value], self.levels[value].alpha
+        if tail is None and self.rows.is_affine:
+            return self.scenarios.mean
+        if tail is None:
+            tail = self._held(self.scenarios.weights())
+        minorant = self.rows.minorant(
+            tail if self.rows.is_affine else tail.full, multipliers.pieces
+        )
+        if alpha is None:
+            return minorant
+        left = 1 - self.backend.total(tail.values)
+        return replace(minorant, constant=minorant.constant + alpha * left)
+
+    def magnitude(self, multipliers: Weights, value: int, variables: Mask) -> Minorant:
+        tail = multipliers.tails[value]
+        if tail is None and self.rows.is_affine:
+            return self.scenarios.mean_magnitude
+        weights = self.scenarios.weights() if tail is None else tail.full
+        return self.rows.magnitude(weights, multipliers.pieces, variables)
+
+    def leeway(self, multipliers: Weights, value: int, variables: Mask) -> Floats | float:
+        if self.rows.is_affine:
+            return 0.0
+        tail = multipliers.tails[value]
+        return self.rows.leeway(self.scenarios.weights() if tail is None else tail.full, variables)
+
+    def moves(self, multipliers: Weights, prices: Floats, free: Indices, bold: bool) -> Moves:
+        by_tails = self._move_tails(multipliers, prices, free)
+        if self.rows.is_affine:
+            return Moves(by_tails.gram, lambda amounts: Weights(by_tails.apply(amounts), None))
+        weights = np.zeros(self.rows.n_rows)
+        for price, tail in zip(prices, multipliers.tails, strict=True):
+            weights += price * (self.p if tail is None else tail.full)
+        by_pieces = self.rows.moves(weights, multipliers.pieces, free, bold)
+        return Moves(
+            by_tails.gram + by_pieces.gram,
+            lambda amounts: Weights(by_tails.apply(amounts), by_pieces.apply(amounts)),
+        )
+
+    def idle(self, multipliers: Weights) -> Weights:
+        return Weights(multipliers.tails, self.rows.exact_weights(None))
+
+    def export(self, multipliers: Weights, state: Any, value: int) -> tuple[Any, Any]:
+        tail = multipliers.tails[value]
+        if tail is None and not self.is_mean[value]:
+            tail = state.tail_weights(value)
+        return tail and tail.full, self.rows.export(multipliers.pieces)
+
+    def adopt(self, multipliers: Weights, value: int, given: Given) -> Weights:
+        tails, pieces = list(multipliers.tails), multipliers.pieces
+        if given.own is not None:
+            tail = self.backend.vector(given.own, given.own_name)
+            check_multipliers(tuple(tail.shape), given.own_name, (self.rows.n_rows,))
+            tails[value] = None if self.is_mean[value] else self._held(tail)
+        if given.pieces is not None:
+            pieces = self.rows.adopt(given.pieces, given.pieces_name)
+        return Weights(tuple(tails), pieces)
+
+    def affine_form(self, value: int) -> Minorant | None:
+        return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return self.rows.is_affine  # its band is on the host, wherever its rows are
+
+    def count_kinks(self, used: Mask) -> int | None:
+        if not (self.rows.is_affine and self.backend.on_host):
+            return None
+        return self.rows.n_rows * int(np.count_nonzero(used > self.is_mean))
+
+    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Weights]:
+        readers = {}
+        for value, (level, weight) in enumerate(zip(self.levels, weights[0].tolist(), strict=True)):
+            if level.is_mean and weights[:, value].any():
+                mean, by_output = self.scenarios.mean, weights[:, value]
+                kinks.add_affine(by_output[:, None] * mean.gradient, by_output * mean.constant)
+            elif weight:
+                columns, variables, offsets = self.rows.by_column()
+                alpha = kinks.add_alpha(weight) if level.alpha is None else None
+                offsets, limits = offsets - (level.alpha or 0.0), weight * self.limits[value]
+                readers[value] = kinks.add_scenarios(columns, variables, offsets, limits, alpha)
+
+        def read(vertex: Vertex) -> Weights:
+            tails = (
+                self._held(self.limits[value] * readers[value](vertex.shares))
+                if value in readers
+                else None
+                for value in range(self.n_values)
+            )
+            return Weights(tuple(tails), None)
+
+        return read
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.scenarios.sizes
+
+    @property
+    def size_in_cvxpy(self) -> float:
+        return self.n_entries if self.backend.on_host else np.inf
+
+    @property
+    def n_entries(self) -> int:
+        return self.rows.n_entries(self.n_variables) * self.rows.n_scores
+
+    def profile(self, used: Mask) -> Profile:
+        betas = [self.levels[value].beta for value in np.flatnonzero(used)]
+        if self.rows.is_affine:
+            # Only a tail has a kink, and the rows on either side of it can be frozen.
+            shares = [min(beta, 1 - beta) for beta in betas] * bool((used & ~self.is_mean).any())
+            if shares and 0 < max(shares) < _USUAL_TAIL:
+                # Importance sampling fills a thin tail with light rows.
+                shares.append(min(self.scenarios.most_rows(max(shares)), _USUAL_TAIL))
+        else:
+            shares = [1 - beta for beta in betas]
+        if not shares:
+            return Profile()
+        costs = self.rows.costs
+        if costs.curved and max(shares) >= WORTH_SCREENING:
+            costs = replace(costs, direct_rows=self.rows.n_rows)
+        return Profile(self.rows.n_rows, max(shares), costs, len(betas))
+
+    def in_units(self, units: Floats) -> Term:
+        return RiskTerm(Scenarios(self.rows.in_units(units), self.p), self.levels)
+
+    def sample(self, count: int) -> Term:
+        # Under a half, a CVaR is more the mean than it is the rows that it leaves out.
+        centered = any(0 < level.beta < 0.5 for level in self.levels)
+        return RiskTerm(self.scenarios.sample(count, centered), self.levels)
+
+    def shortcuts(self, used: Mask, tol: float) -> Iterator[tuple[Floats, Weights]]:
+        """Yield a constant rule that is as good as knowing every outcome.
+
+        This happens whenever the tail is all costs that no action avoids. Every row then sits on a
+        kink, which defeats screening, while the proof is simple: no loss is under its floor.
+        """
+        value, tail = int(np.argmax(used)), None
+        if used.sum() > 1 or self.is_mean[value] or self.levels[value].alpha is not None:
+            return
+        for x, losses, floor in self.rows.constant_rules():
+            tail = tail or Tail(self.backend, floor, self.p, self.levels[value].beta)
+            if (losses <= np.maximum(tail.var, floor) + tol * self.scenarios.least_spread).all():
+                tails = tuple(tail.weights if each else None for each in used)
+                yield x, Weights(tails, self.rows.exact_weights(None))
+
+    def _held(self, vector: Array) -> RowWeights:
+        return RowWeights(self.backend, self.rows.n_rows, vector)
+
+    def _repair_tail(self, tail: RowWeights, value: int) -> RowWeights:
+        """Bring tail weights within their limits, and to a sum of 1 unless alpha is fixed."""
+        level = self.levels[value]
+        limits = level.limits(self.backend, tail.pick(self.p))
+        if not self.backend.on_host:
+            repaired = _repaired_lazily(self.backend.xp, tail.values, limits, level.alpha is None)
+            return tail.replaced(self.backend.kept(repaired))
+        weights = np.minimum(np.fmax(tail.values, 0.0), limits)  # fmax takes NaN to zero
+        total = self.backend.total(weights)
+        if level.alpha is not None or _FULL <= total <= 1 / _FULL:
+            return tail.replaced(weights)
+        if total > 1:
+            return tail.replaced(weights / total)
+        # Top up the rows that are in the tail already, if they have the room: the rest stay zero.
+        room = (limits - weights) * (weights > 0)
+        if (available := self.backend.total(room)) < 1 - total:
+            if not isinstance(tail.rows, slice):
+                return self._repair_tail(tail.widened(), value)
+            room = limits - weights
+            available = self.backend.total(room)
+        return tail.replaced(weights + room * ((1 - total) / max(available, 1 - total)))
+
+    def _move_tails(self, multipliers: Weights, prices: Floats, free: Indices) -> Moves:
+        """Move the tail weights that lie strictly inside their limits, each by about its room."""
+        backend, gram, movable = self.backend, 0.0, {}
+        for value, tail in enumerate(multipliers.tails):
+            if tail is None or prices[value] == 0:
+                continue
+            inside = backend.select(
+                (tail.values > 0) & (tail.values < tail.pick(self.limits[value]))
+            )
+            weights = backend.take(tail.values, inside)
+            inside = inside if isinstance(tail.rows, slice) else tail.rows[inside]
+            room = np.minimum(weights, take_weights(backend, self.limits[value], inside) - weights)
+            directions = prices[value] * self.rows.gradients(inside, multipliers.pieces, free)
+            if self.levels[value].alpha is None and len(inside):
+                directions -= room @ directions / room.sum()  # so that the weights keep their sum
+            gram += (directions.T * room) @ directions
+            movable[value] = tail, inside, weights, (room / weights)[:, None] * directions
+
+        def apply(amounts: Floats) -> tuple[RowWeights | None, ...]:
+            tails = list(multipliers.tails)
+            for value, (tail, inside, weights, rates) in movable.items():
+                moved = rescaled(weights, 1 + rates @ amounts)
+                tails[value] = tail.assigned(inside, moved)
+            return tuple(tails)
+
+        return Moves(gram, apply)
+
+    def stored(self) -> dict[str, Any]:
+        if any(level.alpha is not None for level in self.levels):
+            raise ValueError(
+                "A problem whose alpha is fixed cannot be saved. Solve it with alpha free."
+            )
+        levels = [level.beta for level in self.levels]
+        return {"kind": "risk", "loss": self.rows.stored(), "levels": levels}
+
+    def stored_multipliers(self, multipliers: Weights, state: Any) -> list[Any]:
+        found = [self.export(multipliers, state, value) for value in range(self.n_values)]
+        tails = (found[value][0] for value in np.flatnonzero(~self.is_mean))
+        every_row = np.arange(self.rows.n_rows)
+        return [*(self.backend.take(tail, every_row) for tail in tails), found[0][1]]
+
+
+def _repaired_lazily(xp: Any, tail: Array, limits: Array | float, sums_to_one: bool) -> Array:
+    """Repair tail weights as on the host, but with no branch on a sum, which would be a wait."""
+    zeros = xp.zeros_like(tail)
+    tail = xp.minimum(xp.where(tail > 0, tail, zeros), zeros + limits)
+    if not sums_to_one:
+        return tail
+    total = xp.sum(tail)
+    missing = xp.where(total < _FULL, 1 - total, xp.zeros_like(total))
+    room = xp.where(tail > 0, limits - tail, zeros)
+    room = xp.where(xp.sum(room) < missing, limits - tail, room)
+    available = xp.clip(xp.maximum(xp.sum(room), missing), 1 - _FULL, None)
+    return tail / xp.clip(total, 1.0, None) + room * (missing / available)
+
+
+def cvxpy_limits(p: Floats, beta: float) -> Floats:
+    """Return ``p / (1 - beta)``, or any limits that give the same CVaR."""
+    return np.minimum(p / (1 - beta), _HIGHEST_LIMIT) if beta < 1 else np.where(p > 0, 2.0, 0.0)

@@ -1,0 +1,1 @@
+"""Decisions about portfolios. Each is a short loop over a `Workspace`."""

@@ -1,0 +1,76 @@
+"""Ask the user's `choose` for weights, showing it only the past, and read its answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._certify.certificate import Certificate
+from cvar_opt._data.inputs.labels import read_point
+from cvar_opt._data.types import Floats
+from cvar_opt._portfolio.backtest.accounts import NEGLIGIBLE, around_halts
+from cvar_opt._portfolio.backtest.limits import DatedLimits
+from cvar_opt._portfolio.backtest.objective import check_date, check_objective
+from cvar_opt._portfolio.backtest.rebalance import Rebalance
+from cvar_opt._portfolio.backtest.tables import Table
+from cvar_opt._solve.solution.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A weight for each of the table's assets, with the proof if there is one."""
+
+    weights: Floats
+    certificate: Certificate | None = None
+
+
+Chooser = Callable[[Rebalance], Choice]
+
+
+def read_chooser(choose: Any, table: Table, name: str = "choose") -> Chooser:
+    """Return the chooser for a function or a `CVaRPortfolio`."""
+    if isinstance(choose, type) or not (callable(choose) or hasattr(choose, "_chooser")):
+        words = "'raise', 'hold', " * (name == "on_failure")
+        raise ValueError(
+            f"{name} must be {words}a function choose(past_losses, held) or an instance of "
+            f"CVaRPortfolio, got {choose!r:.80}. Wrap any other rule in a function that returns "
+            "the weights."
+        )
+    return from_function(choose) if callable(choose) else choose._chooser(table)
+
+
+def from_function(choose: Callable[[Any, Any], Any]) -> Chooser:
+    """Give a function copies of the columns on offer, in the kind of table that the user passed."""
+
+    def chooser(at: Rebalance) -> Choice:
+        table, columns = at.table, np.flatnonzero(at.offered)
+        past, held = table.shown(at.past.take(columns, axis=1), at.held[columns], at.rows, columns)
+        with at.in_progress():
+            answer = choose(past, held)
+        if isinstance(answer, Solution):
+            DatedLimits(answer.problem.limits, table, known=past).check_are_past(at)
+            check_objective(answer.problem.terms, at, past)
+        elif hasattr(type(answer), "_chooser"):  # which may have been fitted before the backtest
+            check_date(answer._last_full_date, at)
+        weights = np.zeros(len(at.held))
+        weights[columns], certificate = _read_answer(answer, table.keys(columns))
+        if not at.halted.any():
+            return Choice(weights, certificate)
+        possible = around_halts(weights, at.held, at.halted)
+        is_same = np.abs(possible - weights).max() <= NEGLIGIBLE
+        return Choice(possible, certificate if is_same else None)
+
+    return chooser
+
+
+def _read_answer(answer: Any, assets: Sequence[Any]) -> tuple[Floats, Certificate | None]:
+    if answer is None or np.isscalar(answer):
+        raise ValueError(
+            f"choose returned {answer!r}. Return a weight for each asset, a Solution or a fitted "
+            "CVaRPortfolio. To make no trade, return held."
+        )
+    certificate = answer.certificate if isinstance(answer, Solution) else None
+    if hasattr(type(answer), "_chooser"):
+        answer, certificate = answer._as_point(), answer.certificate_
+    return read_point(answer, "choose's answer", assets), certificate

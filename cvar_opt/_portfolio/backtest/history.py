@@ -1,0 +1,92 @@
+"""Which assets are on offer at each date, judged from the earlier rows alone.
+
+On the day, a pause in an asset's data looks the same as its end. So the rule counts missing rows
+as they come: up to `max_gap` in a row are a halt, in which the asset cannot be traded, and one more
+ends its history. Any later data begins a new one.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import check_count
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._portfolio.backtest.tables import Table
+
+_DROP_HOLIDAYS = "If such rows are holidays, drop them, as losses.dropna(how='all') does."
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The losses with 0 where they are missing, and each asset's `age` in rows after each row.
+
+    An asset is `listed` in the rows of a history, and `halted` in those of them that are missing.
+    """
+
+    losses: Floats
+    age: Indices
+    listed: Mask
+    halted: Mask
+    window: int
+    expanding: bool
+
+    @classmethod
+    def read(cls, table: Table, window: Any, expanding: Any, max_gap: Any) -> Self:
+        """Check the arguments, and measure each asset's history."""
+        window, known = check_count(window, "window"), ~np.isnan(table.values)
+        if not isinstance(expanding, bool | np.bool_):
+            raise ValueError(f"expanding must be True or False, got {expanding!r}.")
+        if max_gap is None:
+            _check_no_gaps(table, known)
+        longest = 0 if max_gap is None else check_count(max_gap, "max_gap", minimum=0)
+        age = _ages(known, longest)
+        if (most := age[:-1].max(initial=0)) < window:
+            raise ValueError(
+                f"window={window} leaves no row to hold out: before the last of the {len(age):,} "
+                f"rows, the longest history has {most:,}. Pass a shorter window, or more rows."
+            )
+        losses, listed = np.where(known, table.values, 0.0), age > 0
+        return cls(losses, age, listed, listed & ~known, window, bool(expanding))
+
+    def rebalances(self, step: int) -> range:
+        """Return the first row of each holding period. They begin once an asset is on offer."""
+        first = 1 + int(np.argmax((self.age >= self.window).any(axis=1)))
+        starts, closes = range(first, len(self.losses), step), slice(first - 1, -1, step)
+        if len(starts) > 1 and (self.halted[closes] == self.listed[closes]).all():
+            raise ValueError(
+                f"With step={step}, every rebalance follows a row in which no asset has data, so "
+                f"nothing could ever be traded. {_DROP_HOLIDAYS}"
+            )
+        return starts
+
+    def offered(self, row: int) -> Mask:
+        """Tell which assets have a whole window of history just before a row."""
+        return self.age[row - 1] >= self.window
+
+    def past(self, row: int, offered: Mask) -> slice:
+        """Return the rows to choose from. An expanding window has all that the assets share."""
+        expands = self.expanding and offered.any()
+        length = int(self.age[row - 1, offered].min()) if expands else self.window
+        return slice(row - length, row)
+
+
+def _ages(known: Mask, max_gap: int) -> Indices:
+    """Count the rows since each asset's history began, or 0 where it has none."""
+    counts = np.arange(1, len(known) + 1)[:, None]
+    last_known = np.maximum.accumulate(counts * known, axis=0)
+    listed = (last_known > 0) & (counts - last_known <= max_gap)
+    return counts - np.maximum.accumulate(counts * ~listed, axis=0)
+
+
+def _check_no_gaps(table: Table, known: Mask) -> None:
+    """Refuse to guess what missing rows inside a history mean."""
+    begun = np.logical_or.accumulate(known, axis=0)
+    goes_on = np.logical_or.accumulate(known[::-1], axis=0)[::-1]
+    for row, column in np.argwhere(begun & goes_on & ~known)[:1]:
+        holiday = "" if known[row].any() else f" No asset has data in that row. {_DROP_HOLIDAYS}"
+        raise ValueError(
+            f"losses has a gap for {table.where(row, column)}, with data before and after it. "
+            "Pass max_gap=5, say, to take up to 5 missing rows as a halt in trading, or "
+            f"max_gap=0 to take every gap as a delisting.{holiday}"
+        )

@@ -1,0 +1,95 @@
+"""Fit a `CVaRPortfolio` inside a user's rule, as a search does, by the rules of the backtest.
+
+Its limits are cut to the window, halted assets stay as they are, and its arguments may name assets
+that are not on offer yet, just as when the estimator itself is the rule.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._certify.certificate import Certificate
+from cvar_opt._data.inputs.labels import is_named
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._model.terms.algebra import Expression, Limit
+from cvar_opt._model.terms.risk.atoms import Sample
+from cvar_opt._portfolio.backtest.limits import DatedLimits
+from cvar_opt._portfolio.backtest.mandate import Mandate, limits_by_key
+from cvar_opt._portfolio.backtest.objective import check_sample
+from cvar_opt._portfolio.backtest.rebalance import Rebalance
+
+_BY_ASSET = "lower", "upper", "fees", "l2", "min_position"
+
+
+def solve_inside_rule(
+    model: Any, sample: Sample, held: Floats | None, start: Floats | None, at: Rebalance
+) -> tuple[Floats, Certificate]:
+    """Return the weights of the sample's own assets, and their certificate.
+
+    Without `held`, the fit knows nothing of the holdings, and so nothing of halts either.
+    """
+    check_sample(sample, at)
+    table, own = at.table, sample.loss._variables
+    limits = DatedLimits(limits_by_key(model.subject_to), table, known=sample.source).at(at)
+    before = np.zeros(len(own)) if held is None else held
+    halted, columns = np.zeros(len(own), dtype=bool), _columns_of(sample, at)
+    if columns is not None and held is not None:
+        halted = at.halted[columns]
+    if columns is None or not _refers_to_others(model, limits, sample, at):
+        mandate = Mandate.read(model, own).at(halted, before, limits, at.freed)
+        solution = mandate.solve(sample, before, start)
+        return solution.x, solution.certificate
+
+    def spread(values: Any, elsewhere: Any) -> Any:
+        result = np.full(len(table.assets), elsewhere)
+        result[columns] = values
+        return result
+
+    loss, before = copy.copy(sample.loss), spread(before, 0.0)
+    loss._rows, loss._names = loss._rows.placed(columns, len(before)), table.names
+    limits = {key: _excusing_others(limit, set(own)) for key, limit in limits.items()}
+    mandate = Mandate.read(model, table.assets).at(spread(halted, True), before, limits, at.freed)
+    start = None if start is None else spread(start, 0.0)
+    solution = mandate.solve(Sample(loss, sample.sample_weight), before, start)
+    return solution.x[columns], solution.certificate
+
+
+def _columns_of(sample: Sample, at: Rebalance) -> Indices | None:
+    """Return the table's column for each of the sample's, or None if it has other assets."""
+    names, offered = sample.loss._names, np.flatnonzero(at.offered)
+    if names is None:
+        return offered if sample.loss.n_variables == len(offered) else None
+    places = {asset: place for place, asset in enumerate(at.table.assets)}
+    return np.array([places[name] for name in names]) if places.keys() >= set(names) else None
+
+
+def _refers_to_others(model: Any, limits: dict[Any, Limit], sample: Sample, at: Rebalance) -> bool:
+    """Tell whether an argument names, or has a place for, one of the table's other assets."""
+    width = len(at.table.assets)
+    if sample.loss.n_variables == width:
+        return False
+    others = set(at.table.names or ()) - set(sample.loss._names or at.table.names or ())
+    return any(
+        size == width if names is None else len(names) == width or not others.isdisjoint(names)
+        for names, size in _axes(model, limits)
+    )
+
+
+def _axes(model: Any, limits: dict[Any, Limit]) -> Iterator[tuple[Any, int | None]]:
+    """Yield the names, or else the number, of the assets in each argument."""
+    for values in (getattr(model, name) for name in _BY_ASSET):
+        if is_named(values):
+            yield list(values.keys()), None
+        elif np.ndim(values):
+            yield None, len(values)
+    for limit in limits.values():
+        yield from ((axis.names, axis.size) for axis in limit.term._axes_of_terms())
+
+
+def _excusing_others(limit: Limit, own: set[Any]) -> Limit:
+    """Let a term that has all the sample's assets lack the others, which are fixed at 0."""
+    parts = [(weight, atom._as_subset_if_it_has(own)) for weight, atom in limit.term._parts]
+    return replace(limit, term=Expression(parts, limit.term._constant))

@@ -1,0 +1,156 @@
+"""The problem that a `CVaRPortfolio` solves, read once and then posed for any rows and holdings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cvar_opt._data.errors import InfeasibleError, TimeLimitError
+from cvar_opt._data.inputs.checks import check_fraction, check_number
+from cvar_opt._data.inputs.labels import is_named, per_variable
+from cvar_opt._data.types import Floats, Mask
+from cvar_opt._model.arguments import read_limits, read_ridge
+from cvar_opt._model.terms.absolute import Absolute
+from cvar_opt._model.terms.algebra import Expression, Limit
+from cvar_opt._model.terms.risk.atoms import CVaR, Mean, Sample
+from cvar_opt._portfolio.backtest.accounts import NEGLIGIBLE, read_fees
+from cvar_opt._portfolio.backtest.choosers import Choice, Chooser
+from cvar_opt._portfolio.backtest.limits import DatedLimits
+from cvar_opt._portfolio.backtest.rebalance import Rebalance
+from cvar_opt._portfolio.backtest.tables import Table
+from cvar_opt._solve.minimize import minimize
+from cvar_opt._solve.solution.solution import Solution
+
+# The estimator's arguments that go to `minimize` as they are.
+_PASSED_ON = ("max_assets", "solver", "tol", "time_limit")
+
+
+@dataclass(frozen=True, eq=False)
+class Mandate:
+    """An estimator's arguments, checked, with those that go by asset as arrays.
+
+    `freed` is the cash from delistings, which may be invested beyond `max_turnover`.
+    """
+
+    beta: float
+    mean_weight: float
+    l2: Any
+    lower: Floats
+    upper: Floats
+    budget: float | None
+    limits: dict[Any, Limit]
+    fees: Floats
+    max_turnover: float | None
+    min_position: Floats | None
+    options: dict[str, Any]
+    freed: float = 0.0
+
+    @classmethod
+    def read(cls, model: Any, assets: Sequence[Any]) -> Self:
+        """Read the arguments of a `CVaRPortfolio` for these assets."""
+        lower, budget, most = model.lower, model.budget, model.max_turnover
+        least = model.min_position
+        if is_named(lower):  # the assets that it leaves out stay long only
+            lower = dict.fromkeys(assets, 0.0) | dict(lower.items())
+        return cls(
+            beta=check_fraction(model.beta, "beta"),
+            mean_weight=check_fraction(model.mean_weight, "mean_weight"),
+            l2=model.l2,
+            lower=per_variable(lower, "lower", assets, -np.inf),
+            upper=per_variable(model.upper, "upper", assets, np.inf),
+            budget=None if budget is None else check_number(budget, "budget"),
+            limits=limits_by_key(model.subject_to),
+            fees=read_fees(model.fees, assets),
+            max_turnover=None if most is None else check_number(most, "max_turnover", minimum=0),
+            min_position=None if least is None else per_variable(least, "min_position", assets, 0),
+            options={name: getattr(model, name) for name in _PASSED_ON},
+        )
+
+    def at(self, fixed: Mask, weights: Floats, limits: dict[Any, Limit], freed: float) -> Self:
+        """Return the mandate of one rebalance. Assets that are `fixed` have the given weights."""
+        least = self.min_position
+        return replace(
+            self,
+            lower=np.where(fixed, weights, self.lower),
+            upper=np.where(fixed, weights, self.upper),
+            min_position=None if least is None else np.where(fixed, 0.0, least),
+            limits=limits,
+            freed=freed,
+        )
+
+    def solve(self, sample: Sample, held: Floats, start: Floats | None) -> Solution:
+        """Find the best weights to trade to."""
+        bounds = {"lower": self.lower, "upper": self.upper, "min_position": self.min_position}
+        options: dict[str, Any] = dict(self.options, **bounds, budget=self.budget)
+        turnover = Absolute(center=held)
+        objective = self._objective(sample, held, turnover)
+        if self.max_turnover is None or not held.any():
+            return minimize(objective, self.limits, warm_start=start, **options)
+        limits = self.limits | {"max_turnover": turnover <= self.max_turnover + self.freed}
+        try:
+            return minimize(objective, limits, warm_start=start, **options)
+        except InfeasibleError as error:
+            clash = error
+        try:
+            # The mean is there only to name the assets. This raises if no trade at all will do.
+            least = minimize(turnover + 0 * Mean(sample), self.limits, **options).certificate
+        except TimeLimitError:
+            raise clash from None
+        if least.objective <= self.max_turnover + self.freed + NEGLIGIBLE:
+            # What is held meets the budget only to the tolerance of the solve that chose it.
+            limits["max_turnover"] = turnover <= least.objective
+            return minimize(objective, limits, warm_start=start, **options)
+        needed = f"{least.objective - self.freed:.6g}"
+        if not least.optimal:
+            needed = f"between {least.lower_bound - self.freed:.6g} and {needed}"
+        beside = f", beside investing the {self.freed:.6g} freed by delistings" * bool(self.freed)
+        raise InfeasibleError(
+            f"max_turnover={self.max_turnover:g} cannot be met: from what is held, the bounds, the "
+            f"budget and the other limits force a turnover of {needed}{beside}. Raise the limit. "
+            "In walk_forward, to make the larger trade only at such dates, pass on_failure= the "
+            "same rule with max_turnover=None."
+        )
+
+    def chooser(self, table: Table) -> Chooser:
+        """Return what `walk_forward` calls.
+
+        Every problem has all the table's assets, so that a bound or a limit may name any of them.
+        """
+        limits = DatedLimits(self.limits, table)
+        limits.check_means_are_dated()
+
+        def choose(at: Rebalance) -> Choice:
+            fixed, held = ~at.offered | at.halted, at.held
+            losses = at.past if at.offered.all() else at.past * at.offered
+            mandate = self.at(fixed, held, limits.at(at), at.freed)
+            solution = mandate.solve(
+                Sample(losses, None, table.names), held, held if held.any() else None
+            )
+            return Choice(np.where(fixed, held, solution.x), solution.certificate)
+
+        return choose
+
+    def _objective(self, sample: Sample, held: Floats, turnover: Absolute) -> Expression:
+        objective = (1 - self.mean_weight) * CVaR(sample, self.beta) + read_ridge(self.l2, sample)
+        if self.mean_weight:
+            objective += self.mean_weight * Mean(sample)
+        if dearest := float(self.fees.max()):
+            # At one rate, the fee and the limit share a term, and so their kinks.
+            is_flat = self.fees.min() == dearest
+            objective += dearest * turnover if is_flat else Absolute(self.fees, center=held)
+        return objective
+
+
+def limits_by_key(subject_to: Any) -> dict[Any, Limit]:
+    """Return an estimator's limits, each under the key that errors call it by."""
+    keyed = hasattr(subject_to, "items")
+    limits = {
+        each.key if keyed else f"subject_to[{each.key}]": each.limit
+        for each in read_limits(subject_to)
+    }
+    if "max_turnover" in limits:
+        raise ValueError(
+            "subject_to has the key 'max_turnover', which is also an argument. Use another key."
+        )
+    return limits

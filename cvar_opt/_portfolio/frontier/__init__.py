@@ -1,0 +1,1 @@
+"""The efficient frontier between the least CVaR and the least mean."""

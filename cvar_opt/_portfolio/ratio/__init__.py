@@ -1,0 +1,1 @@
+"""The portfolio with the most excess return for its CVaR."""

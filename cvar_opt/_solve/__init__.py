@@ -1,0 +1,1 @@
+"""Everything that proposes a point and multipliers. Start at `workspace.py`."""

@@ -1,0 +1,1 @@
+"""`solve_cvxpy`: any CVXPY model with a CVaR in it, solved on merged rows."""

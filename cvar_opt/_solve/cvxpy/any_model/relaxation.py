@@ -1,0 +1,40 @@
+"""One round's problem: the template with each tail on a few rows."""
+
+from typing import Any
+
+import cvxpy as cp
+from cvxpy.atoms.atom import Atom
+from cvxpy.reductions.solution import Solution
+
+from cvar_opt._solve.cvxpy.any_model.affine import signed_like, with_args
+from cvar_opt._solve.cvxpy.any_model.groups import Summary
+from cvar_opt._solve.cvxpy.any_model.template import Template
+
+
+def relax(template: Template, summaries: list[Summary], radius: float | None) -> cp.Problem:
+    """Return the template with each tail on its summary, in a trust region if given a radius."""
+    values, added = {}, []
+    for tail, summary in zip(template.tails, summaries, strict=True):
+        values[tail.placeholder.id], rows = tail.epigraph(summary)
+        added += rows if radius is None else rows + tail.trust_region(radius)
+    objective = _replaced(template.objective, values)
+    constraints = [_replaced(each, values) for each in template.constraints + added]
+    present = {each.id for part in (objective, *constraints) for each in part.variables()}
+    for variable in template.variables:
+        if variable.id not in present:
+            objective += 0 * cp.sum(cp.abs(variable))  # only rows that do not count have it
+    return cp.Problem(cp.Minimize(objective), constraints)
+
+
+def adopt(template: Template, solution: Solution) -> None:
+    """Give a round's point to the user's variables."""
+    for variable in template.variables:
+        variable.save_value(solution.primal_vars[variable.id])
+
+
+def _replaced(node: Any, values: dict[int, cp.Expression]) -> Any:
+    if isinstance(node, cp.Variable) and node.id in values:
+        return signed_like(node, values[node.id])
+    if not isinstance(node, Atom | cp.Constraint):
+        return node
+    return with_args(node, [_replaced(arg, values) for arg in node.args])

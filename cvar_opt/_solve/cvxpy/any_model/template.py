@@ -1,0 +1,106 @@
+"""The user's model with a placeholder variable for each tail. The original is never changed."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.atom import Atom
+from cvxpy.transforms import indicator
+from scipy import sparse
+
+from cvar_opt._solve.cvxpy.any_model.affine import (
+    TALL,
+    condensed,
+    read_rows,
+    signed_like,
+    with_args,
+)
+from cvar_opt._solve.cvxpy.any_model.atoms import Match, is_unevaluated, match
+from cvar_opt._solve.cvxpy.any_model.tails import Tail
+
+# Rows for each column. Measured: with fewer, an optimum that holds every variable is found sooner
+# as written. A cap's sum over all rows slows a solver, so merging pays earlier there.
+_ASPECT_IN_OBJECTIVE, _ASPECT_IN_CAP = 80, 30
+
+
+class Template:
+    """A problem to minimise: `sign` times the user's objective, under the user's constraints.
+
+    A constraint that is rewritten keeps its id, by which CVXPY matches duals. The `caps` are
+    those that hold a tail.
+    """
+
+    def __init__(self, problem: cp.Problem) -> None:
+        self.tails: list[Tail] = []
+        self._rewritten: dict[int, cp.Expression] = {}  # an atom used twice is merged once
+        self.variables: list[cp.Variable] = problem.variables()
+        self._lifted: list[cp.Constraint] = []
+        self.sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
+        objective = self._rewrite(problem.objective.expr, _ASPECT_IN_OBJECTIVE)
+        self.objective = objective if self.sign > 0 else -objective
+        self.constraints = [
+            with_args(each, [self._rewrite(arg, _ASPECT_IN_CAP) for arg in each.args])
+            for each in problem.constraints
+        ]
+        self.constraints += self._lifted
+        self.caps = list(
+            {each.id: each for each in self.constraints if self.held_by(each)}.values()
+        )
+        # Outside its domain an atom such as inv_pos still has a value, which means nothing.
+        parts = [self.objective, *(cap.expr for cap in self.caps)]
+        domains = (each for part in parts if self.held_by(part) for each in part.domain)
+        self.domain = [each for each in domains if self.held_by(each)]
+
+    def held_by(self, part: Any) -> set[int]:
+        """Return the positions of the tails in the objective or in a constraint."""
+        ids = {variable.id for variable in part.variables()}
+        return {place for place, tail in enumerate(self.tails) if tail.placeholder.id in ids}
+
+    def other_entries(self) -> int:
+        """Return the count of the variables and the constants that every round must compile."""
+        parts = [self.objective, *self.constraints]
+        variables = {each.id: each.size for part in parts for each in part.variables()}
+        given = [each.value for part in parts for each in (*part.constants(), *part.parameters())]
+        counts = (each.nnz if sparse.issparse(each) else np.count_nonzero(each) for each in given)
+        return sum(variables.values()) + int(sum(counts))
+
+    def _rewrite(self, node: cp.Expression, aspect: int) -> cp.Expression:
+        if is_unevaluated(node):
+            return self._lift(node)
+        if not isinstance(node, Atom):
+            return node
+        if node.id not in self._rewritten:
+            found = match(node)
+            new = self._placeholders(node, found, aspect) if found else condensed(node)
+            if new is node:
+                new = with_args(node, [self._rewrite(arg, aspect) for arg in node.args])
+            self._rewritten[node.id] = new
+        return self._rewritten[node.id]
+
+    def _lift(self, node: Any) -> cp.Expression:
+        """Move an atom into the constraints, so that the solver gives its value."""
+        if isinstance(node, indicator):
+            self._lifted += node.args
+            return cp.Constant(0.0)
+        value = cp.Variable(node.shape)
+        self.variables = [*self.variables, value]
+        self._lifted.append(node <= value if node.is_convex() else node >= value)
+        return signed_like(node, value)
+
+    def _placeholders(self, node: cp.Expression, found: Match, aspect: int) -> cp.Expression:
+        """Return what stands for an atom, which is itself unless it has `aspect` rows a column."""
+        if found.losses.size < TALL * node.size:
+            return node
+        tails = []
+        for places in found.places():
+            weights = np.ones(len(places)) if found.weights is None else found.weights
+            rows = read_rows(found.losses, places[weights > 0])
+            tail = Tail(rows, weights[weights > 0], found.count, node.is_nonneg())
+            if len(places) < aspect * tail.n_columns:
+                return node
+            tails.append(tail)
+        self.tails += tails
+        values: cp.Expression = tails[0].placeholder
+        if node.shape != ():
+            values = cp.reshape(cp.hstack([each.placeholder for each in tails]), node.shape, "F")
+        return values if found.factor == 1 else found.factor * values

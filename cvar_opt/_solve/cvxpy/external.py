@@ -1,0 +1,128 @@
+"""Any solver of CVXPY's: normalise the problem, solve it, and let the judge decide."""
+
+import math
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvar_opt._certify.judge import Verdict, judge
+from cvar_opt._certify.point import Point
+from cvar_opt._data.errors import SolveError
+from cvar_opt._model.model import Model
+from cvar_opt._solve.cvxpy.options import ROUGH_CONE_DUALS, attempts, time_options
+from cvar_opt._solve.cvxpy.scaled import ScaledProgram
+from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.native import solve_native
+from cvar_opt._solve.start import Start
+
+# Where the solvers that catch SIGINT say so: OSQP_SIGINT, ECOS_SIGINT and SCS_SIGINT.
+_INTERRUPTED = {"osqp": ("status_val", 10), "ecos": ("exitFlag", -4), "scs": ("status_val", -5)}
+_NEAR_ZERO = 1e-3  # of what a small position moves the objective by: a millionth of a unit
+
+
+def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
+    """Return the verdict on the solver's point, or None if it gave none. Its status is ignored."""
+    _check_usable(solver, monitor)
+    for term in model.terms:
+        term.check_size_in_cvxpy()
+    program, best = ScaledProgram(model), None
+    _check_capable(program.problem, solver)
+    size = sum(int(each.size) for each in program.problem.variables())
+    for options in attempts(solver, tol, program.problem.objective.expr.is_affine(), size):
+        try:
+            if monitor.expired or not _run(program, solver, options, monitor):
+                continue
+        except cp.SolverError as error:  # with a cause it is a refusal, as of a licence
+            if best is None and error.__cause__ is not None:
+                raise SolveError(f"{error} (solver='auto' needs no licence)") from error
+            monitor.say(f"{solver} failed: {error}")
+            continue
+        x, dual = program.read()
+        # Solvers stop just short of the bounds. Put the point on them, unless that spoils it.
+        for snap_tolerance in (tol, 0.0):
+            point = Point(model, model.tidy(x, program.units, snap_tolerance))
+            verdict = judge(point, dual, tol, lambda: monitor.expired)
+            monitor.record(verdict)
+            if verdict.certificate.optimal:
+                return verdict
+            best = verdict if verdict.better_than(best) else best
+    if best and _is_beside_zero(best) and not monitor.expired:
+        polished = solve_native(model, tol, Start(best.point.x, 1.0), monitor.aside())
+        monitor.record(polished)
+        return polished if polished.better_than(best) else best
+    if best and best.feasible and solver in ROUGH_CONE_DUALS and not monitor.expired:
+        return _with_native_multipliers(best, model, tol, monitor)
+    return best
+
+
+def is_installed(solver: str) -> bool:
+    """Tell whether CVXPY has a solver of this name."""
+    return solver.upper() in cp.installed_solvers()
+
+
+def raise_if_interrupted(solver: str, raw: Any) -> None:
+    """Pass on a Ctrl-C that a solver has caught. CVXPY would report it as a failure."""
+    if raw is None or (known := _INTERRUPTED.get(solver.lower())) is None:
+        return
+    field, code = known
+    if (raw["info"][field] if isinstance(raw, dict) else getattr(raw.info, field)) == code:
+        raise KeyboardInterrupt
+
+
+def _is_beside_zero(verdict: Verdict) -> bool:
+    """Tell whether a point is as near to an optimum of zero as a general solver can come.
+
+    Only that optimum itself is certified there, so the native solver polishes the last digits.
+    """
+    return verdict.certificate.scale <= _NEAR_ZERO * verdict.point.guess.floor(0)
+
+
+def _with_native_multipliers(best: Verdict, model: Model, tol: float, monitor: Monitor) -> Verdict:
+    """Judge the solver's point again, on multipliers that the native solver proposes."""
+    proposed = solve_native(model, tol / 10, None, monitor.aside())
+    if proposed is None:
+        return best
+    verdict = judge(best.point, proposed.dual, tol, lambda: monitor.expired)
+    monitor.record(verdict)
+    return verdict if verdict.better_than(best) else best
+
+
+def _run(program: ScaledProgram, solver: str, options: dict[str, Any], monitor: Monitor) -> bool:
+    """Call the solver, and tell whether it left a point."""
+    monitor.say(f"solving with {solver} through CVXPY")
+    if monitor.time_limit < math.inf:
+        options = time_options(solver, options, max(monitor.remaining, 1e-3))
+    problem = program.problem
+    with np.errstate(all="ignore"):
+        try:
+            # `problem.solve` would warn of an inaccurate answer, which is for the judge to say.
+            data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=options)
+            raw = chain.solve_via_data(problem, data, False, monitor.verbose, dict(options))
+            raise_if_interrupted(solver, raw)
+            problem.unpack(chain.invert(raw, inverse))
+        except ValueError as error:  # a status that CVXPY cannot unpack
+            monitor.say(f"{solver} failed: {error}")
+            return False
+    return program.y.value is not None and bool(np.isfinite(program.y.value).all())
+
+
+def _check_capable(program: cp.Problem, solver: str) -> None:
+    """Refuse a solver that cannot take this kind of program. CVXPY keeps what it compiles here."""
+    try:
+        program.get_problem_data(solver.upper())
+    except cp.SolverError as error:
+        raise ValueError(
+            f"solver={solver!r} cannot take this problem's quadratic or other curved terms "
+            f"({error}) Use solver='auto' or 'clarabel'."
+        ) from None
+
+
+def _check_usable(solver: str, monitor: Monitor) -> None:
+    if not is_installed(solver):
+        why = " It has no wheel for Python 3.13 or for ARM." if solver == "ecos" else ""
+        raise ValueError(
+            f"solver={solver!r} is not installed.{why} Use solver='auto' or 'clarabel'."
+        )
+    if monitor.time_limit < math.inf:
+        time_options(solver, {}, monitor.time_limit)

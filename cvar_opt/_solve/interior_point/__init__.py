@@ -1,0 +1,1 @@
+"""The interior point method, for any program in the standard form."""

@@ -1,0 +1,118 @@
+"""What the interior point asks of a block, and the storage that it lends it.
+
+Every inequality is a pair of a slack s and a multiplier z. Newton's method on ``s z = mu`` gives::
+
+    d z = rhs - scaling * d s,        scaling = z / s,    rhs = mu / s - z
+
+A block solves these for its own pairs in closed form. What is left is one small symmetric system,
+whose unknowns are x, all the alphas, and the prices of the caps and the linear constraints.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.types import Floats, Index
+
+# The box and the constraints together weigh this much beside a block's rows, which weigh 1. With
+# less, the crowd of rows presses the variables on their bounds and the steps grow short.
+BOX_WEIGHT = 0.15
+
+
+class Pairs:
+    """Views of some pairs. All pairs lie in one table, so a step length is a single operation.
+
+    The central path keeps each product ``s z`` in proportion to the pair's entry in `weights`.
+    """
+
+    def __init__(self, table: Floats) -> None:
+        self.table = table
+        self.slacks, self.multipliers, self.d_slacks, self.d_multipliers = table[:4]
+        self.scaling, self.rhs, self.weights = table[4:]
+
+    @classmethod
+    def empty(cls, count: int) -> "Pairs":
+        """Return storage for this many pairs."""
+        return cls(np.empty((7, count)))
+
+    def split(self, *shapes: tuple[int, ...]) -> list["Pairs"]:
+        """Cut a flat run of pairs into parts of these shapes."""
+        parts, start = [], 0
+        for shape in shapes:
+            stop = start + math.prod(shape)
+            parts.append(Pairs(self.table[:, start:stop].reshape(len(self.table), *shape)))
+            start = stop
+        return parts
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Where a block sits in the system, and how the objective and the caps weigh its values."""
+
+    pairs: Pairs
+    coupling: Floats
+    alphas: slice
+    first_price: int
+
+
+class Equations(ABC):
+    """A block's part of Newton's equations.
+
+    `variables` are x and then the alphas. `prices` are 1, for the objective, and then the caps'.
+    Only the lower triangle outside the x block need be written to the matrix.
+    """
+
+    is_curved = False  # whether its slacks follow tangents. Only then are the two costs asked for
+
+    @abstractmethod
+    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
+        """Put the block's pairs near the central path, at this duality gap."""
+
+    @abstractmethod
+    def first_values(self) -> Floats:
+        """Return about how high each value can be near x = 0."""
+
+    @abstractmethod
+    def add_residuals(
+        self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
+    ) -> None:
+        """Add to the Lagrangian's gradient, and to the values of the objective and the caps."""
+
+    @abstractmethod
+    def add_matrix(self, matrix: Floats) -> None:
+        """Linearise at the point of the last `add_residuals`, and add to the system's matrix."""
+
+    def add_rhs(self, target: Floats) -> None:  # noqa: B027
+        """Add what the pairs' right-hand sides do to the system's residual."""
+
+    def add_second_order(self, step: Floats, residual: Floats) -> None:  # noqa: B027
+        """Add what the linearisation leaves out of the residual after a step."""
+
+    def expand(self, step: Floats) -> None:  # noqa: B027
+        """Write the pairs' steps, now that the system's step is known."""
+
+    def cost_of_errors(self) -> float:
+        """Return what the errors in its rows' slacks could add to the gap."""
+        return 0.0
+
+    def cost_of_curvature(self) -> float:
+        """Return the price of what its rows' tangents leave out over the step."""
+        return 0.0
+
+    def trusted_length(self, length: float, gap: float) -> float:
+        """Return how much of the step, up to `length`, its rows' tangents are good for."""
+        return length
+
+    @abstractmethod
+    def result(self, variables: Floats) -> Any:
+        """Return what the block's term needs of the solution."""
+
+
+def crossing(rows: Index, columns: Index) -> tuple[Any, Any]:
+    """Return the index of the submatrix at these rows and columns."""
+    if isinstance(rows, slice) or isinstance(columns, slice):
+        return rows, columns
+    return rows[:, None], columns

@@ -1,0 +1,180 @@
+"""Newton's equations for a `TailBlock`.
+
+The loss has equations of its own, and meets the tails only through each row's weight in the
+Lagrangian.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.types import Floats, as_index
+from cvar_opt._model.standard_form.tails import TailBlock, TailResult
+from cvar_opt._solve.interior_point.equations import BOX_WEIGHT, Equations, Pairs, Place, crossing
+from cvar_opt._solve.interior_point.kinks import Kinks
+
+
+class LossEquations(ABC):
+    """A loss's block of Newton's equations, on the variables that it depends on.
+
+    Each row's weight answers to the rest as ``d weight = response * d loss + edge @ border``,
+    where `edge` holds the steps in the block's alphas and in the prices of its caps.
+    """
+
+    @abstractmethod
+    def losses(self, x: Floats) -> Floats:
+        """Return l(x)."""
+
+    def center(self, x: Floats, weights: Floats, products: Floats) -> Floats:
+        """Return l(x), with its own pairs' slacks made to suit these weights of the rows."""
+        return self.losses(x)
+
+    def share_out(self, weights: Floats) -> None:  # noqa: B027
+        """Give its own pairs multipliers that add up to these weights of the rows."""
+
+    @abstractmethod
+    def gradient(self, tail_weights: Floats) -> Floats:
+        """Return its part of the Lagrangian's gradient."""
+
+    def mean(self, p: Floats, x: Floats) -> float:
+        """Return ``p @ l``, as its own pairs bound it. A linear mean is no part of a block."""
+        return 0.0
+
+    @abstractmethod
+    def eliminate(self, response: Floats, border: Floats) -> tuple[Floats, Floats, Floats | float]:
+        """Return its blocks of the matrix: x by x, edge by x, and edge by edge."""
+
+    @abstractmethod
+    def reduce(self, d_weights: Floats) -> tuple[Floats, Floats | float]:
+        """Return the residual's parts for x and the edge, given the weights' steps at rest."""
+
+    @abstractmethod
+    def move(self, dx: Floats, edge: Floats) -> Floats:
+        """Return the step in l."""
+
+    def expand(self, d_weights: Floats) -> None:  # noqa: B027
+        """Write its own pairs' steps, given the whole step in each row's weight."""
+
+    def result(self) -> Any:
+        """Return its own multipliers, for a row of weight 1."""
+        return None
+
+
+class TailEquations(Equations):
+    def __init__(
+        self, block: TailBlock, place: Place, of_loss: Callable[[Pairs], LossEquations]
+    ) -> None:
+        self.block, self.alphas, self.xs = block, place.alphas, block.loss.variables
+        tails, loss_pairs = place.pairs.split(*block.shapes)
+        self.tails, self.loss = Kinks(tails), of_loss(loss_pairs)
+        self.weights, self.maxima = tails.multipliers[0], tails.slacks[1]
+        self.on_tails, self.on_mean = place.coupling[:, :-1], place.coupling[:, -1]
+        self.has_mean, self.has_pairs = bool(self.on_mean.any()), loss_pairs.slacks.size > 0
+
+        # The edge is this block's alphas, and the prices of the caps that it is part of.
+        caps = np.flatnonzero(place.coupling[1:].any(axis=1))
+        self.caps_on_tails, self.caps_on_mean = self.on_tails[1 + caps], self.on_mean[1 + caps]
+        self.n_alphas, self.n_caps = place.alphas.stop - place.alphas.start, len(caps)
+        self.caps = as_index(place.first_price + caps)
+        alphas = np.arange(place.alphas.start, place.alphas.stop)
+        self.edge = as_index(np.append(alphas, place.first_price + caps))
+        self.by_alphas = -np.eye(len(block.moving))[block.moving]  # d excess / d alpha
+        self.ones = np.ones(len(block.p))  # a product with this sums faster than `sum` does
+
+        # On the central path a row weighs as much as it can matter.
+        masses = np.vstack([block.p, block.limits])
+        by_row = place.pairs.weights.reshape(-1, len(block.p))
+        by_row[:] = (1.0 if block.of_scenarios else BOX_WEIGHT) * (
+            masses / masses.sum(axis=1, keepdims=True)
+        ).mean(axis=0)
+        # A view, as the weights are yet to be normalised. The mean of a smooth loss has no pairs.
+        self.row_weights = by_row[0] if len(by_row) else block.p
+
+    def first_values(self) -> Floats:
+        return np.append(np.vecdot(self.block.limits, np.maximum(self.block.excess, 0)), 0)
+
+    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
+        block, x = self.block, variables[self.xs]
+        products = gap * self.row_weights
+        excess = block.excess + (variables[self.alphas] @ self.by_alphas)[:, None]
+        limits = (prices @ self.on_tails)[:, None] * block.limits
+        self.tails.center(excess + self.loss.losses(x), limits, products)
+        if self.has_pairs:
+            # A hinge's slack depends on its row's weight, and that weight on the hinge.
+            by_mean = (prices @ self.on_mean) * block.p
+            losses = self.loss.center(x, _over_tails(self.weights) + by_mean, products)
+            self.tails.center(excess + losses, limits, products)
+            self.loss.share_out(_over_tails(self.weights) + by_mean)
+
+    def add_residuals(
+        self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
+    ) -> None:
+        gradient[self.xs] += self.loss.gradient(_over_tails(self.weights))
+        gradient[self.alphas] += self.by_alphas @ (self.weights @ self.ones)
+        outputs += self.on_tails @ np.vecdot(self.block.limits, self.maxima)
+        if self.has_mean:
+            outputs += self.on_mean * self.loss.mean(self.block.p, variables[self.xs])
+
+    def add_matrix(self, matrix: Floats) -> None:
+        block, tails, n_alphas = self.block, self.tails, self.n_alphas
+        tails.linearize()
+        border = -tails.curvature[block.moving]
+        corner = np.zeros((n_alphas + self.n_caps,) * 2)
+        corner[:n_alphas, :n_alphas] = (
+            self.by_alphas * (tails.curvature @ self.ones)
+        ) @ self.by_alphas.T
+        if self.n_caps:
+            by_caps, on_limits = self.caps_on_tails, tails.on * block.limits
+            border = np.vstack([border, by_caps @ on_limits + self.caps_on_mean[:, None] * block.p])
+            corner[n_alphas:, :n_alphas] = (by_caps * (on_limits @ self.ones)) @ self.by_alphas.T
+            yielding = np.vecdot(tails.inverse * block.limits, block.limits)
+            corner[n_alphas:, n_alphas:] = -(by_caps * yielding) @ by_caps.T
+        gram, side, extra = self.loss.eliminate(_over_tails(tails.curvature), border)
+        matrix[crossing(self.xs, self.xs)] += gram
+        matrix[crossing(self.edge, self.xs)] += side
+        matrix[crossing(self.edge, self.edge)] += corner + extra
+
+    def add_rhs(self, target: Floats) -> None:
+        tails = self.tails
+        self._reduce()
+        on_x, on_edge = self.loss.reduce(_over_tails(tails.d_weight))
+        target[self.xs] += on_x
+        target[self.alphas] += self.by_alphas @ (tails.d_weight @ self.ones)
+        if self.n_caps:
+            target[self.caps] += self.caps_on_tails @ np.vecdot(self.block.limits, tails.d_maximum)
+        if self.has_pairs:
+            target[self.edge] += on_edge
+
+    def expand(self, step: Floats) -> None:
+        block, tails = self.block, self.tails
+        d_losses = self.loss.move(step[self.xs], step[self.edge])
+        d_excess = d_losses + (step[self.alphas] @ self.by_alphas)[:, None]
+        if self.n_caps:
+            tails.expand(d_excess, (step[self.caps] @ self.caps_on_tails)[:, None] * block.limits)
+        else:
+            tails.expand(d_excess)
+        if self.has_pairs:
+            d_weights = _over_tails(tails.pairs.d_multipliers[0])
+            if self.n_caps:
+                d_weights = d_weights + (step[self.caps] @ self.caps_on_mean) * block.p
+            self.loss.expand(d_weights)
+
+    def _reduce(self) -> None:
+        self.tails.reduce()
+
+    def result(self, variables: Floats) -> TailResult:
+        slacks, multipliers = self.tails.pairs.slacks, self.tails.pairs.multipliers
+        return TailResult(
+            alphas=-(variables[self.alphas] @ self.by_alphas),
+            excess=slacks[1] - slacks[0],
+            shares=multipliers[0] / (multipliers[0] + multipliers[1]),
+            firmness=multipliers.min(axis=0),
+            pieces=self.loss.result(),
+        )
+
+
+def _over_tails(values: Floats) -> Floats:
+    """Sum over the tails, of which there is usually one."""
+    return values[0] if len(values) == 1 else values.sum(axis=0)

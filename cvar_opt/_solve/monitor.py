@@ -1,0 +1,110 @@
+"""The clock and the log of one solve."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+
+from cvar_opt._certify.judge import Verdict
+from cvar_opt._solve.solution.solution import Progress
+
+
+class Monitor:
+    """Keeps the deadline, records each check on all rows, and prints if asked to."""
+
+    def __init__(self, time_limit: float | None = None, verbose: bool = False) -> None:
+        self.time_limit = math.inf if time_limit is None else time_limit
+        self.verbose, self.is_aside = verbose, False
+        self.history: list[Progress] = []
+        # These two are shared with any monitor that is set aside.
+        self._cut_short = set[bool]()
+        self._on_suspicion = list[Callable[[Verdict | None], None]]()
+        self._start = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """The time since the solve began."""
+        return time.perf_counter() - self._start
+
+    @property
+    def remaining(self) -> float:
+        """The seconds left."""
+        return self.time_limit - self.seconds
+
+    @property
+    def expired(self) -> bool:
+        """Whether the time limit has passed, or is too near for another iteration."""
+        return bool(self._cut_short) or self.remaining <= 0
+
+    @property
+    def remedy(self) -> str:
+        """What to tell a user whose solve stopped short."""
+        return "Raise time_limit." if self.expired else "Try another solver, or a larger tol."
+
+    def on_suspicion(self, check: Callable[[Verdict | None], None] | None) -> None:
+        """Name the check to run, once, when the problem first looks as if it had no solution."""
+        self._on_suspicion[:] = [check] if check else []
+
+    def suspect(self, best: Verdict | None) -> None:
+        """Run that check, which may raise, with the best verdict on all rows so far."""
+        if self._on_suspicion and not self.expired:
+            self._on_suspicion.pop()(best)
+
+    def countdown(self) -> Callable[[], bool]:
+        """Return a test to make after each iteration: whether another like it would overrun."""
+        last = self.remaining
+
+        def is_up() -> bool:
+            nonlocal last
+            left = self.remaining
+            if left < last - left:
+                self._cut_short.add(True)
+            last = left
+            return bool(self._cut_short)
+
+        return is_up
+
+    def aside(self, verbose: bool = False) -> "Monitor":
+        """Return a monitor with the same clock and its own history, for another problem."""
+        other = copy.copy(self)
+        other.verbose, other.history, other.is_aside = verbose, [], True
+        return other
+
+    def for_seconds(self, seconds: float) -> "Monitor":
+        """Return a monitor with the same start and history, that expires after so long at most."""
+        other = Monitor(min(self.seconds + seconds, self.time_limit), self.verbose)
+        other._start, other.history, other.is_aside = self._start, self.history, self.is_aside
+        return other
+
+    def estimate(self, trace: list[tuple[float, float, float]]) -> None:
+        """Note a solver's own running estimates of the bounds, timed by `time.perf_counter`."""
+        self.history += [
+            Progress(moment - self._start, float(upper), float(lower), checked=False)
+            for moment, upper, lower in trace
+        ]
+
+    def say(self, message: str) -> None:
+        """Print a line of progress."""
+        if self.verbose:
+            print(f"{self.seconds:8.3f} s  {message}", flush=True)
+
+    def record_bounds(self, objective: float, lower_bound: float, work: str) -> None:
+        """Note a search's best objective and proven bound."""
+        self.history.append(Progress(self.seconds, objective, lower_bound))
+        self.say(
+            f"{work}: objective {objective:.9g}, lower bound {lower_bound:.9g}, "
+            f"gap {objective - lower_bound:.1e}"
+        )
+
+    def record(self, verdict: Verdict, estimated: bool = False) -> None:
+        """Note a check on all rows, after the objective as the one estimate if there were none."""
+        result = verdict.certificate
+        if estimated:
+            self.history.append(Progress(self.seconds, result.objective, -math.inf, checked=False))
+        self.history.append(Progress(self.seconds, result.objective, result.lower_bound))
+        if not self.verbose:
+            return
+        self.say(
+            f"checked: objective {result.objective:.9g}, lower bound {result.lower_bound:.9g}, "
+            f"relative gap {result.relative_gap:.1e}, violation {result.violation:.1e}"
+        )

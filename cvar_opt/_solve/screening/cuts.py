@@ -1,0 +1,88 @@
+"""A start for a linear objective under caps, from Kelley's cutting planes.
+
+With thousands of variables, most of which end on one bound or the other, a working set would need
+many rounds to find out which. A cut is a minorant of a cap at a point. The program of a few dozen
+cuts is tiny, and its vertex has nearly every variable on the right bound.
+"""
+
+import numpy as np
+
+from cvar_opt._certify.dual import Dual
+from cvar_opt._certify.point import Point
+from cvar_opt._data.types import Floats
+from cvar_opt._model.model import Model
+from cvar_opt._model.standard_form.program import Status
+from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.screening.columns import FEW
+from cvar_opt._solve.simplex import program as simplex
+from cvar_opt._solve.start import Start
+from cvar_opt._solve.typical_sizes import natural_unit
+
+_MOST_ROUNDS = 20  # later cuts gain ever less, and each is a pass over the rows
+_CLOSE = 1e-3  # a violation at which the bands' own rounds are the quicker way on
+_COARSENESS = 2.0  # measured: how good such a point is, as in `Start`
+
+
+def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
+    """Return a point near the optimum, or None if the problem is not of this kind."""
+    constraints = model.constraints
+    boxed = np.isfinite(constraints.upper - constraints.lower).all()
+    wide = model.n_variables > 4 * FEW and len(constraints.rhs) <= FEW
+    if not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
+        return None
+    if (cost := _linear_objective(model)) is None:
+        return None
+    matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
+    x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
+    for _ in range(_MOST_ROUNDS):
+        kinks = simplex.KinkProgram(len(x))
+        kinks.add_affine(cost)
+        prices_of = kinks.add_constraints(matrix, -rhs, equal)
+        vertex = kinks.solve(
+            constraints.lower, constraints.upper, x, unit, True, lambda: monitor.expired
+        )
+        if vertex.status is not Status.CONVERGED:
+            return None
+        x, prices = vertex.x, prices_of(vertex.shares)
+        point, costs = Point(model, x), cost + prices @ matrix
+        cap_prices = np.bincount(
+            np.array(owners, dtype=np.intp), prices[len(constraints.rhs) :], len(model.caps)
+        )
+        if point.violation < _CLOSE or monitor.expired or not point.cap_excess.any():
+            break
+        broken = np.flatnonzero(point.cap_excess)
+        slopes = _slopes(point, broken)
+        matrix, rhs = (
+            np.vstack([matrix, slopes]),
+            np.append(rhs, slopes @ x + point.cap_slack[broken]),
+        )
+        equal, owners = (
+            np.append(equal, np.zeros(len(broken), dtype=bool)),
+            owners + broken.tolist(),
+        )
+    monitor.say(f"started from {len(owners)} cuts, at a violation of {point.violation:.1e}")
+    return Start(x, _COARSENESS, costs, cap_prices.astype(np.float64), states=point.states)
+
+
+def _linear_objective(model: Model) -> Floats | None:
+    """Return the objective's gradient, or None if it is not affine."""
+    gradient = np.zeros(model.n_variables)
+    for value in np.flatnonzero(model.mix[0]):
+        term, place = model.owners[value]
+        if (form := model.terms[term].affine_form(place)) is None:
+            return None
+        gradient += model.mix[0, value] * form.gradient
+    return gradient
+
+
+def _slopes(point: Point, caps: np.ndarray) -> Floats:
+    """Return a subgradient of each of some caps at a point."""
+    model = point.model
+    weights = model.mix[1 + caps]
+    needed, slopes = np.any(weights, axis=0), np.zeros((len(caps), model.n_variables))
+    exact = Dual.read_off(point, needed)
+    for value in np.flatnonzero(needed):
+        term, place = model.owners[value]
+        minorant = model.terms[term].minorant(exact.terms[term], place)
+        slopes += np.outer(weights[:, value], minorant.slopes(point.x))
+    return slopes

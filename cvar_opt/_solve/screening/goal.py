@@ -1,0 +1,52 @@
+"""Where the inner solver starts and stops, in the program's units."""
+
+import numpy as np
+
+from cvar_opt._data.types import Floats
+from cvar_opt._solve.interior_point.mehrotra import Goal
+from cvar_opt._solve.screening.plan import Purpose
+from cvar_opt._solve.screening.relaxation import Relaxation
+
+_MARGIN = 0.25  # of tol: the rest is for snapping, and for a scale that falls during the round
+_SCOUTED = 1e-3  # of what the band's rows can lose: few of them are then on the wrong side
+_PLAIN_GAP = 4.0  # the first gap of a program with no pairs but its bounds and constraints
+_LOWEST_PRICE = 0.1  # at the start; a cap that starts cheaper takes longer to bind
+_HIGHEST_ROUGH_PRICE, _HIGHEST_PRICE = 1e2, 1e12
+_TRAVEL = 0.1  # of the reach: how far the variables may be from where the residuals are measured
+
+
+def set_goal(relaxation: Relaxation, purpose: Purpose, tol: float) -> Goal:
+    """Return the goal at which the answer serves its purpose."""
+    program, prices = relaxation.program, _first_prices(relaxation, purpose)
+    stakes = [
+        (max(coupling[0].sum(), prices @ coupling[1:].sum(axis=1)), block)
+        for block, coupling in zip(program.blocks, program.couplings, strict=True)
+        if block.n_pairs
+    ]
+    gap = min((block.first_gap for _, block in stakes), default=_PLAIN_GAP)
+    gap = max([gap, *(price * block.first_gap for price, block in stakes)])
+
+    reach = 1 / relaxation.units.share
+    target = tol * reach if purpose is Purpose.SAMPLE else _MARGIN * tol * _least_scale(relaxation)
+    if purpose is Purpose.SCOUT:
+        at_stake = min((max(price, 1) * block.stake for price, block in stakes), default=1.0)
+        target, reach = max(target, _SCOUTED * at_stake), 1.0
+    return Goal(max(gap, 10 * target), prices, target, _TRAVEL * reach)
+
+
+def _first_prices(relaxation: Relaxation, purpose: Purpose) -> Floats:
+    plan, units = relaxation.plan, relaxation.output_units
+    if plan.cap_prices is None:
+        return np.ones(len(units) - 1)
+    highest = _HIGHEST_PRICE if purpose is Purpose.FINAL else _HIGHEST_ROUGH_PRICE
+    return np.clip(plan.cap_prices[plan.limits.caps] * units[1:] / units[0], _LOWEST_PRICE, highest)
+
+
+def _least_scale(relaxation: Relaxation) -> float:
+    """Return the least that tol is measured against, for the objective or a cap that is near."""
+    point, outputs = relaxation.plan.reference, relaxation.outputs
+    scales = np.maximum(
+        [point.guess.scale(each, relaxation.plan.region.rescaling) for each in outputs.tolist()],
+        np.append(0, np.abs(point.cap_slack))[outputs],
+    )
+    return float((scales / relaxation.output_units).min())

@@ -1,0 +1,142 @@
+"""How large to make samples and bands. These figures affect speed alone, never the answer.
+
+The optimum of a sample with 1 / r of the rows misplaces about ``sqrt(r * d * m)`` rows of the
+whole, for d free variables and m rows in play. A band a few times that size holds nearly all.
+The constants were measured on the cases of the speed benchmark.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvar_opt._certify.judge import Verdict
+from cvar_opt._model.model import Model
+from cvar_opt._model.terms.base import WORTH_SCREENING, Profile
+from cvar_opt._solve.screening.columns import FEW, screenable
+from cvar_opt._solve.screening.subspace import is_isotropic
+
+_TALL = 2000  # rows from which an extra, narrower round pays
+_MANY_FEATURES = 200  # from here on a ridge, and not their number, limits a rule's freedom
+_ROWS_FOR_FREEDOM = 50  # such a rule has about one degree of freedom for so many rows
+_ROWS_FOR_VARIABLE, _SPARE_ROWS = 10, 300  # in the least band
+_LEAST_SAMPLE = 500
+_SAMPLE_BALANCE = 36  # the square of a band's margin, which is about 6
+_THINNEST_TAIL = 0.01  # a thinner one needs as large a sample, to see it at all
+_SAMPLE_ERROR, _LOOSEST_TOLERANCE = 0.1, 1e-2
+
+
+@dataclass(frozen=True)
+class Sizer:
+    """The sizes for one term that has rows."""
+
+    profile: Profile
+    isotropic: bool  # whether the problem looks the same in any basis of the term's features
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether there are enough rows for an extra, narrower round to pay."""
+        return self.profile.n_rows > max(_TALL, self.profile.costs.direct_rows)
+
+    def freedom(self, n_free: int) -> int:
+        """Return the effective number of variables, of which a ridge leaves far fewer than rows."""
+        if n_free > _MANY_FEATURES and self.isotropic:
+            return min(n_free, self.profile.n_rows // _ROWS_FOR_FREEDOM + 1)
+        return n_free
+
+    def band(self, n_free: int, coarseness: float) -> int:
+        """Return the band's size around the optimum of 1 / `coarseness` of the rows."""
+        profile, n_free = self.profile, self.freedom(n_free)
+        if coarseness == math.inf or profile.n_rows <= profile.costs.direct_rows:
+            return profile.n_rows
+        # A sample's tail is never effectively smaller than the number of variables.
+        in_play = profile.in_play * profile.n_rows + n_free * coarseness
+        misplaced = math.sqrt(coarseness * (n_free + 1) * in_play)
+        return max(int(profile.costs.margin * misplaced), self.least_band(n_free))
+
+    def least_band(self, n_free: int) -> int:
+        """Return the size below which a smaller band saves nothing, and risks another round."""
+        spare = min(_SPARE_ROWS, self.profile.costs.direct_rows // 4)
+        return min(_ROWS_FOR_VARIABLE * self.freedom(n_free) + spare, self.profile.n_rows)
+
+    def sample(self, n_free: int) -> int | None:
+        """Return how many rows to solve on first, or None if a sample would not pay."""
+        n_rows, direct = self.profile.n_rows, self.profile.costs.direct_rows
+        if n_rows <= direct:
+            return None
+        # This balances the rows of the sample against those of the band that it leaves.
+        share = max(self.profile.in_play, _THINNEST_TAIL)
+        balanced = (_SAMPLE_BALANCE * self.freedom(n_free) * share * n_rows**2) ** (1 / 3)
+        count = int(max(min(n_rows / 4, balanced), min(_LEAST_SAMPLE, direct / 2)))
+        return count if self.band(n_free, n_rows / count) < WORTH_SCREENING * n_rows else None
+
+    def exchange(self, n_variables: int) -> int:
+        """Return how many rows to bring in at a time if the features far outnumber the tail, or 0.
+
+        Such a rule, like an exact kernel, can fit any few rows at will. So a sample says little
+        about the others, and a frozen tail drags it far off. It does better to gather the worst.
+        """
+        profile = self.profile
+        if profile.n_values > 1 or self.freedom(n_variables) == n_variables:
+            return 0
+        tail = profile.in_play * profile.n_rows
+        if profile.n_rows <= profile.costs.direct_rows or 4 * tail >= profile.costs.n_features:
+            return 0
+        return int(max(2.5 * tail, profile.n_rows / 6))
+
+
+def sizers(model: Model) -> list[Sizer]:
+    """Return one for each term. For a term with no rows, every size is 0."""
+    isotropic = model.n_variables > _MANY_FEATURES and is_isotropic(model)
+    return [Sizer(term.profile(used), isotropic) for term, used in model.by_term(model.used)]
+
+
+def sample(model: Model) -> tuple[Model, float]:
+    """Return the problem on samples of its rows, and its coarseness; or itself, if none pays."""
+    each, n_free = sizers(model), _likely_free(model)
+    counts = [None if one.exchange(model.n_variables) else one.sample(n_free) for one in each]
+    if not any(counts):
+        return model, 1.0
+    terms = (
+        term.sample(count) if count else term
+        for term, count in zip(model.terms, counts, strict=True)
+    )
+    ratios = (one.profile.n_rows / count for one, count in zip(each, counts, strict=True) if count)
+    return replace(model, terms=tuple(terms)), max(ratios)
+
+
+def sample_tolerance(sample: Model) -> float:
+    """Return a relative gap that is small beside the sample's own statistical error."""
+    n_free = _likely_free(sample)
+    errors = (
+        one.freedom(n_free) / (one.profile.in_play * one.profile.n_rows + 1)
+        for one in sizers(sample)
+    )
+    return min(_SAMPLE_ERROR * min(errors), _LOOSEST_TOLERANCE)
+
+
+def shows_a_ray(model: Model) -> bool:
+    """Tell whether there are so many rows that running away is no accident of a sample.
+
+    With no more rows in a tail than variables, some direction gains on all of them.
+    """
+    profiles = (term.profile(used) for term, used in model.by_term(model.used))
+    tails = [each.in_play * each.n_rows for each in profiles if each.n_rows]
+    return not tails or max(tails) > model.n_variables
+
+
+def undecided_share(verdict: Verdict) -> float:
+    """Return the largest share of a term's rows that its multipliers leave between two sides."""
+    model, dual = verdict.point.model, verdict.dual
+    if sizers(model)[0].freedom(model.n_variables) < model.n_variables:
+        return 0.0
+    prices = verdict.lagrangian.prices
+    return max(
+        state.undecided_share(own, prices[part])
+        for state, own, part in zip(verdict.point.states, dual.terms, model.slices, strict=True)
+    )
+
+
+def _likely_free(model: Model) -> int:
+    resting = int(np.count_nonzero(screenable(model)))
+    return model.n_variables - resting + min(resting, FEW // 2)

@@ -1,0 +1,1 @@
+"""The compiled simplex, for programs that are piecewise linear. It is optional at install."""

@@ -1,0 +1,40 @@
+"""What is installed, for bug reports and for telling whether the simplex was compiled."""
+
+import platform
+from importlib import import_module, metadata
+
+from cvar_opt._solve.simplex import program as simplex
+
+_PACKAGES = "numpy", "scipy", "scikit-learn", "cvxpy", "clarabel", "highspy", "osqp", "ecos", "scs"
+_EXTRAS = "pandas", "matplotlib", "dask", "array-api-compat"
+
+
+def show_versions() -> None:
+    """Print the versions of the package and of what it uses, and which inner solvers it has.
+
+    Examples
+    --------
+    >>> show_versions()  # doctest: +ELLIPSIS
+    cvar_opt ...
+    """
+    lines = {
+        "cvar_opt": import_module("cvar_opt").__version__,
+        "inner solvers": describe_inner_solvers(),
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+    }
+    for name, text in (lines | {name: _version(name) for name in _PACKAGES + _EXTRAS}).items():
+        print(f"{name:<18}{text}")
+
+
+def describe_inner_solvers() -> str:
+    """Say whether the compiled simplex is there, and if not, how to get it."""
+    if simplex.AVAILABLE:
+        return "the compiled simplex and the interior point"
+    return "the interior point alone (install again with a C compiler for the faster simplex)"
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
