@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
+from cvar_opt._model.standard_form.program import Block
 from cvar_opt._model.standard_form.smooth_terms import LogarithmsBlock, SquaresBlock
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
-from cvar_opt._solve.cvxpy.any_model.affine import Block
 from cvar_opt._solve.interior_point.curved import CurvedTailEquations
 from cvar_opt._solve.interior_point.equations import Equations, Place
 from cvar_opt._solve.interior_point.linear import LinearEquations

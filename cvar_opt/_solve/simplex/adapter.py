@@ -6,9 +6,8 @@ from typing import cast
 import numpy as np
 
 from cvar_opt._data.types import Floats
-from cvar_opt._model.standard_form.program import Program, Result
+from cvar_opt._model.standard_form.program import Block, Program, Result
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock, TailResult
-from cvar_opt._solve.cvxpy.any_model.affine import Block
 from cvar_opt._solve.simplex import program as simplex
 from cvar_opt._solve.simplex.driver import Vertex
 from cvar_opt._solve.simplex.program import KinkProgram
