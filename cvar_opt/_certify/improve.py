@@ -44,7 +44,7 @@ def improve(
     tried += _balanced_in_turn(point, *tried[0], tol, expired)
     vanishes = abs(point.objective - point.model.constant) <= ROUNDINGS * scale.of(0)
     if vanishes or scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
-        # Here even a trace of a price on a slack limit spoils the bound.
+        # Here even a trace of a price on a slack limit weakens the bound.
         for simplify in (partial(_complementary, point, tol=tol), _idle):
             if not is_enough():
                 tried.append((simpler := simplify(first), simpler.minimum(point)))
@@ -81,24 +81,24 @@ def _balancing(
     lagrangian: Lagrangian,
     bound: Bound,
     tol: float,
-    bold: bool,
+    rescale: bool,
     expired: Callable[[], bool],
 ) -> Iterator[tuple[Lagrangian, Bound]]:
-    """Yield Lagrangians whose gradient is ever nearer to zero where it spoils the bound."""
-    if not _spoilers(point, lagrangian, bound, tol).any():
+    """Yield Lagrangians whose gradient is ever nearer to zero where it weakens the bound."""
+    if not _unbalanced(point, lagrangian, bound, tol).any():
         return
     model, x = point.model, point.x
     lower, upper = model.constraints.implied_box
     loose = (upper - lower > _FAR * _size(point)) & (model.constraints.room(x) > 0)
     variables = loose & _is_flat(point, lagrangian)  # any move could set these off too
     for _ in range(_MOST_ROUNDS):
-        if expired() or not (spoilers := _spoilers(point, lagrangian, bound, tol)).any():
+        if expired() or not (unbalanced := _unbalanced(point, lagrangian, bound, tol)).any():
             return
-        known, variables = variables[spoilers].all(), variables | spoilers
-        # Rounding on the others can hide the progress of spoilers whose parts are all tiny.
-        groups = np.array([variables, spoilers])
+        known, variables = variables[unbalanced].all(), variables | unbalanced
+        # Rounding on the others can hide the progress of those whose parts are all tiny.
+        groups = np.array([variables, unbalanced])
         before = groups @ np.abs(lagrangian.slopes(x))
-        moved = _balanced(point, lagrangian, np.flatnonzero(variables), bold)
+        moved = _balanced(point, lagrangian, np.flatnonzero(variables), rescale)
         lagrangian = Lagrangian(model, moved.repaired(model))
         bound = lagrangian.minimum(point)
         yield lagrangian, bound
@@ -120,7 +120,7 @@ def _runaway(point: Point, lagrangian: Lagrangian, bound: Bound) -> Mask:
     return far & _is_flat(point, lagrangian) & (lagrangian.gradient != 0) if far.any() else far
 
 
-def _spoilers(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Mask:
+def _unbalanced(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Mask:
     """Return the variables that run away, or else those whose residuals alone make it miss tol."""
     runaway, scale = _runaway(point, lagrangian, bound), point.scale.of(0)
     if runaway.any() or not (gap := point.objective - bound.value) > tol * scale:
@@ -131,17 +131,17 @@ def _spoilers(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) ->
     if min(gap, residuals) >= _NEAR_MISS * scale:
         return runaway
     # A variable that is all but on a bound may keep the slope that holds it there.
-    spoiled = lagrangian.parts(x, lagrangian.gradient) - bound.parts
+    lost = lagrangian.parts(x, lagrangian.gradient) - bound.parts
     inside = (room > 0) & (np.maximum(room, bound.distances) > tol * _size(point))
-    return inside & (gap - spoiled[inside].sum() <= tol * scale)
+    return inside & (gap - lost[inside].sum() <= tol * scale)
 
 
-def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, bold: bool) -> Dual:
+def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, rescale: bool) -> Dual:
     """Return multipliers under which the gradient at x is nearly zero on the free variables."""
     model, dual = point.model, lagrangian.dual
     residual, gram = lagrangian.slopes(point.x)[free], np.zeros((len(free), len(free)))
     moves = [
-        term.moves(own, prices, free, bold)
+        term.moves(own, prices, free, rescale)
         for (term, prices), own in zip(model.by_term(lagrangian.prices), dual.terms, strict=True)
     ]
     slopes = np.zeros((len(lagrangian.prices), len(free)))
@@ -167,7 +167,7 @@ def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, bold: bool) -
 
 
 def _equality_steps(matrix: Floats, diagonal: Floats, residual: Floats) -> Floats:
-    """Return moves in the rows' prices that outweigh the other moves on the calmest variable."""
+    """Return moves in the rows' prices that outweigh the other moves on the least sensitive variable."""
     sizes = np.where(diagonal > 0, np.sqrt(diagonal), np.abs(residual).max())
     steps = np.min(sizes / np.abs(matrix), axis=1, where=matrix != 0, initial=np.inf)
     return np.where(steps < np.inf, _EQUALITY_ROOM * steps, 0.0)

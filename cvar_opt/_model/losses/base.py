@@ -112,7 +112,7 @@ class Rows(ABC):
         """Return valid piece weights near these."""
         return None
 
-    def moves(self, weights: Array, piece_weights: Any, free: Indices, bold: bool) -> Moves:
+    def moves(self, weights: Array, piece_weights: Any, free: Indices, rescale: bool) -> Moves:
         """Return how the piece weights can move the gradient of ``weights @ losses``."""
         return Moves(0.0, lambda _: piece_weights)
 

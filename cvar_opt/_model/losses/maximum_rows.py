@@ -114,7 +114,7 @@ class MaximumRows(Rows):
         weights[self.groups.starts] += self.groups.sums(weights) == 0
         return self.groups.shares(weights)
 
-    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, rescale: bool) -> Moves:
         # Weight moves between a group's pieces, each in proportion to its own share.
         rows = np.flatnonzero((weights > 0) & self.undecided(piece_weights, 0.0))
         shares = piece_weights[:, rows]

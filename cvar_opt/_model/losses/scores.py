@@ -128,16 +128,16 @@ class ScoreRows(Rows):
             weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
         return weights
 
-    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, bold: bool) -> Moves:
-        # Usually weight moves between a group's pieces, and none leaves its limits. A bold move
+    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, rescale: bool) -> Moves:
+        # Usually weight moves between a group's pieces, and none leaves its limits. With `rescale`, it
         # scales each piece alone, and then all together to bring them back.
         rows = np.flatnonzero(weights > 0)
         shares = at(piece_weights, rows)
-        movable = (shares > 0 if bold else (shares > 0) & (shares < 1)).any(axis=(0, 1))
+        movable = (shares > 0 if rescale else (shares > 0) & (shares < 1)).any(axis=(0, 1))
         rows, shares = rows[movable], shares.compress(movable, axis=-1)
         tilts = at(self.slopes, rows)
         curvature = 0.0
-        if not bold:
+        if not rescale:
             spare = np.maximum(1 - shares.sum(axis=1, keepdims=True), 0)
             means = np.einsum("gpn,gpmn->gmn", shares, tilts)[:, None]
             curvature = np.einsum("gpn,gpan,gpbn->abn", spare, means, means)
@@ -147,7 +147,7 @@ class ScoreRows(Rows):
 
         def apply(amounts: Floats) -> Floats:
             moved = rescaled(shares, 1 + np.einsum("gpmn,mn->gpn", tilts, scores(amounts)))
-            if bold:
+            if rescale:
                 heavy = weights[rows] >= _LIGHT_ROW * weights.max()
                 moved /= moved.sum(axis=1)[:, heavy].max(initial=1.0)
             return self.merged(piece_weights, rows, moved)

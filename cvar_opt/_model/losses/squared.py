@@ -71,7 +71,7 @@ class _SquaredRows(SmoothRows):
     def repair(self, piece_weights: Floats) -> Floats:
         return np.where(np.isfinite(piece_weights), piece_weights, 0.0)
 
-    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, weights: Floats, piece_weights: Floats, free: Indices, rescale: bool) -> Moves:
         rows = np.flatnonzero(weights > 0)
         slopes = at(self.slopes, rows)[0]
         gram, scores = self._by_scores(rows, weights[rows] * slopes**2, free)

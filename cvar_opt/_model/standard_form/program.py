@@ -22,8 +22,8 @@ class Block(ABC):
         """The linear part of each value in each of its alphas, of shape (values, alphas)."""
 
     @property
-    def stake(self) -> float:
-        """About how much a value can change when x moves by a unit."""
+    def tail_mass(self) -> float:
+        """The most weight that its rows can take: how far a unit step can move a value."""
         return 1.0
 
     @property

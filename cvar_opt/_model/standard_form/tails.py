@@ -16,7 +16,7 @@ from cvar_opt._data.matrices.base import Matrix
 from cvar_opt._data.types import Floats, Index, Mask
 from cvar_opt._model.standard_form.program import Block
 
-_GAP_FOR_STAKE = 2.0  # measured: the fewest iterations on bands, and twice that on all rows
+_GAP_FOR_MASS = 2.0  # measured: the fewest iterations on bands, and twice that on all rows
 
 
 class LossBlock:
@@ -41,7 +41,7 @@ class TailResult:
     alphas: Floats  # (tails,), and 0 where alpha is fixed
     excess: Floats  # (tails, n)
     shares: Floats  # (tails, n): each row's weight over its limit
-    firmness: Floats  # (tails, n): the price at which a row is held on its kink
+    kink_prices: Floats  # (tails, n): the price at which a row is held on its kink
     pieces: Any  # the loss's own multipliers
 
 
@@ -71,10 +71,10 @@ class TailBlock(Block):
         return np.diag(np.append(self.remainders, 0))[:, :-1][:, self.moving]
 
     @property
-    def stake(self) -> float:
+    def tail_mass(self) -> float:
         return min(float(self.limits.sum(axis=1).max(initial=self.p.sum())), 1.0)
 
     @property
     def first_gap(self) -> float:
-        stake = self.stake
-        return _GAP_FOR_STAKE * self.loss.gap_factor * stake * (2 if stake > 0.999 else 1)
+        mass = self.tail_mass
+        return _GAP_FOR_MASS * self.loss.gap_factor * mass * (2 if mass > 0.999 else 1)

@@ -115,7 +115,7 @@ class AbsoluteTerm(Term):
     def magnitude(self, multipliers: Floats, value: int, variables: Mask) -> Minorant:
         return Minorant(float(np.abs(multipliers) @ np.abs(self.center)), np.abs(multipliers))
 
-    def moves(self, multipliers: Floats, prices: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, multipliers: Floats, prices: Floats, free: Indices, rescale: bool) -> Moves:
         room = np.minimum(self.above - multipliers, multipliers + self.below)
         reach = prices[0] * (room * self.jump)[free]
 
@@ -217,8 +217,8 @@ class _AbsoluteState(State, Band):
         return Part(values, gradient[None], block, float(limits.mean()), members, bent)
 
     def read(self, part: Part, result: TailResult | None, move: Floats) -> Reading:
-        slopes, firmness = part.gradients[0].copy(), np.zeros(len(move))
+        slopes, kink_prices = part.gradients[0].copy(), np.zeros(len(move))
         if result is not None:
             slopes[part.variables] += self.term.jump[part.variables] * result.shares[0]
-            firmness[part.variables] = result.firmness[0]
-        return Reading(slopes, firmness=firmness)
+            kink_prices[part.variables] = result.kink_prices[0]
+        return Reading(slopes, kink_prices=kink_prices)

@@ -68,7 +68,7 @@ class Reading:
     multipliers: Any
     alphas: Floats | None = None  # one for each value
     #: The price, in the program's units, at which each variable is held on the term's kink.
-    firmness: Floats | None = None
+    kink_prices: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,7 +251,7 @@ class Term(ABC):
         """
         return 0.0
 
-    def moves(self, multipliers: Any, prices: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, multipliers: Any, prices: Floats, free: Indices, rescale: bool) -> Moves:
         """Return how the multipliers can move the priced gradient, in some variables."""
         return Moves(0.0, lambda _: multipliers)
 

@@ -190,7 +190,7 @@ class FactorTerm(_Squares):
         gradient = 2 * np.abs(self.factor) @ np.abs(roots)
         return Minorant(float(roots @ roots + gradient @ np.abs(self.center)), gradient)
 
-    def moves(self, multipliers: Tangent, prices: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, multipliers: Tangent, prices: Floats, free: Indices, rescale: bool) -> Moves:
         # A move that doubles the term's own slopes counts as a whole one.
         reach, factor = 2 * prices[0] * (multipliers.roots @ multipliers.roots), self.factor[free]
 

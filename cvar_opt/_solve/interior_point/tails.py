@@ -170,7 +170,7 @@ class TailEquations(Equations):
             alphas=-(variables[self.alphas] @ self.by_alphas),
             excess=slacks[1] - slacks[0],
             shares=multipliers[0] / (multipliers[0] + multipliers[1]),
-            firmness=multipliers.min(axis=0),
+            kink_prices=multipliers.min(axis=0),
             pieces=self.loss.result(),
         )
 

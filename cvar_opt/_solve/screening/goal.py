@@ -18,19 +18,19 @@ _TRAVEL = 0.1  # of the reach: how far the variables may be from where the resid
 def set_goal(relaxation: Relaxation, purpose: Purpose, tol: float) -> Goal:
     """Return the goal at which the answer serves its purpose."""
     program, prices = relaxation.program, _first_prices(relaxation, purpose)
-    stakes = [
+    priced = [
         (max(coupling[0].sum(), prices @ coupling[1:].sum(axis=1)), block)
         for block, coupling in zip(program.blocks, program.couplings, strict=True)
         if block.n_pairs
     ]
-    gap = min((block.first_gap for _, block in stakes), default=_PLAIN_GAP)
-    gap = max([gap, *(price * block.first_gap for price, block in stakes)])
+    gap = min((block.first_gap for _, block in priced), default=_PLAIN_GAP)
+    gap = max([gap, *(price * block.first_gap for price, block in priced)])
 
     reach = 1 / relaxation.units.share
     target = tol * reach if purpose is Purpose.SAMPLE else _MARGIN * tol * _least_scale(relaxation)
     if purpose is Purpose.SCOUT:
-        at_stake = min((max(price, 1) * block.stake for price, block in stakes), default=1.0)
-        target, reach = max(target, _SCOUTED * at_stake), 1.0
+        least_mass = min((max(price, 1) * block.tail_mass for price, block in priced), default=1.0)
+        target, reach = max(target, _SCOUTED * least_mass), 1.0
     return Goal(max(gap, 10 * target), prices, target, _TRAVEL * reach)
 
 

@@ -209,15 +209,15 @@ class Relaxation:
         constraints, columns = self.space.constraints, self.space.columns
         x = self.space.x + self._spread(result.x)
         rests = [
-            (term.kinks, reading.firmness[columns])
+            (term.kinks, reading.kink_prices[columns])
             for term, reading in zip(self.model.terms, readings, strict=True)
-            if term.kinks is not None and reading.firmness is not None
+            if term.kinks is not None and reading.kink_prices is not None
         ]
         rests += zip((constraints.lower, constraints.upper), result.bound_prices, strict=True)
         snapped, room = x[columns], np.ones(len(self.steps))
-        for places, firmness in rests:
+        for places, kink_prices in rests:
             distance = np.abs(x - places)[columns] / self.steps
-            pressed = distance < np.minimum(firmness, tolerance)
+            pressed = distance < np.minimum(kink_prices, tolerance)
             snapped, room = (
                 np.where(pressed, places[columns], snapped),
                 np.fmin(room, distance * ~pressed),

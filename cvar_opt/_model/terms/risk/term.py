@@ -138,14 +138,14 @@ class RiskTerm(Term):
         tail = multipliers.tails[value]
         return self.rows.leeway(self.scenarios.weights() if tail is None else tail.full, variables)
 
-    def moves(self, multipliers: Weights, prices: Floats, free: Indices, bold: bool) -> Moves:
+    def moves(self, multipliers: Weights, prices: Floats, free: Indices, rescale: bool) -> Moves:
         by_tails = self._move_tails(multipliers, prices, free)
         if self.rows.is_affine:
             return Moves(by_tails.gram, lambda amounts: Weights(by_tails.apply(amounts), None))
         weights = np.zeros(self.rows.n_rows)
         for price, tail in zip(prices, multipliers.tails, strict=True):
             weights += price * (self.p if tail is None else tail.full)
-        by_pieces = self.rows.moves(weights, multipliers.pieces, free, bold)
+        by_pieces = self.rows.moves(weights, multipliers.pieces, free, rescale)
         return Moves(
             by_tails.gram + by_pieces.gram,
             lambda amounts: Weights(by_tails.apply(amounts), by_pieces.apply(amounts)),
