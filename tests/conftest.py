@@ -2,7 +2,7 @@ import cvxpy as cp
 import pytest
 from threadpoolctl import threadpool_limits
 
-from cvar_opt._solve.simplex import program as simplex
+from cvar_opt._solve.simplex import driver as simplex
 
 
 def pytest_addoption(parser):

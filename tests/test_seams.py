@@ -11,7 +11,8 @@ import cvar_opt as co
 from cvar_opt._model.losses.base import Loss, Rows
 from cvar_opt._model.losses.piecewise import PiecewiseRows
 from cvar_opt._model.terms.algebra import Atom
-from cvar_opt._model.terms.base import Band, State, Term
+from cvar_opt._model.terms.base import State, Term
+from cvar_opt._solve.screening.band import Band
 from cvar_opt.terms import Absolute, CVaR, Mean
 
 

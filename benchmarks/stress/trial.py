@@ -16,7 +16,7 @@ from benchmarks.stress.cases import Case
 from benchmarks.stress.definitions import Floats
 from benchmarks.stress.reference import Reference
 from cvar_opt._solve import native
-from cvar_opt._solve.simplex import program as simplex
+from cvar_opt._solve.simplex import driver as simplex
 
 HANG_SECONDS = 60
 
@@ -80,7 +80,7 @@ def _watching(with_simplex: bool) -> Iterator[list[bool]]:
 
     def watched(plan: Any, tol: float, monitor: Any) -> Any:
         done, model = play(plan, tol, monitor), plan.reference.model
-        counts = (term.profile(used).n_rows for term, used in model.by_term(model.used))
+        counts = (profile.n_rows for profile in model.profiles)
         terms = zip(plan.windows, done.bands, counts, strict=True)
         frozen = any(max(window.size, len(band.index)) < count for window, band, count in terms)
         held = ~plan.columns & (model.constraints.lower < model.constraints.upper)

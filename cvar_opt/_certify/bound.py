@@ -166,8 +166,8 @@ class Lagrangian:
         parts = self._sizes(weights, variables).gradient
         for value in np.flatnonzero(weights):
             term, place = self.model.owners[value]
-            own = self.model.terms[term].leeway(self.dual.terms[term], place, variables)
-            parts += weights[value] * own
+            if rows := self.model.scenario_terms.get(term):
+                parts += weights[value] * rows.leeway(self.dual.terms[term], place, variables)
         return parts
 
     def _sizes(self, weights: Floats, variables: Mask) -> Minorant:

@@ -1,7 +1,7 @@
 """The judge's other half: nudge multipliers so that they prove more.
 
 An intercept or a short position can run off to infinity, so any gradient left on it ruins the
-bound. Each multiplier can move by about its room, and moves the gradient along its own direction.
+bound. Each multiplier can move by about its slack, and moves the gradient along its own direction.
 The least move that cancels the gradient is a weighted least-squares problem.
 
 Nothing here is trusted. Each result is repaired, and its bound is computed afresh.
@@ -22,11 +22,11 @@ from cvar_opt._model.losses.parts import ROUNDINGS, rescaled
 
 _MOST_ROUNDS = 10  # one usually does, but multipliers that should be zero get there by degrees
 _FLAT = 1e-9  # of the scale: a curvature that a solver's last residual, of 1e-8, outweighs
-_PROGRESS = 0.7  # a round that leaves more of the residual has met multipliers with no room
-_ENOUGH = 0.5  # of tol: a gap that leaves room for what breaches add to it
+_PROGRESS = 0.7  # a round that leaves more of the residual has met multipliers with no slack
+_ENOUGH = 0.5  # of tol: a gap that allows for what breaches add to it
 _FAR = 1e3  # times the size of x: a solver's last residual, over such a distance, is about tol
 _NEAR_MISS = 1e-4  # a relative gap that a solver's residuals alone can explain
-_EQUALITY_ROOM = 10.0  # an equality's price is free, so it moves this much sooner than the rest
+_EQUALITY_STEP = 10.0  # an equality's price is free, so it moves this much sooner than the rest
 _WELL_CONDITIONED = 1e-5  # the least Cholesky pivot that leaves five digits of the solution
 
 
@@ -89,7 +89,7 @@ def _balancing(
         return
     model, x = point.model, point.x
     lower, upper = model.constraints.implied_box
-    loose = (upper - lower > _FAR * _size(point)) & (model.constraints.room(x) > 0)
+    loose = (upper - lower > _FAR * _size(point)) & (model.constraints.distance_to_bounds(x) > 0)
     variables = loose & _is_flat(point, lagrangian)  # any move could set these off too
     for _ in range(_MOST_ROUNDS):
         if expired() or not (unbalanced := _unbalanced(point, lagrangian, bound, tol)).any():
@@ -125,14 +125,14 @@ def _unbalanced(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) 
     runaway, scale = _runaway(point, lagrangian, bound), point.scale.of(0)
     if runaway.any() or not (gap := point.objective - bound.value) > tol * scale:
         return runaway
-    x, room = point.x, point.model.constraints.room(point.x)
+    x, distances = point.x, point.model.constraints.distance_to_bounds(point.x)
     # A light ridge magnifies the residuals, so there a near miss shows in their size at x.
     residuals = np.abs(lagrangian.slopes(x)) @ np.abs(x) if lagrangian.curvature.any() else gap
     if min(gap, residuals) >= _NEAR_MISS * scale:
         return runaway
     # A variable that is all but on a bound may keep the slope that holds it there.
     lost = lagrangian.parts(x, lagrangian.gradient) - bound.parts
-    inside = (room > 0) & (np.maximum(room, bound.distances) > tol * _size(point))
+    inside = (distances > 0) & (np.maximum(distances, bound.distances) > tol * _size(point))
     return inside & (gap - lost[inside].sum() <= tol * scale)
 
 
@@ -167,10 +167,10 @@ def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, rescale: bool
 
 
 def _equality_steps(matrix: Floats, diagonal: Floats, residual: Floats) -> Floats:
-    """Return moves in the rows' prices that outweigh the other moves on the least sensitive variable."""
+    """Return moves in the rows' prices that outweigh the others on the least sensitive variable."""
     sizes = np.where(diagonal > 0, np.sqrt(diagonal), np.abs(residual).max())
     steps = np.min(sizes / np.abs(matrix), axis=1, where=matrix != 0, initial=np.inf)
-    return np.where(steps < np.inf, _EQUALITY_ROOM * steps, 0.0)
+    return np.where(steps < np.inf, _EQUALITY_STEP * steps, 0.0)
 
 
 def _complementary(point: Point, lagrangian: Lagrangian, tol: float) -> Lagrangian:

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from cvar_opt._certify.scale import Scale
 from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.base import State
+from cvar_opt._model.terms.scenario_term import ScenarioState
 from cvar_opt._solve.typical_sizes import Guess
 
 
@@ -19,11 +21,15 @@ class Point:
         self.model, self.x = model, x
         self.states = states or tuple(term.evaluate(x) for term in model.terms)
         self.values = np.concatenate([state.values for state in self.states])
-        # F can be infinite at beta = 1, which must not touch the outputs that leave it out.
-        outputs = np.vecdot(model.mix, np.where(model.mix > 0, self.values, 0.0))
+        outputs = model.outputs(self.values)
         self.objective = float(model.constant + outputs[0])
         self.cap_slack = model.caps - outputs[1:]
         self.cap_excess = np.maximum(-self.cap_slack, 0)
+
+    @property
+    def scenario_states(self) -> dict[int, ScenarioState]:
+        """The states of the terms that have rows, by their places."""
+        return {at: cast(ScenarioState, self.states[at]) for at in self.model.scenario_terms}
 
     @cached_property
     def scale(self) -> Scale:
@@ -74,7 +80,7 @@ class Point:
         inside, mix = self.clipped, self.model.mix
         sizes = np.where(inside.x != 0, np.abs(inside.x), inside.scale.of_variables)
         changes = np.where(self.values == inside.values, 0.0, np.abs(self.values - inside.values))
-        by_output = np.vecdot(mix, np.where(mix > 0, changes, 0.0))
+        by_output = self.model.outputs(changes)
         scales = np.array([inside.scale.of(output) for output in range(len(mix))])
         return _shares(moves[moves > 0], sizes[moves > 0]) + _shares(by_output, scales)
 

@@ -8,6 +8,7 @@ that cancel, or a slack limit.
 
 import math
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.parts import ROUNDINGS
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.base import Sensitivity, State
+from cvar_opt._model.terms.scenario_term import ScenarioState
 
 #: A sum is known only to some 32 roundings of the sizes of its parts, and the default tolerance of
 #: 1e-7 can ask for no more than that.
@@ -127,11 +129,13 @@ class Scale:
                 variation + weight * spread,
                 size + weight * (whole + _PRODUCTS * gross),
             )
-            if output:  # a cap on a mean can be smaller than the rounding of the rows in that mean
+            # A cap on a mean can be smaller than the rounding of the rows in that mean.
+            if output and term in model.scenario_terms:
                 counted = np.minimum(
                     np.abs(self._x), MOST_LEVERAGE * model.constraints.forced_sizes
                 )
-                size += weight * float(np.sum(counted * self._states[term].summed(place)))
+                summed = cast(ScenarioState, self._states[term]).summed(place)
+                size += weight * float(np.sum(counted * summed))
             least_forced = min(least_forced, weight * forced or math.inf)
         if size < ROUNDINGS * least_forced < math.inf:
             size = least_forced  # all in cash, or its like: x has no part that could set a size

@@ -164,7 +164,7 @@ class Constraints:
         """Return by how much x breaks each variable's bounds."""
         return np.maximum(np.maximum(self.lower - x, x - self.upper), 0)
 
-    def room(self, x: Floats) -> Floats:
+    def distance_to_bounds(self, x: Floats) -> Floats:
         """Return each variable's distance from its nearer bound."""
         return np.maximum(np.minimum(x - self.lower, self.upper - x), 0)
 

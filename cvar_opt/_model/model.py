@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.constraints import Constraints, least_norm
 from cvar_opt._model.positions import Positions
 from cvar_opt._model.terms.base import Term
+from cvar_opt._model.terms.scenario_term import Profile, ScenarioTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Model:
         return len(self.constraints.lower)
 
     @cached_property
-    def room_to_move(self) -> bool:
+    def has_choice(self) -> bool:
         """Whether the bounds leave more than one point."""
         return bool((self.constraints.lower != self.constraints.upper).any())
 
@@ -55,13 +57,45 @@ class Model:
         """Which values are part of the objective or of a cap."""
         return np.asarray(self.mix.any(axis=0))
 
+    @cached_property
+    def scenario_terms(self) -> dict[int, ScenarioTerm]:
+        """The terms that have rows, by their places."""
+        return {at: cast(ScenarioTerm, term) for at, term in enumerate(self.terms) if term.has_rows}
+
+    @cached_property
+    def profiles(self) -> tuple[Profile, ...]:
+        """For each term, the rows that screening could save."""
+        profiles = [Profile()] * len(self.terms)
+        for at, term in self.scenario_terms.items():
+            profiles[at] = term.profile(self.used[self.slices[at]])
+        return tuple(profiles)
+
+    @cached_property
+    def is_piecewise_linear(self) -> bool:
+        """Whether it is a sum of kinks, with only those in single variables under a cap."""
+        capped = np.flatnonzero(self.mix[1:].any(axis=0)) if len(self.caps) else ()
+        owners = ((self.terms[at], place) for at, place in (self.owners[each] for each in capped))
+        return all(term.is_piecewise_linear for term in self.terms) and all(
+            not term.has_rows or term.affine_form(place) for term, place in owners
+        )
+
     def by_term(self, values: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
         """Pair each term with its stretch of an array that has an entry for each value."""
         return zip(self.terms, (values[..., each] for each in self.slices), strict=True)
 
     def fresh(self) -> "Model":
         """Return the model with no memory of the caller's data, which may since have changed."""
-        return replace(self, terms=tuple(term.fresh() for term in self.terms))
+        return self.with_terms({at: term.fresh() for at, term in self.scenario_terms.items()})
+
+    def with_terms(self, changed: dict[int, ScenarioTerm]) -> "Model":
+        """Return the model with other terms in some places."""
+        terms = tuple(changed.get(at, term) for at, term in enumerate(self.terms))
+        return replace(self, terms=terms)
+
+    def outputs(self, values: Floats) -> Floats:
+        """Return the objective, less its constant, and the capped sums, from the terms' values."""
+        # F can be infinite at beta = 1, which must not touch the outputs that leave it out.
+        return np.vecdot(self.mix, np.where(self.mix > 0, values, 0.0))
 
     def within(self, lower: Floats, upper: Floats) -> "Model":
         """Return the convex model in a box inside its own."""
@@ -71,7 +105,10 @@ class Model:
     @cached_property
     def penalized(self) -> Mask:
         """Which variables are not intercepts."""
-        return np.asarray(np.all([term.penalized for term in self.terms], axis=0))
+        penalized = np.ones(self.n_variables, dtype=bool)
+        for term in self.scenario_terms.values():
+            penalized &= term.penalized
+        return penalized
 
     @cached_property
     def kinks(self) -> Floats:
@@ -79,25 +116,25 @@ class Model:
         rows = [term.kinks for term, used in self.by_term(self.used) if used.any()]
         return np.array([row for row in rows if row is not None]).reshape(-1, self.n_variables)
 
-    def room(self, x: Floats) -> Floats:
+    def distance_to_kinks(self, x: Floats) -> Floats:
         """Return each variable's distance from the nearest bound or kink."""
-        room = self.constraints.room(x)
+        room = self.constraints.distance_to_bounds(x)
         for kinks in self.kinks:
             room = np.fmin(room, np.abs(x - kinks))
         return room
 
     def fit_prices(self, x: Floats, gradient: Floats, unit: Floats | float) -> Floats:
         """Return the equalities' prices that best cancel a gradient where x has room to move."""
-        room, constraints = np.minimum(self.room(x), unit), self.constraints
+        room, constraints = np.minimum(self.distance_to_kinks(x), unit), self.constraints
         if not room.any():
-            room = np.minimum(constraints.room(x), unit)
+            room = np.minimum(constraints.distance_to_bounds(x), unit)
         prices, rows = np.zeros(len(constraints.rhs)), constraints.equalities
         prices[constraints.equal] = least_norm((rows * room).T, -gradient * room)
         return prices
 
     def tidy(self, x: Floats, units: Floats | float, tolerance: float) -> Floats:
         """Snap to a bound, a centre or 0 that is within `tolerance` units. Equalities stay met."""
-        x, room = x.copy(), self.room(x) / units
+        x, room = x.copy(), self.distance_to_kinks(x) / units
         centers = [term.center for term in self.terms if term.center is not None]
         for places in (0 * x, *centers, self.constraints.lower, self.constraints.upper):
             near = np.abs(x - places) <= tolerance * units

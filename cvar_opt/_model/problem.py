@@ -4,7 +4,8 @@ import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from cvar_opt._certify.point import Point
+import numpy as np
+
 from cvar_opt._data.inputs.checks import check_fraction, check_number
 from cvar_opt._data.inputs.labels import read_point
 from cvar_opt._data.public import public
@@ -210,7 +211,9 @@ class Problem:
         float
         """
         problem = self if alpha is None else self._at_alpha(alpha)
-        return Point(problem._afresh()._model, read_point(x, "x", self._variables.keys)).objective
+        model, point = problem._model.fresh(), read_point(x, "x", self._variables.keys)
+        values = np.concatenate([term.evaluate(point).values for term in model.terms])
+        return float(model.constant + model.outputs(values)[0])
 
     def __repr__(self) -> str:
         return (

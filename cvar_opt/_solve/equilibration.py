@@ -35,7 +35,7 @@ class Equilibrated:
         """Return None for a model that is to be solved in its own units."""
         if (units := common_units(model)) is None:
             return None
-        if any(term.n_entries > _MOST_COPIED for term in model.terms):
+        if any(term.n_entries > _MOST_COPIED for term in model.scenario_terms.values()):
             return None
         terms = [scaled for term in model.terms if (scaled := term.in_units(units)) is not None]
         if len(terms) < len(model.terms):

@@ -29,7 +29,7 @@ from cvar_opt._solve.screening.outcomes import (
 )
 from cvar_opt._solve.screening.plan import Plan, Purpose
 from cvar_opt._solve.screening.relaxation import Answer, Relaxation
-from cvar_opt._solve.simplex import adapter
+from cvar_opt._solve.simplex import driver as simplex
 from cvar_opt._solve.start import Start, by_inspection, cold_start, first_verdict
 
 _MOST_ROUNDS = 200  # the working sets grow geometrically, so this is only a guard
@@ -54,7 +54,7 @@ def solve_native(
     """Return the first verdict that is optimal or `suffices`, or else the best point and bound."""
     guess = None if start is None else start.x
     quick = by_inspection(model, tol) or solve_directly(model, tol, guess, monitor)
-    if quick is not None and (_is_clear(quick) or not model.room_to_move or suffices(quick)):
+    if quick is not None and (_is_clear(quick) or not model.has_choice or suffices(quick)):
         monitor.record(quick, estimated=True)
         return quick
     if mixed := Equilibrated.of(model):
@@ -141,8 +141,8 @@ def _play(plan: Plan, tol: float, monitor: Monitor) -> Round:
     relaxation = Relaxation(plan)
     goal = set_goal(relaxation, plan.purpose, tol * plan.region.rescaling**0.5)
     result = None
-    if plan.simplex and adapter.suits(relaxation.program):
-        result = adapter.solve(relaxation.program, lambda: monitor.expired)
+    if plan.simplex and len(relaxation.steps):
+        result = simplex.solve(relaxation.program, lambda: monitor.expired, 0 * relaxation.steps)
         monitor.say(f"{relaxation}, in {result.iterations} simplex steps ({result.status.value})")
         if result.status not in (Status.CONVERGED, Status.TIME_LIMIT):
             result, plan = None, replace(plan, simplex=False)
@@ -179,7 +179,7 @@ def _without_dust(verdict: Verdict, monitor: Monitor) -> Verdict:
 def _tidied(verdict: Verdict) -> Verdict:
     """Put whatever is a hair from a bound or a kink on it, if the point stays optimal."""
     model, x, unit = verdict.point.model, verdict.point.x, verdict.point.guess.unit
-    room = model.room(x) / unit
+    room = model.distance_to_kinks(x) / unit
     if not ((room > 0) & (room < _SNAP_TOLERANCE)).any():
         return verdict
     point = Point(model, model.tidy(x, unit, _SNAP_TOLERANCE))
@@ -196,7 +196,7 @@ def _inside_rows(verdict: Verdict) -> Verdict:
     if not (errors > _BREACH * sizes).any():
         return verdict
     binding = constraints.equal | (errors > -verdict.certificate.violation * sizes)
-    mobility = np.minimum(point.model.room(point.x), np.abs(point.x))
+    mobility = np.minimum(point.model.distance_to_kinks(point.x), np.abs(point.x))
     moved = Point(point.model, constraints.restore(point.x, mobility, binding))
     mended = verdict_on(moved, verdict.lagrangian, verdict.certificate.tol)
     is_better = mended.certificate.violation <= verdict.certificate.violation

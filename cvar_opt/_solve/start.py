@@ -43,15 +43,16 @@ class Start:
         if self.states is not None:
             return Point(model, self.x, self.states)
         constraints = model.constraints
-        room = np.minimum(model.room(self.x), natural_unit(constraints))
+        room = np.minimum(model.distance_to_kinks(self.x), natural_unit(constraints))
         return Point(model, constraints.restore(self.x, room))
 
 
 def by_inspection(model: Model, tol: float) -> Verdict | None:
     """Return the verdict on a problem that needs no solve: it has one point, or a term knows."""
-    if not model.room_to_move:
+    if not model.has_choice:
         return first_verdict(Point(model, model.constraints.lower.copy()), tol)
-    for index, (term, used) in enumerate(model.by_term(model.used)):
+    for index, term in model.scenario_terms.items():
+        used = model.used[model.slices[index]]
         for x, own in term.shortcuts(used, _SHORTCUT_SHARE * tol) if used.any() else ():
             point = Point(model, x)
             dual = Dual.read_off(point)
@@ -66,7 +67,9 @@ def cold_start(model: Model) -> Start:
     constraints, origin = model.constraints, np.zeros(model.n_variables)
     for kinks in model.kinks:
         if (held := np.nan_to_num(kinks)).any():
-            return Start(_on_few(model, held, np.argsort(-constraints.room(held)), 1), np.inf)
+            return Start(
+                _on_few(model, held, np.argsort(-constraints.distance_to_bounds(held)), 1), np.inf
+            )
     # Spread the budget, less on the variables that move the terms most.
     x, likely = constraints.restore(origin, _mobility(model)), screenable(model)
     if np.count_nonzero(likely) <= 2 * FEW:

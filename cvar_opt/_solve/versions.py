@@ -3,7 +3,7 @@
 import platform
 from importlib import import_module, metadata
 
-from cvar_opt._solve.simplex import program as simplex
+from cvar_opt._solve.simplex.driver import AVAILABLE
 
 _PACKAGES = "numpy", "scipy", "scikit-learn", "cvxpy", "clarabel", "highspy", "osqp", "ecos", "scs"
 _EXTRAS = "pandas", "matplotlib", "dask", "array-api-compat"
@@ -28,7 +28,7 @@ def show_versions() -> None:
 
 def describe_inner_solvers() -> str:
     """Say whether the compiled simplex is there, and if not, how to get it."""
-    if simplex.AVAILABLE:
+    if AVAILABLE:
         return "the compiled simplex and the interior point"
     return "the interior point alone (install again with a C compiler for the faster simplex)"
 

@@ -1,5 +1,7 @@
 """Hand a convex model to one solver."""
 
+import math
+
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._model.model import Model
 from cvar_opt._solve.equilibration import Equilibrated
@@ -28,7 +30,8 @@ def propose(
 
 def second_opinion(model: Model, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
     """Under "auto", let Clarabel try a small model that the native solver did not certify."""
-    small = sum(term.size_in_cvxpy for term in model.terms) <= _FALLBACK_ENTRIES
+    terms = model.scenario_terms.values()
+    small = sum(term.n_entries if term.on_host else math.inf for term in terms) <= _FALLBACK_ENTRIES
     if solver != "auto" or not small or monitor.expired:
         return None
     return propose(model, "clarabel", tol, monitor.for_seconds(_FALLBACK_SECONDS), None)

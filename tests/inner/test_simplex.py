@@ -7,11 +7,12 @@ import pytest
 from scipy.optimize import linprog
 
 import cvar_opt as co
-from cvar_opt._model.standard_form.program import Status
+from cvar_opt._data.matrices.dense import Dense
+from cvar_opt._model.standard_form.program import Program, Status
+from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
 from cvar_opt._solve.interior_point import mehrotra as interior_point
 from cvar_opt._solve.interior_point.mehrotra import Goal
-from cvar_opt._solve.simplex import adapter, driver
-from cvar_opt._solve.simplex import program as simplex
+from cvar_opt._solve.simplex import driver
 from tests.inner.programs import as_program, stored
 
 pytestmark = pytest.mark.usefixtures("on_simplex")
@@ -19,12 +20,23 @@ pytestmark = pytest.mark.usefixtures("on_simplex")
 
 def least_cvar(losses, lower=0.0, upper=np.inf, start=None, expired=bool):
     """Return the vertex of least CVaR at 0.8 under a budget, its tail weights, and its price."""
-    (n, d), kinks = losses.shape, simplex.KinkProgram(losses.shape[1])
-    tail = kinks.add_scenarios(losses.T, slice(d), 0.0, 5 / n, kinks.add_alpha(1.0))
-    price = kinks.add_constraints(np.ones((1, d)), -np.ones(1), np.ones(1, bool), 1e6)
-    x = np.zeros(d) if start is None else start
-    vertex = kinks.solve(np.full(d, lower), np.full(d, upper), x, 1.0, start is not None, expired)
-    return vertex, 5 / n * tail(vertex.shares), price(vertex.shares)[0]
+    n, d = losses.shape
+    loss, ones = LinearBlock(Dense(losses.T), slice(d)), np.ones((1, n))
+    tail = TailBlock(loss, ones[0] / n, 0 * ones, 5 / n * ones, np.ones(1), np.ones(1, bool))
+    program = Program(
+        constants=np.array([0.0, -1.0]),
+        linear=np.array([np.zeros(d), np.ones(d)]),
+        blocks=(tail,),
+        couplings=(np.array([[1.0, 0.0]]),),
+        lower=np.full(d, lower),
+        upper=np.full(d, upper),
+        alpha_bound=np.inf,
+        n_caps=0,
+        equal=np.ones(1, bool),
+        penalty=1e6,
+    )
+    vertex = driver.solve(program, expired, start)
+    return vertex, 5 / n * vertex.blocks[0].shares[0], vertex.prices[0]
 
 
 def by_highs(losses, lower, upper):
@@ -64,28 +76,32 @@ def test_it_reaches_the_optimum_with_its_multipliers(kind, lower, upper):
 def test_it_restarts_from_the_basis_of_a_point():
     losses = co.datasets.make_scenarios(2000, 30, random_state=0)
     cold = least_cvar(losses)[0]
-    assert least_cvar(losses, start=cold.x.copy())[0].steps <= 3
-    assert least_cvar(losses[10:], start=cold.x.copy())[0].steps < cold.steps / 2
+    assert least_cvar(losses, start=cold.x.copy())[0].iterations <= 3
+    assert least_cvar(losses[10:], start=cold.x.copy())[0].iterations < cold.iterations / 2
 
 
 def test_it_takes_the_programs_of_the_interior_point():
     program = as_program(spec := stored("one tail"))
     inside = interior_point.interior_point(program, Goal(4.0, np.ones(1), 1e-10, 1.0), bool)
-    vertex = adapter.solve(program, bool)
-    assert adapter.suits(program)
+    vertex = driver.solve(program, bool, 0 * program.lower)
     assert inside.trace[-1][1] == pytest.approx(spec["optimum"])
     np.testing.assert_allclose(vertex.x, inside.x, atol=1e-6)
     np.testing.assert_allclose(vertex.prices, inside.prices, atol=1e-6)
     np.testing.assert_allclose(vertex.blocks[0].shares, inside.blocks[0].shares, atol=1e-6)
-    assert not adapter.suits(as_program(stored("two books and a cap")))
-    assert not adapter.suits(as_program(stored("hinges with a mean")))
+
+
+def test_it_is_not_offered_a_capped_tail_or_a_loss_with_hinges():
+    losses = co.datasets.make_scenarios(50, 3, random_state=0)
+    assert co.Problem(losses, max_mean=0.1)._model.is_piecewise_linear
+    assert not co.Problem(losses, max_cvar={0.9: 1})._model.is_piecewise_linear
+    assert not co.Problem(co.MarginLoss(losses, abs(losses)))._model.is_piecewise_linear
 
 
 def test_it_looks_at_the_clock_and_lets_an_interrupt_through(monkeypatch):
     monkeypatch.setattr(driver, "_WORK_BETWEEN_CHECKS", 1)
     losses = co.datasets.make_scenarios(500, 20, random_state=0)
     stopped = least_cvar(losses, expired=lambda: True)[0]
-    assert (stopped.status, stopped.steps) == (Status.TIME_LIMIT, 1)
+    assert (stopped.status, stopped.iterations) == (Status.TIME_LIMIT, 1)
 
     def interrupt():
         raise KeyboardInterrupt
@@ -142,7 +158,7 @@ def test_it_takes_caps_on_absolute_terms(n_rows, fee, most, monkeypatch):
     objective, limits = co.terms.CVaR(losses) + fee * turnover, [turnover <= most, short <= 0.1]
     problem = co.Problem.from_terms(objective, limits, lower=-0.2, budget=1)
     with monkeypatch.context() as patch:
-        patch.setattr(simplex, "AVAILABLE", False)
+        patch.setattr(driver, "AVAILABLE", False)
         wanted = co.solve(problem, solver="native", tol=1e-9)
     monkeypatch.setattr("cvar_opt._solve.native.interior_point", None)
     found = co.solve(problem, solver="native")
@@ -157,4 +173,4 @@ def test_a_slack_cap_does_not_make_it_cycle_on_rounding(monkeypatch):
     monkeypatch.setattr(driver, "_run", lambda *given: statuses.append(v := run(*given)) or v)
     losses = co.datasets.make_scenarios(400, 16, random_state=0)
     co.minimize_cvar(losses, lower=-0.1, max_assets=3)
-    assert {vertex.status for vertex in statuses} == {Status.CONVERGED}
+    assert {status for status, *_ in statuses} == {Status.CONVERGED}

@@ -13,7 +13,7 @@ from cvar_opt._model.losses.absolute import AbsoluteLoss
 from cvar_opt._model.losses.logistic import LogisticLoss
 from cvar_opt._model.losses.multinomial import MultinomialLoss
 from cvar_opt._model.losses.squared import SquaredLoss
-from cvar_opt._solve.screening.band import RiskBand
+from cvar_opt._solve.screening.risk_band import RiskBand
 from cvar_opt.terms import Linear, Mean
 
 KINDS = ["logistic", "log", "squared", "absolute"]
@@ -100,9 +100,11 @@ def test_all_solvers_agree_under_weights_and_a_cap(kind, store):
 
 @each_kind
 def test_a_band_holds_a_fraction_of_many_rows(kind, monkeypatch):
-    sizes, relax = [], RiskBand.relax
+    sizes, relax = [], RiskBand.standard_form
     monkeypatch.setattr(
-        RiskBand, "relax", lambda band, *rest: sizes.append(len(band.index)) or relax(band, *rest)
+        RiskBand,
+        "standard_form",
+        lambda band, *rest: sizes.append(len(band.index)) or relax(band, *rest),
     )
     problem = co.Problem(make(kind, 8000)[0], 0.8)
     assert co.solve(problem, solver="native").certificate.optimal

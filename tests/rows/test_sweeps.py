@@ -16,8 +16,8 @@ from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sample import draw
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._model.terms.base import Window
-from cvar_opt._solve.screening.band import RiskBand
+from cvar_opt._solve.screening.risk_band import RiskBand
+from cvar_opt._solve.screening.selection import Window
 from cvar_opt.terms import CVaR
 
 

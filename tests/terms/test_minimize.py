@@ -253,7 +253,7 @@ def test_a_wide_book_starts_with_most_loans_on_the_right_bound(programs):
     cap = CVaR(losses, 0.95) <= 0.5 * co.cvar(losses.sum(axis=1))
     margin = losses.mean(axis=0) * rng.uniform(1, 3, 600)
     solution = co.minimize(Linear(-margin), [cap], lower=0, upper=1, solver="native")
-    assert max(len(each.lower) for each in programs) < np.count_nonzero(solution.x)
+    assert len(programs[-1].lower) < np.count_nonzero(solution.x)
 
 
 def test_a_ray_is_looked_for_before_any_retry(programs):

@@ -40,10 +40,11 @@ class Program:
 
         constants + linear @ x + sum over blocks of coupling @ (the block's values)
 
-    A coupling has rows for the objective and the caps alone. All is in units near 1.
+    A coupling has rows for the objective and the caps alone.
 
-    The program always has an optimum: the box is finite, and a constraint is elastic, which is to
-    say that it may be broken at the price `penalty`.
+    The interior point needs units near 1 and a program that has an optimum: the box is finite, and
+    a constraint is elastic, which is to say that it may be broken at the price `penalty`. The
+    simplex also takes a problem as the user stated it, with an infinite penalty.
     """
 
     constants: Floats  # (outputs,)

@@ -4,22 +4,19 @@ Each ``|x - center|`` is the largest of the lines through its kink, so its multi
 for each variable, between ``-below`` and ``above``.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import read_multipliers
 from cvar_opt._data.matrices.identity import Identity
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices, Mask, as_index
 from cvar_opt._model.losses.parts import Form, Minorant, Moves, Net, Sizes, dual_value
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock, TailResult
 from cvar_opt._model.terms.algebra import Atom
-from cvar_opt._model.terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._model.terms.base import Part, Reading, Sensitivity, State, Term
 from cvar_opt._model.terms.variables import Axis, Variables, Vector
-from cvar_opt._solve.simplex.driver import Vertex
-from cvar_opt._solve.simplex.program import KinkProgram
 
 
 @public("cvar_opt.terms")
@@ -78,6 +75,7 @@ class Absolute(Atom):
 class AbsoluteTerm(Term):
     """`sides` is 1 or -1 where the bounds keep a variable on one side of its centre, and else 0."""
 
+    is_piecewise_linear = True
     kinks: Floats
 
     def __init__(self, above: Floats, below: Floats, center: Floats, sides: Floats) -> None:
@@ -116,41 +114,18 @@ class AbsoluteTerm(Term):
         return Minorant(float(np.abs(multipliers) @ np.abs(self.center)), np.abs(multipliers))
 
     def moves(self, multipliers: Floats, prices: Floats, free: Indices, rescale: bool) -> Moves:
-        room = np.minimum(self.above - multipliers, multipliers + self.below)
-        reach = prices[0] * (room * self.jump)[free]
+        slack = np.minimum(self.above - multipliers, multipliers + self.below)
+        steps = prices[0] * (slack * self.jump)[free]
 
         def apply(amounts: Floats) -> Floats:
             slopes = multipliers.copy()
-            slopes[free] += reach * amounts
+            slopes[free] += steps * amounts
             return slopes
 
-        return Moves(np.diag(prices[0] * reach), apply)
+        return Moves(np.diag(prices[0] * steps), apply)
 
     def idle(self, multipliers: Floats) -> Floats:
         return np.zeros(self.n_variables)
-
-    def adopt(self, multipliers: Floats, value: int, given: Given) -> Floats:
-        if given.own is None:
-            return multipliers
-        return read_multipliers(given.own, given.own_name, (self.n_variables,))
-
-    def count_kinks(self, used: Mask) -> int:
-        return int(np.count_nonzero(self.bends)) if used[0] else 0
-
-    def is_separable(self, value: int) -> bool:
-        return True
-
-    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Floats]:
-        slopes = np.where(self.sides > 0, self.above, -self.below)
-        bent = np.flatnonzero(self.bends & weights.any())
-        kinks.add_affine(weights * slopes, -weights[:, 0] * (slopes @ self.center))
-        shares = kinks.add_bends(weights[:, 0], bent, -self.center[bent], self.jump[bent])
-
-        def read(vertex: Vertex) -> Floats:
-            slopes[bent] += self.jump[bent] * shares(vertex.shares)
-            return slopes
-
-        return read
 
     @property
     def sizes(self) -> Sizes:
@@ -166,7 +141,9 @@ class AbsoluteTerm(Term):
         return {"kind": "absolute", "above": self.above, "below": self.below, "center": self.center}
 
 
-class _AbsoluteState(State, Band):
+class _AbsoluteState(State):
+    term: AbsoluteTerm
+
     def __init__(self, term: AbsoluteTerm, x: Floats) -> None:
         self.term, self.x, self.move = term, x, x - term.center
         signs = np.where(self.move == 0, term.sides, np.sign(self.move))
@@ -186,39 +163,31 @@ class _AbsoluteState(State, Band):
         resting = self.term.bends & (self.move == 0)
         return self.term.repair(multipliers - resting * excess) if resting.any() else None
 
-    def extrapolated(self, before: "_AbsoluteState") -> State:
-        return self.term.evaluate(2 * self.x - before.x)
-
-    def band(self, window: Window, active: Mask) -> Band:
-        return self
-
-    @property
-    def slopes(self) -> Floats:
-        return np.maximum(self.term.above, self.term.below)
-
-    def relax(self, columns: Mask, steps: Floats) -> Part:
+    def standard_form(self, columns: Mask, steps: Floats) -> Part:
         # Where the kink is in play, |e| is -below * e + jump * max(e, 0): a tail with no alpha.
         term, bent = self.term, self.term.bends & columns
-        gradient = np.where(bent, -term.below, self.gradient)
+        gradient = np.where(bent | (term.sides < 0), -term.below, self.gradient)
+        gradient = np.where(term.sides > 0, term.above, gradient)  # x may be outside its bounds
         values = np.array([gradient @ self.move])
+
+        def read(result: TailResult | None, move: Floats) -> Reading:
+            slopes, kink_prices = gradient.copy(), np.zeros(len(move))
+            if result is not None:
+                slopes[bent] += term.jump[bent] * result.shares[0]
+                kink_prices[bent] = result.kink_prices[0]
+            return Reading(slopes, kink_prices=kink_prices)
+
         if not bent.any():
-            return Part(values, gradient[None])
+            return Part(values, gradient[None], read)
         limits, count = (term.jump * steps)[bent], int(bent.sum())
+        unit = float(limits.sum()) / count
         block = TailBlock(
             loss=LinearBlock(Identity(count), as_index(np.flatnonzero(bent[columns]))),
             p=np.full(count, 1 / count),
             excess=(self.move / steps)[None, bent],
-            limits=limits[None] / limits.mean(),
+            limits=limits[None] / unit,
             remainders=np.zeros(1),
             moving=np.zeros(1, dtype=bool),
             of_scenarios=False,
         )
-        members = np.array([[1.0, 0.0]])
-        return Part(values, gradient[None], block, float(limits.mean()), members, bent)
-
-    def read(self, part: Part, result: TailResult | None, move: Floats) -> Reading:
-        slopes, kink_prices = part.gradients[0].copy(), np.zeros(len(move))
-        if result is not None:
-            slopes[part.variables] += self.term.jump[part.variables] * result.shares[0]
-            kink_prices[part.variables] = result.kink_prices[0]
-        return Reading(slopes, kink_prices=kink_prices)
+        return Part(values, gradient[None], read, block, unit, np.array([[1.0, 0.0]]))

@@ -1,6 +1,6 @@
 """The linear term: forecasts, holding costs and exposures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,8 @@ from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.losses.parts import Form, Minorant, Net, Sizes
 from cvar_opt._model.terms.algebra import Atom, Expression
-from cvar_opt._model.terms.base import Band, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._model.terms.base import Part, Reading, Sensitivity, State, Term
 from cvar_opt._model.terms.variables import Axis, Variables, Vector
-from cvar_opt._solve.simplex.driver import Vertex
-from cvar_opt._solve.simplex.program import KinkProgram
 
 
 @public("cvar_opt.terms")
@@ -66,6 +64,8 @@ class Linear(Atom):
 class LinearTerm(Term):
     """It is its own minorant, and has no multipliers."""
 
+    is_piecewise_linear = True
+
     def __init__(self, coefficients: Floats) -> None:
         self.coefficients, self.n_variables = coefficients, len(coefficients)
 
@@ -90,13 +90,6 @@ class LinearTerm(Term):
     def affine_form(self, value: int) -> Minorant:
         return self.minorant(None, value)
 
-    def count_kinks(self, used: Mask) -> int:
-        return 0
-
-    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], None]:
-        kinks.add_affine(weights * self.coefficients)
-        return lambda vertex: None
-
     @property
     def sizes(self) -> Sizes:
         return Sizes.exact(self.coefficients, np.zeros(self.n_variables))
@@ -105,7 +98,9 @@ class LinearTerm(Term):
         return {"kind": "linear", "coefficients": self.coefficients}
 
 
-class _LinearState(State, Band):
+class _LinearState(State):
+    term: LinearTerm
+
     def __init__(self, term: LinearTerm, x: Floats) -> None:
         self.term, self.x, self.values = term, x, np.array([term.coefficients @ x])
 
@@ -115,18 +110,5 @@ class _LinearState(State, Band):
     def exact_multipliers(self, needed: Mask) -> None:
         return None
 
-    def extrapolated(self, before: "_LinearState") -> State:
-        return self.term.evaluate(2 * self.x - before.x)
-
-    def band(self, window: Window, active: Mask) -> Band:
-        return self
-
-    @property
-    def slopes(self) -> Floats:
-        return self.term.sizes.slopes(self.x)
-
-    def relax(self, columns: Mask, steps: Floats) -> Part:
-        return Part(self.values, self.term.coefficients[None])
-
-    def read(self, part: Part, result: None, move: Floats) -> Reading:
-        return Reading(None)
+    def standard_form(self, columns: Mask, steps: Floats) -> Part:
+        return Part(self.values, self.term.coefficients[None], lambda *_: Reading(None))

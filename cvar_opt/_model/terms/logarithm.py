@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import read_multipliers
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.losses.parts import Form, Minorant, Net, Sizes
 from cvar_opt._model.standard_form.smooth_terms import LogarithmsBlock
 from cvar_opt._model.terms.algebra import Atom
-from cvar_opt._model.terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._model.terms.base import Part, Reading, Sensitivity, State, Term
 from cvar_opt._model.terms.linear import LinearTerm
 from cvar_opt._model.terms.variables import Axis, Variables, Vector
 
@@ -22,7 +21,7 @@ _TINY, _HUGE = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).max)
 #: Of a slope: twice the rounding of the two sums that cancel a gradient, so that what they leave
 #: is never negative. The bound then holds however large x is, and rests on no residual.
 _SHORTFALL = 4 * float(np.finfo(np.float64).eps)
-_AT_STAKE = 0.1  # of the weights: what a change of a tenth in each variable moves the term by
+_SPREAD = 0.1  # of the weights: what a change of a tenth in each variable moves the term by
 
 
 class NegativeLog(Atom):
@@ -58,7 +57,7 @@ class LogarithmTerm(Term):
     def evaluate(self, x: Floats) -> State:
         return _LogarithmState(self, x)
 
-    def rates(self, x: Floats) -> Floats:
+    def reciprocals(self, x: Floats) -> Floats:
         """Return ``1 / x`` where a variable is held and positive, and 0 elsewhere."""
         return np.divide(1, x, out=np.zeros(len(x)), where=self.held & (x > _TINY))
 
@@ -72,7 +71,7 @@ class LogarithmTerm(Term):
         weights, lower = self.weights[held] / unit, self.lower[held]
         # Over its bound, the argument of each cone is of one size in any units.
         value = -weights @ cp.log(cp.multiply(1 / lower, x[held])) - weights @ np.log(lower)
-        return Form([value], [], lambda _: -self.weights * self.rates(x.value))
+        return Form([value], [], lambda _: -self.weights * self.reciprocals(x.value))
 
     def repair(self, multipliers: Floats) -> Floats:
         return np.where(self.held, np.fmax(np.fmin(multipliers, -_TINY), -_HUGE), 0.0)
@@ -83,14 +82,9 @@ class LogarithmTerm(Term):
     def magnitude(self, multipliers: Floats, value: int, variables: Mask) -> Minorant:
         return Minorant(float(np.abs(self._intercepts(multipliers)).sum()), np.abs(multipliers))
 
-    def adopt(self, multipliers: Floats, value: int, given: Given) -> Floats:
-        if given.own is None:
-            return multipliers
-        return read_multipliers(given.own, given.own_name, (self.n_variables,))
-
     @property
     def sizes(self) -> Sizes:
-        return Sizes.exact(np.zeros(self.n_variables), self.weights * self.rates(self.lower))
+        return Sizes.exact(np.zeros(self.n_variables), self.weights * self.reciprocals(self.lower))
 
     def _intercepts(self, slopes: Floats) -> Floats:
         weights = self.weights[self.held]
@@ -100,15 +94,17 @@ class LogarithmTerm(Term):
         return {"kind": "logarithm", "weights": self.weights}
 
 
-class _LogarithmState(State, Band):
+class _LogarithmState(State):
+    term: LogarithmTerm
+
     def __init__(self, term: LogarithmTerm, x: Floats) -> None:
-        self.term, self.x, self.rates = term, x, term.rates(x)
-        self.gradient, held = -term.weights * self.rates, term.held
+        self.term, self.x, self.reciprocals = term, x, term.reciprocals(x)
+        self.gradient, held = -term.weights * self.reciprocals, term.held
         inside = (x[held] > 0).all()
         self.values = np.array([-term.weights[held] @ np.log(x[held]) if inside else np.inf])
 
     def sensitivity(self, value: int, net: Net) -> Sensitivity:
-        spread = _AT_STAKE * float(self.term.weights.sum())
+        spread = _SPREAD * float(self.term.weights.sum())
         return Sensitivity(spread, -self.gradient)
 
     def exact_multipliers(self, needed: Mask) -> Floats:
@@ -120,27 +116,14 @@ class _LogarithmState(State, Band):
         slopes = multipliers - excess + _SHORTFALL * (np.abs(multipliers) + np.abs(excess))
         return np.where((slopes < 0) & (self.x > self.term.lower), slopes, multipliers)
 
-    def extrapolated(self, before: "_LogarithmState") -> None:
-        return None
+    def rates(self) -> tuple[Floats, Floats]:
+        return np.zeros(len(self.x)), -self.gradient * self.reciprocals / 2
 
-    def band(self, window: Window, active: Mask) -> Band:
-        return self
+    def standard_form(self, columns: Mask, steps: Floats) -> Part:
+        def read(result: None, move: Floats) -> Reading:
+            return Reading(-self.term.weights * self.term.reciprocals(self.x + move))
 
-    @property
-    def slopes(self) -> Floats:
-        return np.zeros(len(self.x))
-
-    @property
-    def curvatures(self) -> Floats:
-        return -self.gradient * self.rates / 2
-
-    def relax(self, columns: Mask, steps: Floats) -> Part:
-        weights, rates = self.term.weights[columns], (self.rates * steps)[columns]
+        weights, rates = self.term.weights[columns], (self.reciprocals * steps)[columns]
         unit = float((weights * rates**2).max(initial=0)) / 2
-        if unit == 0:
-            return Part(self.values, self.gradient[None])
-        block = LogarithmsBlock(weights / unit, rates)
-        return Part(self.values, self.gradient[None], block, unit, np.ones((1, 1)))
-
-    def read(self, part: Part, result: None, move: Floats) -> Reading:
-        return Reading(-self.term.weights * self.term.rates(self.x + move))
+        block = LogarithmsBlock(weights / unit, rates) if unit else None
+        return Part(self.values, self.gradient[None], read, block, unit, np.ones((1, 1)))

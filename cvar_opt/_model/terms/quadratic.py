@@ -5,8 +5,10 @@ above its tangents, so its multiplier is the point at which the tangent is taken
 """
 
 import copy
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,9 @@ from cvar_opt._data.inputs.labels import is_named
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import ROUNDINGS, Form, Minorant, Moves, Net, Sizes, dual_value
-from cvar_opt._model.losses.rotation import Rotation
 from cvar_opt._model.standard_form.smooth_terms import SquaresBlock
 from cvar_opt._model.terms.algebra import Atom
-from cvar_opt._model.terms.base import Band, Given, Part, Reading, Sensitivity, State, Term, Window
+from cvar_opt._model.terms.base import Given, Part, Reading, Sensitivity, State, Term
 from cvar_opt._model.terms.linear import LinearTerm
 from cvar_opt._model.terms.semidefinite import not_semidefinite, read_matrix
 from cvar_opt._model.terms.variables import Axis, Variables, Vector
@@ -93,13 +94,17 @@ class _Squares(Term):
     def __init__(self, diagonal: Floats, center: Floats) -> None:
         self.diagonal, self.center, self.n_variables = diagonal, center, len(center)
 
-    @property
+    @cached_property
     def sizes(self) -> Sizes:
         return Sizes.exact(np.zeros(self.n_variables), np.zeros(self.n_variables), self.diagonal)
 
 
 class DiagonalTerm(_Squares):
     """``diagonal @ (x - center)**2``."""
+
+    def __init__(self, diagonal: Floats, center: Floats) -> None:
+        super().__init__(diagonal, center)
+        self.ridge = None if center.any() else diagonal
 
     def evaluate(self, x: Floats) -> State:
         return _DiagonalState(self, x)
@@ -121,10 +126,6 @@ class DiagonalTerm(_Squares):
 
     def in_units(self, units: Floats) -> Term:
         return DiagonalTerm(self.diagonal * units**2, self.center / units)
-
-    def is_isotropic(self, variables: Mask) -> bool:
-        inside = self.diagonal[variables]
-        return not self.center.any() and inside.size > 0 and inside.min() == inside.max() > 0
 
     def stored(self) -> dict[str, Any]:
         return {"kind": "diagonal", "diagonal": self.diagonal, "center": self.center}
@@ -192,14 +193,14 @@ class FactorTerm(_Squares):
 
     def moves(self, multipliers: Tangent, prices: Floats, free: Indices, rescale: bool) -> Moves:
         # A move that doubles the term's own slopes counts as a whole one.
-        reach, factor = 2 * prices[0] * (multipliers.roots @ multipliers.roots), self.factor[free]
+        step, factor = 2 * prices[0] * (multipliers.roots @ multipliers.roots), self.factor[free]
 
         def apply(amounts: Floats) -> Tangent:
             point = multipliers.point.copy()
-            point[free] += reach * amounts
-            return Tangent(point, multipliers.roots + reach * amounts @ factor)
+            point[free] += step * amounts
+            return Tangent(point, multipliers.roots + step * amounts @ factor)
 
-        return Moves(2 * prices[0] * reach * factor @ factor.T, apply)
+        return Moves(2 * prices[0] * step * factor @ factor.T, apply)
 
     def idle(self, multipliers: Tangent) -> Tangent:
         return self.tangent(self.center)
@@ -219,38 +220,35 @@ class FactorTerm(_Squares):
         return [multipliers.point, multipliers.roots]
 
 
-class _SquaresState(State, Band):
+class _SquaresState(State):
+    term: _Squares
+
     def __init__(self, term: _Squares, x: Floats, value: float, gradient: Floats) -> None:
-        self.diagonal, self.center, self.x = term.diagonal, term.center, x
-        self.values, self.gradient = np.array([value]), gradient
-        self._evaluate = term.evaluate
+        self.term, self.x, self.values, self.gradient = term, x, np.array([value]), gradient
 
     def sensitivity(self, value: int, net: Net) -> Sensitivity:
         # The distance from the centre is known only to the centre's rounding, and this squares it.
-        offset = ROUNDINGS * float(self.diagonal @ self.center**2)
-        return Sensitivity(float(self.values[0]), np.abs(net(self.gradient)), offset, self.diagonal)
+        diagonal = self.term.diagonal
+        offset = ROUNDINGS * float(diagonal @ self.term.center**2)
+        return Sensitivity(float(self.values[0]), np.abs(net(self.gradient)), offset, diagonal)
 
-    def extrapolated(self, before: "_SquaresState") -> State:
-        return self._evaluate(2 * self.x - before.x)
+    def standard_form(self, columns: Mask, steps: Floats) -> Part:
+        def read(result: None, move: Floats) -> Reading:
+            return Reading(self._multipliers_at(self.x + move))
 
-    def band(self, window: Window, active: Mask) -> Band:
-        return self
+        unit = float((self.term.diagonal * steps**2)[columns].max(initial=0))
+        block = SquaresBlock(2 / unit * self._matrix(columns, steps)) if unit else None
+        return Part(self.values, self.gradient[None], read, block, unit, np.ones((1, 1)))
 
-    @property
-    def slopes(self) -> Floats:
-        return np.zeros(len(self.x))
+    def exact_multipliers(self, needed: Mask) -> Tangent | None:
+        return self._multipliers_at(self.x)
 
-    @property
-    def curvatures(self) -> Floats:
-        return self.diagonal
+    @abstractmethod
+    def _multipliers_at(self, x: Floats) -> Tangent | None: ...
 
-    def _part(self, matrix: Floats, columns: Mask, steps: Floats) -> Part:
-        """Return the part, given the matrix in steps, on the columns that move."""
-        unit = float((self.diagonal * steps**2)[columns].max(initial=0))
-        if unit == 0:
-            return Part(self.values, self.gradient[None])
-        block = SquaresBlock(2 / unit * matrix)
-        return Part(self.values, self.gradient[None], block, unit, np.ones((1, 1)))
+    @abstractmethod
+    def _matrix(self, columns: Mask, steps: Floats) -> Floats:
+        """Return the matrix in steps, on the columns that move."""
 
 
 class _DiagonalState(_SquaresState):
@@ -258,32 +256,23 @@ class _DiagonalState(_SquaresState):
         move = x - term.center
         super().__init__(term, x, float(term.diagonal @ move**2), 2 * term.diagonal * move)
 
-    def exact_multipliers(self, needed: Mask) -> None:
+    def _multipliers_at(self, x: Floats) -> None:
         return None
 
-    def relax(self, columns: Mask, steps: Floats) -> Part:
-        return self._part((self.diagonal * steps**2)[columns], columns, steps)
-
-    def read(self, part: Part, result: None, move: Floats) -> Reading:
-        return Reading(None)
-
-    def rotated(self, rotation: Rotation) -> Band:
-        term = DiagonalTerm(rotation.shorten(self.diagonal), rotation.shorten(self.center))
-        return _DiagonalState(term, rotation.reduce(self.x))
+    def _matrix(self, columns: Mask, steps: Floats) -> Floats:
+        return (self.term.diagonal * steps**2)[columns]
 
 
 class _FactorState(_SquaresState):
+    term: FactorTerm
+
     def __init__(self, term: FactorTerm, x: Floats) -> None:
-        self.term, self.factor = term, term.factor
         roots = (x - term.center) @ term.factor
         super().__init__(term, x, float(roots @ roots), 2 * term.factor @ roots)
 
-    def exact_multipliers(self, needed: Mask) -> Tangent:
-        return self.term.tangent(self.x)
+    def _multipliers_at(self, x: Floats) -> Tangent:
+        return self.term.tangent(x)
 
-    def relax(self, columns: Mask, steps: Floats) -> Part:
-        factor = self.factor[columns] * steps[columns, None]
-        return self._part(factor @ factor.T, columns, steps)
-
-    def read(self, part: Part, result: None, move: Floats) -> Reading:
-        return Reading(self.term.tangent(self.x + move))
+    def _matrix(self, columns: Mask, steps: Floats) -> Floats:
+        factor = self.term.factor[columns] * steps[columns, None]
+        return factor @ factor.T

@@ -160,7 +160,10 @@ def _proofs_of_a_clash(lagrangian: Lagrangian, verdict: Verdict) -> Iterator[Lag
     yield Lagrangian(box, exact.repaired(box))
     # The solver's prices also cancel the objective's gradient, which a free variable must not have.
     prices, is_open = lagrangian.dual.linear.copy(), np.isinf(constraints.implied_box).any(axis=0)
-    if len(free := np.flatnonzero(is_open & (constraints.room(x) > 0))) and prices.any():
+    if (
+        len(free := np.flatnonzero(is_open & (constraints.distance_to_bounds(x) > 0)))
+        and prices.any()
+    ):
         used = np.flatnonzero(constraints.equal | (prices > 0))
         weighted = constraints.rows(used)[:, free] * prices[used, None]
         prices[used] *= 1 - least_norm(weighted.T, weighted.sum(axis=0))

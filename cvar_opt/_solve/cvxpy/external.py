@@ -10,6 +10,7 @@ from cvar_opt._certify.judge import Verdict, judge
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import SolveError
 from cvar_opt._model.model import Model
+from cvar_opt._solve.cvxpy.joint_program import check_size
 from cvar_opt._solve.cvxpy.options import ROUGH_CONE_DUALS, attempts, time_options
 from cvar_opt._solve.cvxpy.scaled import ScaledProgram
 from cvar_opt._solve.monitor import Monitor
@@ -24,8 +25,7 @@ _NEAR_ZERO = 1e-3  # of what a small position moves the objective by: a milliont
 def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
     """Return the verdict on the solver's point, or None if it gave none. Its status is ignored."""
     _check_usable(solver, monitor)
-    for term in model.terms:
-        term.check_size_in_cvxpy()
+    check_size(model)
     program, best = ScaledProgram(model), None
     _check_capable(program.problem, solver)
     size = sum(int(each.size) for each in program.problem.variables())

@@ -7,12 +7,15 @@ import cvxpy as cp
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_fraction, check_weights
+from cvar_opt._data.memory import check_memory
 from cvar_opt._data.types import Floats
 from cvar_opt._model.constraints import Constraints
 from cvar_opt._model.losses.parts import Form
 from cvar_opt._model.model import Model
 from cvar_opt._model.problem import Problem, check_problem
 from cvar_opt._model.terms.risk.term import cvxpy_limits
+
+_BYTES_FOR_ENTRY = 300  # what CVXPY and a sparse solver take between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +101,7 @@ def to_cvxpy(problem: Problem) -> JointProgram:
     """
     check_problem(problem)
     model, x = problem._model, cp.Variable(problem.n_variables, name="x")
+    check_size(model)
     forms = [term.to_cvxpy(x, used) for term, used in model.by_term(model.used)]
     objective, *capped = outputs(model.mix, forms)
     constraints = [each for form in forms for each in form.constraints]
@@ -108,6 +112,16 @@ def to_cvxpy(problem: Problem) -> JointProgram:
         cp.Minimize(objective + model.constant if model.constant else objective), constraints
     )
     return JointProgram(program, x, *_first_risk(problem, model, forms))
+
+
+def check_size(model: Model) -> None:
+    """Refuse, before any pass over its rows, a model whose CVXPY form would not fit in memory."""
+    for term in model.scenario_terms.values():
+        check_memory(
+            _BYTES_FOR_ENTRY * term.n_entries,
+            f"A CVXPY program of {term.n_rows:,} rows and {term.n_variables:,} variables",
+            "Use solver='native'.",
+        )
 
 
 def outputs(mix: Floats, forms: list[Form]) -> list[cp.Expression]:

@@ -1,284 +1,57 @@
-"""Row screening: solve on the rows that are in doubt, and freeze the rest into a linear term.
+"""What one round keeps of a term."""
 
-A row is frozen as it stands at a reference point: in or out of each tail, each piece on or off.
-That can only understate its cost, so the band's problem is a relaxation. If no frozen row has
-changed sides at its solution, that solution is exact.
-"""
-
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows, take_weights
-from cvar_opt._data.rows.backend import Array, Backend
-from cvar_opt._data.rows.host import HOST
-from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._model.losses.base import Rows
-from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.losses.rotation import Rotation
-from cvar_opt._model.standard_form.tails import TailBlock, TailResult
-from cvar_opt._model.terms.base import NO_ROWS, WORTH_SCREENING, Band, Part, Reading, Window
-from cvar_opt._solve.screening.merge import member_weights, parted
-from cvar_opt._solve.screening.sweep import PROBES_IN_BAND, Screened, screen
-
-if TYPE_CHECKING:
-    from cvar_opt._model.terms.risk.state import RiskState
-    from cvar_opt._model.terms.risk.term import RiskTerm
-
-_EPS = float(np.finfo(np.float64).eps)
-_CANCELLED = 100 * _EPS  # what a step of about 1 back to zero leaves of x. It affects speed alone
-_LEAST_LIMIT = 1e-40  # in the program, so that no square of a row's weight underflows
-_CARRIES_WEIGHT = 3e-3  # of the heaviest row's, in a solve that stopped at a gap of a thousandth
+from cvar_opt._model.terms.base import Part, Reading, State
+from cvar_opt._model.terms.quadratic import DiagonalTerm
+from cvar_opt._solve.screening.selection import NO_ROWS
 
 
-@dataclass(frozen=True, eq=False)
-class Weights:
-    """A risk term's multipliers. Tail weights of None stand for the probabilities themselves."""
+class Band:
+    """A term with no rows, which is kept whole. `RiskBand` keeps some of a term's rows."""
 
-    tails: tuple[RowWeights | None, ...]
-    pieces: Any
+    index: Indices = NO_ROWS  # the rows kept
+    width: float = np.inf  # how far the losses can move before a frozen row changes sides
+    #: How far a unit step in each variable moves the term, and how far the step's square does.
+    slopes: Floats
+    curvatures: Floats | float = 0.0
 
-
-@dataclass(frozen=True, eq=False)
-class RiskBand(Band):
-    """The rows in doubt at `reference`, and for each value the frozen rows' sum and weights."""
-
-    reference: "RiskState"
-    tails: Indices  # the active values that have a tail
-    means: Mask  # those that are means of a loss with pieces
-    x: Floats
-    rows: Rows
-    centers: Floats
-    own_slopes: Floats
-    frozen: tuple[Minorant, ...]
-    p: Floats  # of the rows in doubt
-    remainders: Floats  # for each tail, the weight that its frozen rows leave
-    pieces: Any  # the piece weights that are exact at the reference
-    leaders: Array | None  # if rows were merged: see `merge.py`
-    index: Indices = field()
-    width: float = field()
-
-    @classmethod
-    def around(cls, reference: "RiskState", window: Window, active: Mask) -> "RiskBand":
-        """Keep the rows that are closest to changing sides, and those that the window names."""
-        term, x = reference.term, reference.x
-        if term.rows.is_affine and 0 < np.abs(x).max() < _CANCELLED:
-            reference = term.evaluate(0 * x)  # rounding alone ranks the rows, which tie at zero
-        tails = np.flatnonzero(active & ~term.is_mean)
-        means = active & term.is_mean & (not term.rows.is_affine)
-        pieces = term.rows.exact_weights(reference.pieces)
-        if term.rows.is_affine and len(tails):
-            found = screen(reference, window, tails, _least_p(term, tails))
-        else:
-            found = _screen_pieces(reference, window, tails, means, pieces)
-        frozen = [Minorant(0.0, np.zeros(term.n_variables))] * term.n_values
-        for value, own in zip(tails, found.frozen, strict=True):
-            frozen[value] = own
-        for value in np.flatnonzero(active & term.is_mean):
-            frozen[value] = _frozen_mean(term, found.index, pieces)
-        rows = found.rows
-        alpha, slopes = (
-            reference.alphas[tails].min(initial=np.inf),
-            term.sizes.robust_slopes(reference.x),
-        )
-        centers, slopes = rows.local_sizes(reference.x, alpha, slopes)
-        if any(term.levels[value].alpha is not None for value in tails):
-            centers, slopes = 0 * centers, slopes + np.abs(centers)  # no alpha can take them up
-        return cls(
-            reference, tails, means, x, rows, centers, slopes, tuple(frozen), found.p,
-            1 - found.masses, pieces, found.leaders, found.index, found.width,
-        )  # fmt: skip
-
-    @property
-    def slopes(self) -> Floats:
-        return self.own_slopes
+    def __init__(self, state: State) -> None:
+        self._state, (self.slopes, self.curvatures) = state, state.rates()
 
     def n_entries(self, columns: Mask) -> int:
-        return self.rows.n_entries(int(columns.sum()))
+        """Return how many numbers its rows hold on these columns."""
+        return 0
 
-    def relax(self, columns: Mask, steps: Floats) -> Part:
-        term, tails = self.reference.term, self.tails
-        gradients = np.array([each.gradient for each in self.frozen])
-        values = np.array([each.constant for each in self.frozen]) + gradients @ self.x
-        if len(self.index) == 0:
-            return Part(values, gradients)
-        alphas, remainders = self.reference.alphas[tails], self.remainders
-        values[tails] += remainders * alphas
-        gradients[tails] += remainders[:, None] * self.centers
+    def standard_form(self, columns: Mask, steps: Floats) -> Part:
+        """Return a function that is nowhere above the term, and is exact near the reference."""
+        return self._state.standard_form(columns, steps)
 
-        unit = float(
-            (self.slopes * steps)[columns].max(initial=0) or (self.slopes * steps).max() or 1
-        )
-        loss, fixed = self.rows.block(self.x, columns, steps, self.centers, unit)
-        p = np.maximum(self.p, _LEAST_LIMIT)
-        values[self.means] += p @ fixed
-        gradients[self.means] += p.sum() * self.centers
-        limits = [term.levels[each].limits(HOST, self.p) for each in tails]
-        block = TailBlock(
-            loss=loss,
-            p=p,
-            excess=(fixed - alphas[:, None]) / unit,
-            limits=np.maximum(np.reshape(limits, (len(tails), len(p))), _LEAST_LIMIT),
-            remainders=remainders,
-            moving=np.array([term.levels[each].alpha is None for each in tails], dtype=bool),
-        )
-        members = np.column_stack([np.eye(term.n_values)[:, tails], self.means])
-        return Part(values, gradients, block, unit, members)
-
-    def read(self, part: Part, result: TailResult | None, move: Floats) -> Reading:
-        term, alphas = self.reference.term, self.reference.alphas.copy()
-        tails: list[RowWeights | None] = [None] * term.n_values
-        for place, value in enumerate(self.tails):
-            shares = 0.0 if result is None else result.shares[place]
-            weights = term.levels[value].limits(HOST, self.p) * shares
-            tails[value] = self._with_frozen(value, weights)
-        if result is None:
-            return Reading(Weights(tuple(tails), self.pieces), alphas)
-        alphas[self.tails] += part.unit * result.alphas + self.centers @ move
-        pieces = term.rows.merged(self.pieces, self.index, result.pieces)
-        return Reading(Weights(tuple(tails), pieces), alphas)
-
-    def _with_frozen(self, value: int, weights: Floats) -> RowWeights:
-        """Return a value's tail weights on all rows, from those of the band."""
-        before, term = self.reference, self.reference.term
-        if self.leaders is None:
-            return before.above(value).assigned(self.index, weights)
-        shared = term.levels[value], float(before.alphas[value]), self.index, weights / self.p
-        vector = term.backend.mapped(member_weights, (self.leaders, before.losses, term.p), *shared)
-        return RowWeights(term.backend, term.rows.n_rows, vector)
-
-    def ranked_by(self, part: Part, result: TailResult | None, move: Floats) -> bool:
-        if result is None or not self.rows.is_affine:
-            return False
-        moved = self.rows.evaluate(self.x + move)[0] - self.rows.evaluate(self.x)[0]
-        shift = np.abs(moved - self.centers @ move).sum()
-        return bool(shift > part.unit * np.abs(result.excess).sum() / 2)
+    def ranked_by(self, part: Part, result: Any, move: Floats) -> bool:
+        """Tell whether this small move of x is most of what sets the rows apart."""
+        return False
 
     def violators(self, state: Any, reading: Reading, binding: Mask) -> tuple[Indices, bool]:
-        term, before = self.reference.term, self.reference
-        if self.width == np.inf and self.leaders is None:
-            return NO_ROWS, True
-        assert reading.alphas is not None
-        crossed = term.rows.crossed(state.pieces, self.pieces)
-        changed = crossed if (binding & self.means).any() else None
-        for value in self.tails[binding[self.tails]]:
-            inside = state.losses > float(reading.alphas[value])
-            moved = inside != (before.losses > float(before.alphas[value]))
-            moved = moved if crossed is None else moved | (crossed & inside)
-            if self.leaders is not None:
-                moved = term.backend.mapped(parted, (self.leaders, inside, moved)) > 0
-            changed = moved if changed is None else changed | moved
-        if changed is None:
-            return NO_ROWS, True
-        if (live := _live(term, self.tails)) is not None:
-            changed = changed & live
-        # They are few if they would add at most half to the band, which has rows that change too.
-        most = len(self.index) // 2 + 1
-        ((count, rows),) = term.backend.wait(
-            term.backend.sweep(_some_changed, _thinned, (changed,), most)
-        )
-        violators = np.setdiff1d(rows, self.index, assume_unique=True)
-        return violators, count <= 3 * most and len(violators) <= most
+        """Return the frozen rows that are on another side in `state`, and whether they are few.
+
+        Of many, only a sample is returned. Only the values that are `binding` are looked at.
+        """
+        return NO_ROWS, True
 
     def support(self, reading: Reading) -> Indices:
-        if not len(self.tails):
-            return self.index
-        tail = reading.multipliers.tails[self.tails[0]].full[self.index]
-        return self.index[tail > _CARRIES_WEIGHT * tail.max()]
+        """Return the rows of the band that carry weight."""
+        return NO_ROWS
 
-    def row_space(self) -> tuple[Rotation, Band] | None:
-        found = self.rows.row_space([self.x, *(each.gradient for each in self.frozen)])
-        if found is None:
-            return None
-        rotation, rows = found
-        sizes = rows.sizes(np.full(rows.n_rows, 1 / rows.n_rows))
-        typical = np.sqrt(np.mean(sizes.spreads[rows.penalized] ** 2))
-        return rotation, replace(
-            self,
-            x=rotation.reduce(self.x),
-            rows=rows,
-            centers=rotation.reduce(self.centers),
-            own_slopes=np.where(rows.penalized, typical, sizes.spreads),
-            frozen=tuple(
-                Minorant(each.constant, rotation.reduce(each.gradient)) for each in self.frozen
-            ),
-        )
+    def row_space(self) -> "tuple[Rotation, Band] | None":
+        """Return a smaller basis that spans this band, and the band in it."""
+        return None
 
-
-def _some_changed(local: Backend, start: int, changed: Array, most: int) -> tuple[int, Indices]:
-    rows = local.select(changed)
-    return len(rows), start + (
-        rows if len(rows) <= 3 * most else rows[spaced_rows(len(rows), most)]
-    )
-
-
-def _thinned(parts: list[tuple[int, Indices]], most: int) -> tuple[int, Indices]:
-    """Return how many rows changed, and those rows, or about `most` of them if they are many."""
-    count = sum(own for own, _ in parts)
-    if count <= 3 * most:
-        return count, np.concatenate([rows for _, rows in parts])
-    drawn = (rows[spaced_rows(len(rows), own * most // count + 1)] for own, rows in parts)
-    return count, np.concatenate(list(drawn))
-
-
-def _least_p(term: "RiskTerm", tails: Indices) -> float:
-    """Return a probability so small that all such rows weigh under a rounding in any tail."""
-    highest = max((term.levels[value].beta for value in tails), default=0.0)
-    return (1 - highest) * _EPS / term.rows.n_rows
-
-
-def _live(term: "RiskTerm", tails: Indices) -> Array | None:
-    """Mark the rows that matter, or return None for all."""
-    return None if isinstance(term.p, float) else term.p > _least_p(term, tails)
-
-
-def _screen_pieces(
-    state: "RiskState", window: Window, tails: Indices, means: Mask, pieces: Any
-) -> Screened:
-    """Return the band of a loss that has pieces, which is always on the host."""
-    term = state.term
-    index, width = _select(state, window, tails, means)
-    weights = [state.above(value).assigned(index, np.zeros(len(index))) for value in tails]
-    frozen = [term.rows.minorant(each.full, pieces) for each in weights]
-    p, masses = take_weights(term.backend, term.p, index), [each.values.sum() for each in weights]
-    return Screened(index, term.rows.take(index), p, frozen, np.array(masses), width)
-
-
-def _select(
-    state: "RiskState", window: Window, tails: Indices, means: Mask
-) -> tuple[Indices, float]:
-    """Return the band's rows, and the least move that would put another row on another side."""
-    term = state.term
-    backend, n_rows, live = term.backend, term.rows.n_rows, _live(term, tails)
-    if not (len(tails) or means.any()):
-        return NO_ROWS, np.inf  # the mean of an affine loss has no kink
-    n_live = n_rows if live is None else backend.mass(1.0, live)
-    if max(window.size, len(window.keep)) > WORTH_SCREENING * n_live:
-        return np.arange(n_rows) if live is None else backend.select(live), np.inf
-    # A sample sets the width: the band's size need not be exact.
-    probe = spaced_rows(n_rows, PROBES_IN_BAND * n_rows // window.size)
-    rank = min(window.size * len(probe) // n_rows, len(probe) - 1)
-    counted = True if live is None else backend.take(live, probe) > 0
-    chosen, widths = None, []
-    for distance in term.rows.distances(
-        state.losses, state.pieces, state.alphas[tails], bool(means.any())
-    ):
-        probed = np.where(counted, backend.take(distance, probe), np.finfo(np.float64).max)
-        place = rank + np.count_nonzero(probed < 0)  # curved rows come on top of the band's size
-        if place > max(rank, WORTH_SCREENING * len(probe)):
-            return np.arange(n_rows) if live is None else backend.select(live), np.inf
-        widths.append(float(np.partition(probed, place)[place]))
-        chosen = distance <= widths[-1] if chosen is None else chosen | (distance <= widths[-1])
-    index = backend.select(chosen)
-    index = np.union1d(index, window.keep) if len(window.keep) else index
-    return index if live is None else index[backend.take(live, index) > 0], min(widths)
-
-
-def _frozen_mean(term: "RiskTerm", band: Indices, pieces: Any) -> Minorant:
-    """Return the part of the mean that is not in the band. An affine mean has no part in it."""
-    if term.rows.is_affine:
-        return term.scenarios.mean
-    weights = term.backend.assign(term.scenarios.weights(), band, np.zeros(len(band)))
-    return term.rows.minorant(weights, pieces)
+    def rotated(self, rotation: Rotation) -> "Band":
+        """Return the band of an even ridge in the basis of another band."""
+        assert self._state.term.ridge is not None
+        ridge = rotation.shorten(self._state.term.ridge)
+        return Band(DiagonalTerm(ridge, 0 * ridge).evaluate(rotation.reduce(self._state.x)))

@@ -33,7 +33,7 @@ def screenable(model: Model) -> Mask:
 
 def count_free(model: Model, x: Floats) -> int:
     """Return how many variables are off their bounds and kinks."""
-    return int(np.count_nonzero(model.room(x)))
+    return int(np.count_nonzero(model.distance_to_kinks(x)))
 
 
 def working_set(model: Model, x: Floats, reduced_costs: Floats) -> Mask:

@@ -11,10 +11,10 @@ from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
-from cvar_opt._model.standard_form.program import Status
+from cvar_opt._model.standard_form.program import Program, Status
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening.columns import FEW
-from cvar_opt._solve.simplex import program as simplex
+from cvar_opt._solve.simplex import driver as simplex
 from cvar_opt._solve.start import Start
 from cvar_opt._solve.typical_sizes import natural_unit
 
@@ -35,15 +35,15 @@ def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
     matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
     x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
     for _ in range(_MOST_ROUNDS):
-        kinks = simplex.KinkProgram(len(x))
-        kinks.add_affine(cost)
-        prices_of = kinks.add_constraints(matrix, -rhs, equal)
-        vertex = kinks.solve(
-            constraints.lower, constraints.upper, x, unit, True, lambda: monitor.expired
-        )
+        program = Program(
+            constants=np.append(0, -rhs), linear=np.vstack([cost, matrix]), blocks=(), couplings=(),
+            lower=constraints.lower, upper=constraints.upper,
+            alpha_bound=np.inf, n_caps=0, equal=equal, penalty=np.inf,
+        )  # fmt: skip
+        vertex = simplex.solve(program, lambda: monitor.expired, x, unit)
         if vertex.status is not Status.CONVERGED:
             return None
-        x, prices = vertex.x, prices_of(vertex.shares)
+        x, prices = vertex.x, vertex.prices
         point, costs = Point(model, x), cost + prices @ matrix
         cap_prices = np.bincount(
             np.array(owners, dtype=np.intp), prices[len(constraints.rhs) :], len(model.caps)

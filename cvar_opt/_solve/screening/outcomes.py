@@ -10,13 +10,14 @@ import numpy as np
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._data.types import Indices, Mask
 from cvar_opt._model.standard_form.program import Status
-from cvar_opt._model.terms.base import Band, Window
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening import sizing
+from cvar_opt._solve.screening.band import Band
 from cvar_opt._solve.screening.columns import FEW, count_free, entering_columns
 from cvar_opt._solve.screening.limits import WorkingLimits
 from cvar_opt._solve.screening.plan import Plan, Purpose
 from cvar_opt._solve.screening.relaxation import Answer
+from cvar_opt._solve.screening.selection import Window
 from cvar_opt._solve.screening.units import Region
 
 _MOST_RETRIES = 6  # at `_GROWTH` each, they span the twelve digits that float64 can use
@@ -169,11 +170,11 @@ def _exchange(done: Round) -> Plan:
     point, plan = done.verdict.point, done.plan
     counts = [each.exchange(point.model.n_variables) for each in sizing.sizers(point.model)]
     close = sum(map(len, done.violators)) < sum(counts) / 4 or plan.exchanges == 1
-    windows = []
-    for term, count in enumerate(counts):
+    windows = list(plan.windows)
+    for term, state in point.scenario_states.items():
         support = done.bands[term].support(done.answer.readings[term])
-        worst = point.states[term].worst_rows(count + close * (len(support) // 2))
-        windows.append(Window(plan.windows[term].size, np.union1d(support, worst)))
+        worst = state.worst_rows(counts[term] + close * (len(support) // 2))
+        windows[term] = Window(plan.windows[term].size, np.union1d(support, worst))
     return replace(
         plan,
         reference=point,

@@ -9,12 +9,12 @@ import numpy as np
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.model import Model
-from cvar_opt._model.terms.base import Window
-from cvar_opt._solve.direct import is_piecewise_linear
 from cvar_opt._solve.screening import sizing
 from cvar_opt._solve.screening.columns import count_free, working_set
 from cvar_opt._solve.screening.limits import WorkingLimits
+from cvar_opt._solve.screening.selection import Window
 from cvar_opt._solve.screening.units import Region
+from cvar_opt._solve.simplex import driver as simplex
 from cvar_opt._solve.start import Start, first_reduced_costs
 
 _MOST_EXCHANGES = 8  # they halve the violators each, and the rounds after them only add rows
@@ -59,7 +59,7 @@ class Plan:
             first_reduced_costs(reference) if start.reduced_costs is None else start.reduced_costs
         )
         columns, n_free = working_set(model, reference.x, costs), count_free(model, reference.x)
-        by_simplex = n_free <= _FREE_FOR_SIMPLEX and is_piecewise_linear(model)
+        by_simplex = n_free <= _FREE_FOR_SIMPLEX and simplex.AVAILABLE and model.is_piecewise_linear
         if by_simplex and model.n_variables <= _PRICED_BY_SIMPLEX and not len(model.kinks):
             columns = model.constraints.lower < model.constraints.upper
         limits = WorkingLimits.near(reference, n_free, start.cap_prices)
@@ -73,9 +73,10 @@ class Plan:
             simplex=by_simplex,
         )
         if any(counts := [each.exchange(model.n_variables) for each in sizers]):
+            states = reference.scenario_states
             windows = tuple(
-                Window(count // 4, state.worst_rows(count))
-                for count, state in zip(counts, reference.states, strict=True)
+                Window(count // 4, states[term].worst_rows(count)) if count else Window()
+                for term, count in enumerate(counts)
             )
             region = Region(stretch=_EXCHANGE_STRETCH)
             return replace(

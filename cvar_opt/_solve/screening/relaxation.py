@@ -13,9 +13,11 @@ from cvar_opt._certify.dual import Dual
 from cvar_opt._data.memory import check_memory
 from cvar_opt._data.types import Floats
 from cvar_opt._model.constraints import least_norm
+from cvar_opt._model.lowering import Lowering
 from cvar_opt._model.standard_form.program import Program, Result, Status
 from cvar_opt._model.terms.base import Reading
 from cvar_opt._solve.screening.plan import Plan, Purpose
+from cvar_opt._solve.screening.risk_band import band_of
 from cvar_opt._solve.screening.subspace import Space
 from cvar_opt._solve.screening.units import Units
 
@@ -51,10 +53,9 @@ class Relaxation:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.model = plan, plan.reference.model
         self.outputs = np.flatnonzero(np.append(True, plan.limits.caps))
-        self.mix = self.model.mix[self.outputs]
-        active = np.any(self.mix, axis=0)
+        active = np.any(self.model.mix[self.outputs], axis=0)
         self.bands = tuple(
-            state.band(window, active[part])
+            band_of(state, window, active[part])
             for state, window, part in zip(
                 plan.reference.states, plan.windows, self.model.slices, strict=True
             )
@@ -63,15 +64,8 @@ class Relaxation:
         self._check_size()
         self.units = Units.of(plan.reference, space, self.outputs, plan.region)
         self.steps = self.units.steps[space.columns]
-        self.parts = [band.relax(space.columns, self.units.steps) for band in space.bands]
-        # How much of each output each block's values make up, for the blocks that matter.
-        self.couplings = {
-            index: part.unit * weights @ part.members
-            for index, (part, (_, weights)) in enumerate(
-                zip(self.parts, self.model.by_term(self.mix), strict=True)
-            )
-            if part.block is not None and weights.any()
-        }
+        parts = [band.standard_form(space.columns, self.units.steps) for band in space.bands]
+        self.lowering = Lowering(self.model, parts, self.outputs)
         matrix, errors = self._linear_rows()
         largest = np.abs(matrix).max(axis=1, initial=0)
         self.row_units = np.where(largest > 0, largest, np.where(errors != 0, np.abs(errors), 1))
@@ -80,22 +74,14 @@ class Relaxation:
         self.program = self._program(np.append(values, errors), np.vstack([gradients, matrix]))
 
     def __str__(self) -> str:
-        n_rows = sum(
-            term.profile(used).n_rows for term, used in self.model.by_term(self.model.used)
-        )
+        n_rows = sum(profile.n_rows for profile in self.model.profiles)
         kept = sum(len(band.index) for band in self.bands)
         return f"{n_rows:,} rows: solved on {kept:,} of them and {len(self.steps):,} variables"
 
     def answer(self, result: Result, target: float) -> Answer:
         """Undo the scaling."""
-        move, results = (
-            self._spread(result.x),
-            dict(zip(self.couplings, result.blocks, strict=True)),
-        )
-        readings = tuple(
-            band.read(part, results.get(index), move)
-            for index, (band, part) in enumerate(zip(self.space.bands, self.parts, strict=True))
-        )
+        move = self._spread(result.x)
+        readings = self.lowering.read(result, move)
         at_radius, unit = np.abs(result.x) > _NEARLY * self.units.radius, self.output_units[0]
         if self.space.lift is None:
             x = self._snapped(result, readings, ~at_radius * _SNAP_TARGETS * target)
@@ -145,25 +131,24 @@ class Relaxation:
 
         Whatever the equalities pin down, such as a common offset under a budget, comes off.
         """
-        model, space = self.model, self.space
-        values = self.mix @ np.concatenate([part.values for part in self.parts])
-        values -= np.append(-model.constant, model.caps)[self.outputs]
-        gradients = self.mix @ np.concatenate([part.gradients for part in self.parts])
-        gradients = gradients[:, space.columns] * self.steps
+        space, values = self.space, self.lowering.constants
+        gradients = self.lowering.gradients[:, space.columns] * self.steps
         shifts, equal = (
             np.zeros((len(values), len(matrix))),
             space.constraints.equal[self.plan.limits.rows],
         )
         if equal.any():
             room = np.clip(
-                space.constraints.room(space.x)[space.columns] / self.steps, _LEAST_ROOM, 1
+                space.constraints.distance_to_bounds(space.x)[space.columns] / self.steps,
+                _LEAST_ROOM,
+                1,
             )
             shifts[:, equal] = least_norm((matrix[equal] * room).T, (gradients * room).T).T
         return values - shifts @ errors, gradients - shifts @ matrix, shifts
 
     def _output_units(self, gradients: Floats) -> Floats:
         """Return how far a step typically moves each output."""
-        by_blocks = sum(coupling.sum(axis=1) for coupling in self.couplings.values())
+        by_blocks = sum(coupling.sum(axis=1) for coupling in self.lowering.couplings)
         typical = np.abs(gradients).sum(axis=1) / np.maximum(np.count_nonzero(gradients, axis=1), 1)
         excess = np.append(0, self.plan.reference.cap_excess)[self.outputs]
         least = np.maximum(_FLATTEST * self.units.share * self.units.reach, excess / _FARTHEST_CAP)
@@ -182,12 +167,8 @@ class Relaxation:
         return Program(
             constants=constants / units,
             linear=linear / units[:, None],
-            blocks=tuple(
-                part.block
-                for index, part in enumerate(self.parts)
-                if part.block and index in self.couplings
-            ),
-            couplings=tuple(each / self.output_units[:, None] for each in self.couplings.values()),
+            blocks=tuple(self.lowering.blocks),
+            couplings=tuple(each / self.output_units[:, None] for each in self.lowering.couplings),
             lower=lower,
             upper=np.maximum(np.minimum(upper, radius), lower + _THINNEST_BOX),
             alpha_bound=_ALPHA_RADII * radius * math.sqrt(len(lower) + 1),
@@ -225,10 +206,13 @@ class Relaxation:
         if self.plan.purpose is not Purpose.FINAL and not room.all():
             # What is left may be all that ranks the rows, as when the optimum is cash. Keep that.
             change = self._spread((snapped - x[columns]) / self.steps)
-            blocks = zip(self.couplings, result.blocks, strict=True)
-            if any(self.bands[at].ranked_by(self.parts[at], own, change) for at, own in blocks):
+            parts, blocks = (
+                self.lowering.parts,
+                zip(self.lowering.owners, result.blocks, strict=True),
+            )
+            if any(self.bands[at].ranked_by(parts[at], own, change) for at, own in blocks):
                 return constraints.restore(
-                    x, np.minimum(constraints.room(x), self.units.steps) * columns
+                    x, np.minimum(constraints.distance_to_bounds(x), self.units.steps) * columns
                 )
         x[columns] = snapped
         return constraints.restore(x, self._spread(room))

@@ -6,14 +6,15 @@ The constants were measured on the cases of the speed benchmark.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._model.model import Model
-from cvar_opt._model.terms.base import WORTH_SCREENING, Profile
+from cvar_opt._model.terms.scenario_term import Profile
 from cvar_opt._solve.screening.columns import FEW, screenable
+from cvar_opt._solve.screening.selection import WORTH_SCREENING
 from cvar_opt._solve.screening.subspace import is_isotropic
 
 _TALL = 2000  # rows from which an extra, narrower round pays
@@ -88,7 +89,7 @@ class Sizer:
 def sizers(model: Model) -> list[Sizer]:
     """Return one for each term. For a term with no rows, every size is 0."""
     isotropic = model.n_variables > _MANY_FEATURES and is_isotropic(model)
-    return [Sizer(term.profile(used), isotropic) for term, used in model.by_term(model.used)]
+    return [Sizer(profile, isotropic) for profile in model.profiles]
 
 
 def sample(model: Model) -> tuple[Model, float]:
@@ -97,12 +98,9 @@ def sample(model: Model) -> tuple[Model, float]:
     counts = [None if one.exchange(model.n_variables) else one.sample(n_free) for one in each]
     if not any(counts):
         return model, 1.0
-    terms = (
-        term.sample(count) if count else term
-        for term, count in zip(model.terms, counts, strict=True)
-    )
+    terms = {at: term.sample(n) for at, term in model.scenario_terms.items() if (n := counts[at])}
     ratios = (one.profile.n_rows / count for one, count in zip(each, counts, strict=True) if count)
-    return replace(model, terms=tuple(terms)), max(ratios)
+    return model.with_terms(terms), max(ratios)
 
 
 def sample_tolerance(sample: Model) -> float:
@@ -120,8 +118,7 @@ def shows_a_ray(model: Model) -> bool:
 
     With no more rows in a tail than variables, some direction gains on all of them.
     """
-    profiles = (term.profile(used) for term, used in model.by_term(model.used))
-    tails = [each.in_play * each.n_rows for each in profiles if each.n_rows]
+    tails = [each.in_play * each.n_rows for each in model.profiles if each.n_rows]
     return not tails or max(tails) > model.n_variables
 
 
@@ -131,10 +128,11 @@ def undecided_share(verdict: Verdict) -> float:
     if sizers(model)[0].freedom(model.n_variables) < model.n_variables:
         return 0.0
     prices = verdict.lagrangian.prices
-    return max(
-        state.undecided_share(own, prices[part])
-        for state, own, part in zip(verdict.point.states, dual.terms, model.slices, strict=True)
+    states = verdict.point.scenario_states.items()
+    shares = (
+        state.undecided_share(dual.terms[at], prices[model.slices[at]]) for at, state in states
     )
+    return max(shares, default=0.0)
 
 
 def _likely_free(model: Model) -> int:

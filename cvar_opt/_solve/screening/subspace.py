@@ -13,7 +13,7 @@ from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.constraints import Constraints
 from cvar_opt._model.model import Model
-from cvar_opt._model.terms.base import Band
+from cvar_opt._solve.screening.band import Band
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,11 @@ def is_isotropic(model: Model) -> bool:
         len(model.constraints.rhs) == 0
         and len(model.terms) == len(ridges) + 1
         and any(weights.any() for _, weights in ridges)
-        and all(term.is_isotropic(model.penalized) for term, _ in ridges)
+        and all(_is_even(term.ridge, model.penalized) for term, _ in ridges)
         and bool(model.constraints.is_free.all())
     )
+
+
+def _is_even(ridge: Floats | None, variables: Mask) -> bool:
+    inside = np.empty(0) if ridge is None else ridge[variables]
+    return bool(inside.size and inside.min() == inside.max() > 0)

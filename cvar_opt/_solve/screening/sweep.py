@@ -1,48 +1,49 @@
 """One sweep that picks the band of an affine loss, takes its rows and sums the frozen ones."""
 
-import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows, stacked, take_weights
+from cvar_opt._data.rows.arrays import stacked, take_weights
 from cvar_opt._data.rows.backend import Array, Backend, within
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.linear import LinearRows
 from cvar_opt._model.losses.parts import Minorant
-from cvar_opt._model.terms.base import NO_ROWS, WORTH_SCREENING, Window
 from cvar_opt._model.terms.risk.scenarios import Level
+from cvar_opt._model.terms.risk.state import RiskState
 from cvar_opt._solve.screening.merge import FROZEN, find_leaders, fingerprints, group_means
+from cvar_opt._solve.screening.selection import NO_ROWS, Selector, near
 
-if TYPE_CHECKING:
-    from cvar_opt._model.terms.risk.state import RiskState
-
-PROBES_IN_BAND = 400  # they set the band's width, and so its size, to within a twentieth
 _WORTH_MERGING = 2000  # rows: any fewer are solved in about the time that grouping takes
 _TIED = 0.1  # of the probes in the band: with this many repeats, its rows repeat many times over
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
-    """Which rows are wanted: about `size` around each alpha, and `keep`, if they weigh enough."""
+class _Tails:
+    """The tails whose band is wanted, and how its rows are chosen."""
 
     levels: tuple[Level, ...]
     alphas: tuple[float, ...]
-    size: int
-    keep: Indices
-    least_p: float
-    n_rows: int
+    selector: Selector
     may_merge: bool
 
+    def distances(self, losses: Array) -> Iterator[Array]:
+        return (abs(losses - alpha) for alpha in self.alphas)
 
-class Reach(NamedTuple):
+    def chosen(
+        self, local: Backend, start: int, losses: Array, p: Array | float, extent: "_Extent"
+    ) -> Array:
+        return self.selector.chosen(local, start, self.distances(losses), extent.widths, p)
+
+
+class _Extent(NamedTuple):
     """How far from each alpha the band goes, and whether many of its rows tie."""
 
     widths: list[float]
     tied: bool
-    rank: int  # how many probes it holds
+    n_live: float
 
 
 class Screened(NamedTuple):
@@ -57,51 +58,40 @@ class Screened(NamedTuple):
     leaders: Array | None = None  # if rows were merged: see `merge.py`
 
 
-def screen(state: "RiskState", window: Window, tails: Indices, least_p: float) -> Screened:
-    """Return the band for some tails. Rows with a probability of `least_p` or less stay frozen."""
+def screen(state: RiskState, selector: Selector, tails: Indices) -> Screened:
+    """Return the band for some tails."""
     term, rows = state.term, cast(LinearRows, state.term.rows)
-    backend, n_rows = term.backend, rows.n_rows
+    backend, arrays = term.backend, (state.losses, term.p, rows.matrix, rows.offset)
     levels, alphas = tuple(term.levels[each] for each in tails), state.alphas[tails].tolist()
-    question = Question(
-        levels, tuple(alphas), window.size, window.keep, least_p, n_rows, backend.maps_blocks
+    may_merge = backend.maps_blocks and rows.n_rows > _WORTH_MERGING
+    asked = _Tails(levels, tuple(alphas), selector, may_merge)
+    extent = backend.sweep(_probe, _extent, arrays[:2], asked)
+    found, extent = backend.wait(
+        backend.sweep(_screen, _joined, (*arrays, None), extent, asked), extent
     )
-    # A sample sets the width: the band's size need not be exact.
-    probe = spaced_rows(n_rows, PROBES_IN_BAND * n_rows // max(window.size, 1))
-    reach = backend.sweep(_probe, _reach, (state.losses, term.p), probe, question)
-    arrays = state.losses, term.p, rows.matrix, rows.offset
-    found, reach = backend.wait(
-        backend.sweep(_screen, _joined, (*arrays, None), reach, question), reach
-    )
-    if reach.tied:
-        reach = backend.sweep(_probe_rows, _reach_of_merged, arrays[:3], probe, question, reach)
-        leaders = backend.mapped(_leaders, arrays[:3], reach, question)
-        (found,) = backend.wait(
-            backend.sweep(_screen, _joined, (*arrays, leaders), reach, question)
-        )
+    if extent.tied:
+        extent = backend.sweep(_probe_rows, _extent_of_merged, arrays[:3], asked, extent)
+        leaders = backend.mapped(_leaders, arrays[:3], extent, asked)
+        (found,) = backend.wait(backend.sweep(_screen, _joined, (*arrays, leaders), extent, asked))
         found = found._replace(leaders=leaders)
     frozen = [Minorant(each.constant, rows.scattered(each.gradient)) for each in found.frozen]
     return found._replace(rows=rows.holding(*found.rows), frozen=frozen)
 
 
 def _probe(
-    local: Backend, start: int, losses: Array, p: Array | float, probe: Indices, asked: Question
+    local: Backend, start: int, losses: Array, p: Array | float, asked: _Tails
 ) -> tuple[Floats, float]:
-    own = within(probe, start, losses.shape[0])
-    if isinstance(p, float):
-        return local.take(losses, own), losses.shape[0]
-    own = own[local.take(p, own) > asked.least_p]
-    return local.take(losses, own), local.mass(1.0, p > asked.least_p)
+    selector, count = asked.selector, losses.shape[0]
+    probed = local.take(losses, selector.probe(local, start, count, p))
+    return probed, selector.count_live(local, count, p)
 
 
-def _reach(parts: list[tuple[Floats, float]], probe: Indices, asked: Question) -> Reach:
+def _extent(parts: list[tuple[Floats, float]], asked: _Tails) -> _Extent:
     losses, n_live = np.concatenate([part[0] for part in parts]), sum(part[1] for part in parts)
-    whole = max(asked.size, len(asked.keep)) > WORTH_SCREENING * n_live
-    rank = len(losses) if whole else asked.size * len(probe) // asked.n_rows
-    widths = [_ranked(np.abs(losses - alpha), rank) for alpha in asked.alphas]
-    inside = losses[_near(losses, asked.alphas, widths)]
-    large = asked.may_merge and asked.n_rows > _WORTH_MERGING
-    tied = large and len(np.unique(inside)) < (1 - _TIED) * len(inside)
-    return Reach(widths, tied, rank)
+    widths = asked.selector.widths(asked.distances(losses), n_live)
+    inside = losses[near(asked.distances(losses), widths)]
+    tied = asked.may_merge and len(np.unique(inside)) < (1 - _TIED) * len(inside)
+    return _Extent(widths, tied, n_live)
 
 
 def _probe_rows(
@@ -110,36 +100,17 @@ def _probe_rows(
     losses: Floats,
     p: Floats | float,
     matrix: Array,
-    probe: Indices,
-    asked: Question,
-    _: Reach,
+    asked: _Tails,
+    _: _Extent,
 ) -> Floats:
-    own = within(probe, start, len(losses))
-    own = own[take_weights(local, p, own) > asked.least_p]
+    own = asked.selector.probe(local, start, len(losses), p)
     return np.column_stack([losses[own], fingerprints(local, local.take(matrix, own))])
 
 
-def _reach_of_merged(parts: list[Floats], _: Indices, asked: Question, reach: Reach) -> Reach:
-    """Identical rows will count as one, so the band can reach further."""
+def _extent_of_merged(parts: list[Floats], asked: _Tails, extent: _Extent) -> _Extent:
+    """Identical rows will count as one, so the band can be wider."""
     losses = np.unique(np.concatenate(parts), axis=0)[:, 0]
-    widths = [_ranked(np.abs(losses - alpha), reach.rank) for alpha in asked.alphas]
-    return reach._replace(widths=widths)
-
-
-def _ranked(distances: Floats, rank: int) -> float:
-    return float(np.partition(distances, rank)[rank]) if rank < len(distances) else np.inf
-
-
-def _near(losses: Array, alphas: tuple[float, ...], widths: list[float]) -> Array:
-    masks = (abs(losses - alpha) <= width for alpha, width in zip(alphas, widths, strict=True))
-    return reduce(operator.or_, masks)
-
-
-def _chosen(
-    local: Backend, losses: Array, p: Array | float, keep: Indices, reach: Reach, asked: Question
-) -> Array:
-    chosen = _near(losses, asked.alphas, reach.widths) | local.marked(losses.shape[0], keep)
-    return chosen if isinstance(p, float) else chosen & (p > asked.least_p)
+    return extent._replace(widths=asked.selector.widths(asked.distances(losses), extent.n_live))
 
 
 def _leaders(
@@ -148,13 +119,13 @@ def _leaders(
     losses: Floats,
     p: Floats | float,
     matrix: Array,
-    reach: Reach,
-    asked: Question,
+    extent: _Extent,
+    asked: _Tails,
 ) -> Floats:
-    keep = within(asked.keep, start, len(losses))
-    chosen = _chosen(local, losses, p, keep, reach, asked)
+    window, chosen = asked.selector.window, asked.chosen(local, start, losses, p, extent)
+    keep = within(window.keep, start, len(losses))
     # A block may have twice its share of the band, as a band that is too narrow would be given.
-    most = max(2 * asked.size * len(losses) // asked.n_rows, _WORTH_MERGING)
+    most = max(2 * window.size * len(losses) // asked.selector.n_rows, _WORTH_MERGING)
     return find_leaders(start, losses, matrix, local, chosen, keep, most)
 
 
@@ -166,17 +137,17 @@ def _screen(
     matrix: Array,
     offset: Array | None,
     leaders: Floats | None,
-    reach: Reach,
-    asked: Question,
+    extent: _Extent,
+    asked: _Tails,
 ) -> Screened | None:
     """Screen a block. If rows tie, that has to wait until they have `leaders`."""
     if leaders is not None:
         chosen = leaders != FROZEN
         index, taken, weights = group_means(start, leaders, p, matrix, offset)
-    elif reach.tied:
+    elif extent.tied:
         return None
     else:
-        chosen = _chosen(local, losses, p, within(asked.keep, start, losses.shape[0]), reach, asked)
+        chosen = asked.chosen(local, start, losses, p, extent)
         index = local.select(chosen)
         taken = local.take(matrix, index), None if offset is None else local.take(offset, index)
         weights = take_weights(local, p, index)
@@ -185,7 +156,7 @@ def _screen(
         above = level.at_limits(local, p, (losses > alpha) & ~chosen)
         frozen.append(block.weighted(above))
         masses.append(local.total(above.values))
-    return Screened(index + start, taken, weights, frozen, np.array(masses), min(reach.widths))
+    return Screened(index + start, taken, weights, frozen, np.array(masses), min(extent.widths))
 
 
 def _joined(parts: list[Any], *_: Any) -> Screened | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._model.terms.base import Band
+from cvar_opt._solve.screening.band import Band
 from cvar_opt._solve.screening.columns import share_a_unit
 from cvar_opt._solve.screening.subspace import Space
 

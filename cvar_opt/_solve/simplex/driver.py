@@ -1,12 +1,15 @@
-"""Run the kernel on the arrays of a program: from a thinned start, and under the clock."""
+"""The compiled simplex as an inner solver. It is optional at install."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 
 from cvar_opt._data.types import Floats
-from cvar_opt._model.standard_form.program import Status
+from cvar_opt._model.standard_form.program import Program, Result, Status
+from cvar_opt._solve.simplex.kink_form import KinkForm
+
+AVAILABLE = find_spec(f"{__package__}.kernel") is not None
 
 #: With more free variables than this, the steps are so many that the interior point is the faster.
 MOST_FREE = 100
@@ -16,71 +19,58 @@ _THINNING, _LEAST_THINNED = 7, 500
 _WORK_BETWEEN_CHECKS = 10_000_000  # entries read between looks at the clock: some milliseconds
 
 
-@dataclass(frozen=True, eq=False)
-class Vertex:
-    """Where the simplex stopped. `shares` are the rows' multipliers over their weights."""
+def solve(
+    program: Program, expired: Callable[[], bool], start: Floats | None, unit: float = 1.0
+) -> Result:
+    """Go to an optimal vertex of a piecewise linear program, unless the clock has `expired`.
 
-    status: Status
-    x: Floats
-    alphas: Floats
-    shares: Floats
-    excess: Floats  # each row's value, whose positive part is what it costs
-    steps: int
-
-
-@dataclass(frozen=True, eq=False)
-class Arrays:
-    """The kernel's input. The scenarios are the first rows, and the alphas the last variables."""
-
-    columns: Floats  # (variables, rows)
-    by_row: Floats  # offsets and weights
-    by_variable: Floats  # costs, lower bounds, upper bounds, and the point, which is overwritten
-    n_scenarios: int
-    n_own: int  # the variables that the caller knows of come first
-    n_alphas: int
-    unit: float
-
-
-def solve(arrays: Arrays, warm: bool, expired: Callable[[], bool]) -> Vertex:
-    """Go to an optimal vertex, or stop when the clock has expired."""
-    if not warm and arrays.n_scenarios > _THINNING * _LEAST_THINNED:
+    A `start` gives the basis to restart from: that of the kinks on which it lies. `unit` is about
+    the size of the variables.
+    """
+    x = np.minimum(np.maximum(0 if start is None else start, program.lower), program.upper)
+    form, warm = KinkForm(program, x), start is not None
+    rows = form.columns, form.offsets, form.weights
+    if not warm and form.n_scenarios > _THINNING * _LEAST_THINNED:
         # The first steps of a cold start only find the neighbourhood, which few rows can show.
-        few = _thinned(arrays)
-        if warm := _run(few, False, expired).status is Status.CONVERGED:
-            arrays.by_variable[:] = few.by_variable
-    return _run(arrays, warm, expired)
+        warm = _run(form, _thinned(form), unit, False, expired)[0] is Status.CONVERGED
+        form = form if warm else KinkForm(program, x)
+    return form.read(*_run(form, rows, unit, warm, expired))
 
 
-def _thinned(arrays: Arrays) -> Arrays:
-    n_scenarios, by_row = arrays.n_scenarios, arrays.by_row
-    some = np.arange(0, n_scenarios, _THINNING)
-    kept = np.append(some, np.arange(n_scenarios, by_row.shape[1]))
-    few = np.take(by_row, kept, axis=1)
-    few[1, : len(some)] *= by_row[1, :n_scenarios].sum() / (few[1, : len(some)].sum() or 1)
-    return Arrays(
-        np.take(arrays.columns, kept, axis=1), few, arrays.by_variable.copy(), len(some),
-        arrays.n_own, arrays.n_alphas, arrays.unit,
-    )  # fmt: skip
+def _thinned(form: KinkForm) -> tuple[Floats, Floats, Floats]:
+    some = np.arange(0, form.n_scenarios, _THINNING)
+    kept = np.append(some, np.arange(form.n_scenarios, len(form.offsets)))
+    weights = form.weights[kept]
+    weights[: len(some)] *= form.weights[: form.n_scenarios].sum() / (
+        weights[: len(some)].sum() or 1
+    )
+    return np.take(form.columns, kept, axis=1), form.offsets[kept], weights
 
 
-def _run(arrays: Arrays, warm: bool, expired: Callable[[], bool]) -> Vertex:
-    """Run the kernel in batches, between which Python sees the clock and Ctrl-C."""
+def _run(
+    form: KinkForm,
+    rows: tuple[Floats, Floats, Floats],
+    unit: float,
+    warm: bool,
+    expired: Callable[[], bool],
+) -> tuple[Status, Floats, Floats, int]:
+    """Run the kernel on some rows, in batches between which Python sees the clock and Ctrl-C."""
     from cvar_opt._solve.simplex.kernel import Simplex, Stop
 
-    (offsets, weights), (cost, lower, upper, point) = arrays.by_row, arrays.by_variable
-    n_x = len(point) - arrays.n_alphas
-    most_free = min(MOST_FREE, n_x) + arrays.n_alphas
+    n_variables, n_rows = rows[0].shape
+    n_x, n_scenarios = n_variables - form.n_alphas, form.n_scenarios + n_rows - len(form.offsets)
+    most_free = min(MOST_FREE, n_x) + form.n_alphas
     most_steps = _STEPS_FOR_FREE * most_free + _STEPS_FOR_VARIABLE * n_x
-    batch = min(_WORK_BETWEEN_CHECKS // (sum(arrays.columns.shape) * most_free) + 1, most_steps)
+    batch = min(_WORK_BETWEEN_CHECKS // ((n_variables + n_rows) * most_free) + 1, most_steps)
+    cost, lower, upper, x = form.by_variable
     simplex = Simplex(
-        arrays.columns, offsets, weights, cost, lower, upper, point,
-        arrays.n_scenarios, arrays.n_alphas, most_free, arrays.unit, warm,
-    )  # fmt: skip
+        *rows, cost, lower, upper, x, n_scenarios, form.n_alphas, most_free, unit, warm
+    )
     stop = simplex.run(batch)
     while stop == Stop.PAUSED and simplex.steps < most_steps and not expired():
         stop = simplex.run(batch)
-    shares, excess = np.empty((2, len(offsets)))
+    shares, excess = np.empty((2, n_rows))
     simplex.finish(shares, excess)
     paused = Status.ITERATION_LIMIT if simplex.steps >= most_steps else Status.TIME_LIMIT
     statuses = paused, Status.CONVERGED, Status.UNBOUNDED, Status.TOO_DENSE, Status.BROKE_DOWN
-    return Vertex(statuses[stop], point[: arrays.n_own], point[n_x:], shares, excess, simplex.steps)
+    return statuses[stop], shares, excess, simplex.steps

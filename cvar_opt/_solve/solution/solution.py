@@ -15,7 +15,7 @@ from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.problem import Problem
-from cvar_opt._model.terms.base import Report
+from cvar_opt._model.terms.scenario_term import Report
 from cvar_opt._solve.solution.prices import shadow_prices
 
 
@@ -177,7 +177,7 @@ def build_solution(
     if (risk := problem._risk) is not None:
         term, place = point.model.owners[value := problem._assembly.values[risk]]
         tight = _is_tight(verdict, value)
-        report = point.states[term].report(dual.terms[term], place, tight)
+        report = point.scenario_states[term].report(dual.terms[term], place, tight)
         if multipliers.tail_weights is None:
             multipliers = replace(multipliers, tail_weights=report.tail_weights)
         if not risk._has_pieces:

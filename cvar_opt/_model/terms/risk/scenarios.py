@@ -51,7 +51,7 @@ class Level:
 
 
 class Scenarios:
-    """What is worked out here lasts for one call of the package: see `Term.fresh`.
+    """What is worked out here lasts for one call of the package: see `ScenarioTerm.fresh`.
 
     A sample has the `whole` that it was drawn from, and takes its sizes and its mean from that.
     """

@@ -1,6 +1,7 @@
 """A risk term at a point: what one pass over the rows tells."""
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import Net
-from cvar_opt._model.terms.base import Band, Report, Sensitivity, State, Window
-from cvar_opt._solve.screening.band import RiskBand, Weights
+from cvar_opt._model.terms.base import Sensitivity, State
+from cvar_opt._model.terms.scenario_term import Report, ScenarioState
 
 if TYPE_CHECKING:
     from cvar_opt._model.terms.risk.term import RiskTerm
@@ -22,8 +23,18 @@ _UNDECIDED = 0.02  # a multiplier this share of its range from both limits has n
 _PRICED = 1e-3  # of the highest price: a value that costs less has no say in which rows matter
 
 
-class RiskState(State):
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A risk term's multipliers. Tail weights of None stand for the probabilities themselves."""
+
+    tails: tuple[RowWeights | None, ...]
+    pieces: Any
+
+
+class RiskState(ScenarioState):
     """The losses at x, and each level's alpha (NaN for a mean) and value."""
+
+    term: "RiskTerm"
 
     def __init__(self, term: "RiskTerm", x: Floats, losses: Array, pieces: Any) -> None:
         self.term, self.x, self.losses, self.pieces = term, x, losses, pieces
@@ -98,9 +109,6 @@ class RiskState(State):
             for value, wanted in enumerate(needed & ~self.term.is_mean)
         )
         return Weights(tuple(tails), self.term.rows.exact_weights(self.pieces))
-
-    def band(self, window: Window, active: Mask) -> Band:
-        return RiskBand.around(self, window, active)
 
     def report(self, multipliers: Weights, value: int, tight: bool) -> Report:
         tail, weights = self.tail(value), multipliers.tails[value]

@@ -4,7 +4,7 @@ CVaR is the largest mean of the losses under tail weights q with ``0 <= q <= p /
 ``sum(q) = 1``. Those weights, with the loss's piece weights, are the multipliers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,36 +12,35 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_multipliers
-from cvar_opt._data.memory import check_memory
+from cvar_opt._data.matrices.dense import Dense
 from cvar_opt._data.rows.arrays import take_weights
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
-from cvar_opt._model.terms.base import WORTH_SCREENING, Given, Profile, Term
+from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock, TailResult
+from cvar_opt._model.terms.base import Given, Part, Reading, Term
 from cvar_opt._model.terms.risk.scenarios import Level, Scenarios
-from cvar_opt._model.terms.risk.state import RiskState
-from cvar_opt._solve.screening.band import Weights
-from cvar_opt._solve.simplex.driver import Vertex
-from cvar_opt._solve.simplex.program import KinkProgram
+from cvar_opt._model.terms.risk.state import RiskState, Weights
+from cvar_opt._model.terms.scenario_term import Profile, ScenarioTerm
 
 _FULL = 1 - 2.0**-51  # a sum of tail weights that is 1 but for two roundings
 _USUAL_TAIL = 0.05  # of the rows: measured, a band sized for this suits a tail of many light ones
-_BYTES_IN_CVXPY = 300  # for each entry: what CVXPY and a sparse solver take between them
+_MOSTLY_CURVED = 0.7  # of the rows: curved ones cannot be frozen, so screening would not pay
 _HIGHEST_LIMIT = 1e3  # in CVXPY. Any limit above 1 gives the same CVaR, and vast ones hurt solvers
 
 
-class RiskTerm(Term):
+class RiskTerm(ScenarioTerm):
     """A value for each level."""
-
-    has_rows = True
 
     def __init__(self, scenarios: Scenarios, levels: tuple[Level, ...]) -> None:
         self.scenarios, self.levels, self.rows = scenarios, levels, scenarios.rows
         self.backend, self.p = scenarios.backend, scenarios.p
         self.n_variables, self.n_values = self.rows.n_variables, len(levels)
         self.is_mean = np.array([level.is_mean for level in levels])
+        self.is_piecewise_linear, self.on_host = self.rows.is_affine, self.backend.on_host
+        self.n_rows = self.rows.n_rows
 
     @cached_property
     def limits(self) -> tuple[Array | float, ...]:
@@ -59,8 +58,7 @@ class RiskTerm(Term):
     def to_cvxpy(self, x: Any, used: Mask, unit: float = 1.0, center: float = 0.0) -> Form:
         import cvxpy as cp
 
-        self.check_size_in_cvxpy()
-        n_rows = self.rows.n_rows
+        n_rows = self.n_rows
         p = take_weights(self.backend, self.p, np.arange(n_rows))
         loss = self.rows.to_cvxpy(x, unit, center)
         losses, alphas = loss.values[0], tuple(cp.Variable(name="alpha") for _ in self.levels)
@@ -89,15 +87,7 @@ class RiskTerm(Term):
 
         return Form(values, constraints, read, alphas, losses)
 
-    def check_size_in_cvxpy(self) -> None:
-        n_rows = self.rows.n_rows
-        check_memory(
-            _BYTES_IN_CVXPY * self.n_entries,
-            f"A CVXPY program of {n_rows:,} rows and {self.n_variables:,} variables",
-            "Use solver='native'.",
-        )
-
-    def fresh(self) -> Term:
+    def fresh(self) -> "RiskTerm":
         return RiskTerm(Scenarios(self.rows, self.p), self.levels)
 
     @property
@@ -142,7 +132,7 @@ class RiskTerm(Term):
         by_tails = self._move_tails(multipliers, prices, free)
         if self.rows.is_affine:
             return Moves(by_tails.gram, lambda amounts: Weights(by_tails.apply(amounts), None))
-        weights = np.zeros(self.rows.n_rows)
+        weights = np.zeros(self.n_rows)
         for price, tail in zip(prices, multipliers.tails, strict=True):
             weights += price * (self.p if tail is None else tail.full)
         by_pieces = self.rows.moves(weights, multipliers.pieces, free, rescale)
@@ -164,7 +154,7 @@ class RiskTerm(Term):
         tails, pieces = list(multipliers.tails), multipliers.pieces
         if given.own is not None:
             tail = self.backend.vector(given.own, given.own_name)
-            check_multipliers(tuple(tail.shape), given.own_name, (self.rows.n_rows,))
+            check_multipliers(tuple(tail.shape), given.own_name, (self.n_rows,))
             tails[value] = None if self.is_mean[value] else self._held(tail)
         if given.pieces is not None:
             pieces = self.rows.adopt(given.pieces, given.pieces_name)
@@ -173,45 +163,41 @@ class RiskTerm(Term):
     def affine_form(self, value: int) -> Minorant | None:
         return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
 
-    @property
-    def is_piecewise_linear(self) -> bool:
-        return self.rows.is_affine  # its band is on the host, wherever its rows are
+    def count_kinks(self, used: Mask) -> int:
+        return self.n_rows * int(np.count_nonzero(used > self.is_mean))
 
-    def count_kinks(self, used: Mask) -> int | None:
-        if not (self.rows.is_affine and self.backend.on_host):
-            return None
-        return self.rows.n_rows * int(np.count_nonzero(used > self.is_mean))
-
-    def add_kinks(self, kinks: KinkProgram, weights: Floats) -> Callable[[Vertex], Weights]:
-        readers = {}
-        for value, (level, weight) in enumerate(zip(self.levels, weights[0].tolist(), strict=True)):
-            if level.is_mean and weights[:, value].any():
-                mean, by_output = self.scenarios.mean, weights[:, value]
-                kinks.add_affine(by_output[:, None] * mean.gradient, by_output * mean.constant)
-            elif weight:
-                columns, variables, offsets = self.rows.by_column()
-                alpha = kinks.add_alpha(weight) if level.alpha is None else None
-                offsets, limits = offsets - (level.alpha or 0.0), weight * self.limits[value]
-                readers[value] = kinks.add_scenarios(columns, variables, offsets, limits, alpha)
-
-        def read(vertex: Vertex) -> Weights:
-            tails = (
-                self._held(self.limits[value] * readers[value](vertex.shares))
-                if value in readers
-                else None
-                for value in range(self.n_values)
+    def standard_form(self, used: Mask) -> Part:
+        values, gradients = np.zeros(self.n_values), np.zeros((self.n_values, self.n_variables))
+        tails = [value for value, has in enumerate((used > self.is_mean).tolist()) if has]
+        for value in (used & self.is_mean).nonzero()[0]:
+            values[value], gradients[value] = (
+                self.scenarios.mean.constant,
+                self.scenarios.mean.gradient,
             )
-            return Weights(tuple(tails), None)
 
-        return read
+        def read(result: TailResult | None, move: Floats) -> Reading:
+            weights: list[RowWeights | None] = [None] * self.n_values
+            for value, shares in zip(tails, () if result is None else result.shares, strict=False):
+                weights[value] = self._held(self.limits[value] * shares)
+            return Reading(Weights(tuple(weights), None))
+
+        if not tails:
+            return Part(values, gradients, read)
+        columns, variables, offsets = self.rows.by_column()
+        excess, limits = np.empty((2, len(tails), self.n_rows))
+        members = np.zeros((self.n_values, len(tails) + 1))
+        for place, value in enumerate(tails):
+            values[value] = alpha = self.levels[value].alpha or 0.0
+            excess[place], limits[place] = offsets - alpha, self.limits[value]
+            members[value, place] = 1
+        moving = np.array([self.levels[value].alpha is None for value in tails])
+        loss, p = LinearBlock(Dense(columns), variables), self.scenarios.weights()
+        block = TailBlock(loss, p, excess, limits, np.ones(len(tails)), moving)
+        return Part(values, gradients, read, block, 1.0, members)
 
     @property
     def sizes(self) -> Sizes:
         return self.scenarios.sizes
-
-    @property
-    def size_in_cvxpy(self) -> float:
-        return self.n_entries if self.backend.on_host else np.inf
 
     @property
     def n_entries(self) -> int:
@@ -230,14 +216,14 @@ class RiskTerm(Term):
         if not shares:
             return Profile()
         costs = self.rows.costs
-        if costs.curved and max(shares) >= WORTH_SCREENING:
-            costs = replace(costs, direct_rows=self.rows.n_rows)
-        return Profile(self.rows.n_rows, max(shares), costs, len(betas))
+        if costs.curved and max(shares) >= _MOSTLY_CURVED:
+            costs = replace(costs, direct_rows=self.n_rows)
+        return Profile(self.n_rows, max(shares), costs, len(betas))
 
     def in_units(self, units: Floats) -> Term:
         return RiskTerm(Scenarios(self.rows.in_units(units), self.p), self.levels)
 
-    def sample(self, count: int) -> Term:
+    def sample(self, count: int) -> "RiskTerm":
         # Under a half, a CVaR is more the mean than it is the rows that it leaves out.
         centered = any(0 < level.beta < 0.5 for level in self.levels)
         return RiskTerm(self.scenarios.sample(count, centered), self.levels)
@@ -258,7 +244,7 @@ class RiskTerm(Term):
                 yield x, Weights(tails, self.rows.exact_weights(None))
 
     def _held(self, vector: Array) -> RowWeights:
-        return RowWeights(self.backend, self.rows.n_rows, vector)
+        return RowWeights(self.backend, self.n_rows, vector)
 
     def _repair_tail(self, tail: RowWeights, value: int) -> RowWeights:
         """Bring tail weights within their limits, and to a sum of 1 unless alpha is fixed."""
@@ -273,17 +259,17 @@ class RiskTerm(Term):
             return tail.replaced(weights)
         if total > 1:
             return tail.replaced(weights / total)
-        # Top up the rows that are in the tail already, if they have the room: the rest stay zero.
-        room = (limits - weights) * (weights > 0)
-        if (available := self.backend.total(room)) < 1 - total:
+        # Top up the rows that are in the tail already, if they can take it: the rest stay zero.
+        slack = (limits - weights) * (weights > 0)
+        if (available := self.backend.total(slack)) < 1 - total:
             if not isinstance(tail.rows, slice):
                 return self._repair_tail(tail.widened(), value)
-            room = limits - weights
-            available = self.backend.total(room)
-        return tail.replaced(weights + room * ((1 - total) / max(available, 1 - total)))
+            slack = limits - weights
+            available = self.backend.total(slack)
+        return tail.replaced(weights + slack * ((1 - total) / max(available, 1 - total)))
 
     def _move_tails(self, multipliers: Weights, prices: Floats, free: Indices) -> Moves:
-        """Move the tail weights that lie strictly inside their limits, each by about its room."""
+        """Move the tail weights that lie strictly inside their limits, each by about its slack."""
         backend, gram, movable = self.backend, 0.0, {}
         for value, tail in enumerate(multipliers.tails):
             if tail is None or prices[value] == 0:
@@ -293,12 +279,12 @@ class RiskTerm(Term):
             )
             weights = backend.take(tail.values, inside)
             inside = inside if isinstance(tail.rows, slice) else tail.rows[inside]
-            room = np.minimum(weights, take_weights(backend, self.limits[value], inside) - weights)
+            slack = np.minimum(weights, take_weights(backend, self.limits[value], inside) - weights)
             directions = prices[value] * self.rows.gradients(inside, multipliers.pieces, free)
             if self.levels[value].alpha is None and len(inside):
-                directions -= room @ directions / room.sum()  # so that the weights keep their sum
-            gram += (directions.T * room) @ directions
-            movable[value] = tail, inside, weights, (room / weights)[:, None] * directions
+                directions -= slack @ directions / slack.sum()  # so that the weights keep their sum
+            gram += (directions.T * slack) @ directions
+            movable[value] = tail, inside, weights, (slack / weights)[:, None] * directions
 
         def apply(amounts: Floats) -> tuple[RowWeights | None, ...]:
             tails = list(multipliers.tails)
@@ -320,7 +306,7 @@ class RiskTerm(Term):
     def stored_multipliers(self, multipliers: Weights, state: Any) -> list[Any]:
         found = [self.export(multipliers, state, value) for value in range(self.n_values)]
         tails = (found[value][0] for value in np.flatnonzero(~self.is_mean))
-        every_row = np.arange(self.rows.n_rows)
+        every_row = np.arange(self.n_rows)
         return [*(self.backend.take(tail, every_row) for tail in tails), found[0][1]]
 
 
@@ -332,10 +318,10 @@ def _repaired_lazily(xp: Any, tail: Array, limits: Array | float, sums_to_one: b
         return tail
     total = xp.sum(tail)
     missing = xp.where(total < _FULL, 1 - total, xp.zeros_like(total))
-    room = xp.where(tail > 0, limits - tail, zeros)
-    room = xp.where(xp.sum(room) < missing, limits - tail, room)
-    available = xp.clip(xp.maximum(xp.sum(room), missing), 1 - _FULL, None)
-    return tail / xp.clip(total, 1.0, None) + room * (missing / available)
+    slack = xp.where(tail > 0, limits - tail, zeros)
+    slack = xp.where(xp.sum(slack) < missing, limits - tail, slack)
+    available = xp.clip(xp.maximum(xp.sum(slack), missing), 1 - _FULL, None)
+    return tail / xp.clip(total, 1.0, None) + slack * (missing / available)
 
 
 def cvxpy_limits(p: Floats, beta: float) -> Floats:

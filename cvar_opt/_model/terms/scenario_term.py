@@ -1,0 +1,97 @@
+"""What a term that measures rows of scenarios offers beyond `base.py`: mostly, to screening."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.parts import RowCosts
+from cvar_opt._model.terms.base import State, Term
+
+_NO_COSTS = RowCosts(direct_rows=0, margin=1.0)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The rows that screening could save on a term."""
+
+    n_rows: int = 0
+    in_play: float = 1.0  # the share of them on the thinner side of a kink
+    costs: RowCosts = _NO_COSTS
+    n_values: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What a solution tells of its first CVaR term."""
+
+    cvar: float
+    value_at_risk: float
+    mean: float
+    tail_weights: Any
+
+
+class ScenarioState(State):
+    """The rows' losses at a point x."""
+
+    @abstractmethod
+    def summed(self, value: int) -> Floats | float:
+        """Return the size of the rows' slopes, if the value's own are only their mean."""
+
+    @abstractmethod
+    def report(self, multipliers: Any, value: int, tight: bool) -> Report:
+        """Describe a CVaR, with the multipliers' tail weights if their minorant is `tight`."""
+
+    @abstractmethod
+    def worst_rows(self, count: int) -> Indices:
+        """Return the rows with the largest losses."""
+
+    @abstractmethod
+    def undecided_share(self, multipliers: Any, prices: Floats) -> float:
+        """Return the share of the rows that these multipliers leave between two sides."""
+
+
+class ScenarioTerm(Term):
+    """A term whose multipliers include a weight for each row."""
+
+    has_rows = True
+    n_rows: int
+    on_host: bool  # whether the rows are in NumPy's or SciPy's memory
+
+    @property
+    @abstractmethod
+    def n_entries(self) -> int:
+        """About how many numbers its rows hold."""
+
+    @property
+    @abstractmethod
+    def penalized(self) -> Mask:
+        """Which variables are not intercepts."""
+
+    @abstractmethod
+    def fresh(self) -> "ScenarioTerm":
+        """Return the term with no memory of the caller's data, which may since have changed."""
+
+    @abstractmethod
+    def leeway(self, multipliers: Any, value: int, variables: Mask) -> Floats | float:
+        """Return the gradient's sizes if each row's gentlest piece were on.
+
+        A piece's weight is a share of 1, so one within a rounding of 0 counts as being off.
+        """
+
+    @abstractmethod
+    def count_kinks(self, used: Mask) -> int:
+        """Return how many kinks `standard_form` would give the simplex for these values."""
+
+    @abstractmethod
+    def profile(self, used: Mask) -> Profile:
+        """Describe the rows that these values depend on."""
+
+    @abstractmethod
+    def sample(self, count: int) -> "ScenarioTerm":
+        """Return the term on a seeded sample of about `count` rows, on the host."""
+
+    @abstractmethod
+    def shortcuts(self, used: Mask, tol: float) -> Iterator[tuple[Floats, Any]]:
+        """Yield any points that are the term's minimum by inspection, with their multipliers."""
