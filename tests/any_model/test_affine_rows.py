@@ -1,12 +1,12 @@
-"""The reader, the recognised atoms and the groups, each against CVXPY's own values."""
+"""The reader and the recognised atoms, each against CVXPY's own values."""
 
 import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
 
-import cvar_opt as co
-from cvar_opt._solve.cvxpy.any_model import groups
+from cvar_opt._data.rows.backend import EVERY_ROW
+from cvar_opt._data.rows.partition import Partition
 from cvar_opt._solve.cvxpy.any_model.affine import condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.atoms import match
 from cvar_opt._solve.cvxpy.any_model.template import Template
@@ -54,7 +54,8 @@ def test_rows_and_their_means_are_the_expression(name):
     wanted = expression.value.ravel(order="F")
     rows = read_rows(expression, np.arange(expression.size))
     np.testing.assert_allclose(rows.at(rows.inputs()), wanted, atol=1e-11)
-    mix, _ = groups.means(np.arange(expression.size) % 7, np.ones(expression.size))
+    partition = Partition(expression.size, np.arange(expression.size) % 7, EVERY_ROW)
+    mix = partition.merged(np.ones(expression.size)).means.tocsr()
     np.testing.assert_allclose(rows.combined(mix).value, mix @ wanted, atol=1e-11)
     if name != "unknown atom":
         assert all(each.size < N for each in rows.combined(mix).constants())
@@ -95,26 +96,3 @@ def test_a_tail_has_the_value_of_its_atom(atom):
 )
 def test_other_atoms_are_not_matched(atom):
     assert match(atom) is None
-
-
-def test_merging_lowers_the_cvar_until_no_group_straddles():
-    losses, partition = A[:, 0], np.arange(N) % 9
-
-    def merged(partition):
-        mix, totals = groups.means(partition, V)
-        return co.cvar(mix @ losses, 0.9, sample_weight=totals)
-
-    exact = co.cvar(losses, 0.9, sample_weight=V)
-    excess = losses - co.value_at_risk(losses, 0.9, sample_weight=V)
-    assert merged(partition) < exact - 1
-    assert merged(groups.split(partition, excess)) == pytest.approx(exact, rel=1e-12)
-
-
-def test_bands_are_few_and_finest_at_the_threshold():
-    excess = A[:, 0] - 1
-    partition = groups.bands(excess, 10)
-    sizes = np.bincount(partition)
-    assert sizes.min() == 1
-    assert len(sizes) < N / 10
-    assert sizes[partition[np.argsort(np.abs(excess))[:4]]].max() == 1
-    assert groups.split(partition, excess).max() == partition.max()

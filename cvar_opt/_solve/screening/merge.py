@@ -1,9 +1,8 @@
-"""Merging the rows of a band that tie, so that ties cannot make it large.
+"""Choose which rows of a band to merge, so that ties cannot make it large.
 
-A group of rows stands in the band as their weighted mean, with their total weight. By Jensen's
-inequality that can only lower a CVaR, and it is exact if no group straddles alpha (Espinoza and
-Moreno, 2014). Identical rows never do. Rows that only tie at the reference are grouped if there are
-too many of them, and those that then part from their group are violators.
+Merging is exact if no group straddles alpha (see `Partition`), and identical rows never do. Rows
+that only tie at the reference are grouped if there are too many of them, and those that then part
+from their group are violators.
 
 A group lies within one block of rows, and is named by one of them, its leader. The long vector of
 `leaders` has each row's leader, or `FROZEN`.
@@ -17,6 +16,7 @@ import numpy as np
 from cvar_opt._data.rows.arrays import take_weights
 from cvar_opt._data.rows.backend import Array, Backend
 from cvar_opt._data.rows.host import HOST
+from cvar_opt._data.rows.partition import Partition
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.terms.risk.scenarios import Level
 
@@ -64,17 +64,13 @@ def group_means(
     start: int, leaders: Floats, p: Floats | float, matrix: Array, offset: Floats | None
 ) -> tuple[Indices, tuple[Any, Floats | None], Floats]:
     """Return a block's leaders, the mean row and offset of each one's group, and its weight."""
-    from scipy import sparse
-
     members = (leaders != FROZEN).nonzero()[0]
     leads = leaders == np.arange(start, start + len(leaders))
-    index, groups = leads.nonzero()[0], (np.cumsum(leads) - 1)[leaders[members].astype(int) - start]
-    weights = take_weights(HOST, p, members)
-    totals = np.bincount(groups, weights, len(index)).astype(np.float64)
-    shape = len(index), len(leaders)
-    means = sparse.csc_array((weights / totals[groups], (groups, members)), shape)
-    rows = means @ matrix if isinstance(matrix, np.ndarray) else sparse.csr_array(means @ matrix)
-    return index, (rows, None if offset is None else means @ offset), totals
+    groups = (np.cumsum(leads) - 1)[leaders[members].astype(np.intp) - start]
+    partition = Partition(len(leaders), groups, members)
+    means, weights = partition.merged(take_weights(HOST, p, members))
+    rows = means @ matrix if isinstance(matrix, np.ndarray) else (means @ matrix).tocsr()
+    return leads.nonzero()[0], (rows, None if offset is None else means @ offset), weights
 
 
 def member_weights(

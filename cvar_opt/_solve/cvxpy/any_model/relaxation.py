@@ -6,16 +6,16 @@ import cvxpy as cp
 from cvxpy.atoms.atom import Atom
 from cvxpy.reductions.solution import Solution
 
+from cvar_opt._data.rows.partition import Merged
 from cvar_opt._solve.cvxpy.any_model.affine import signed_like, with_args
-from cvar_opt._solve.cvxpy.any_model.groups import Summary
 from cvar_opt._solve.cvxpy.any_model.template import Template
 
 
-def relax(template: Template, summaries: list[Summary], radius: float | None) -> cp.Problem:
-    """Return the template with each tail on its summary, in a trust region if given a radius."""
+def relax(template: Template, merged: list[Merged], radius: float | None) -> cp.Problem:
+    """Return the template with each tail on its merged rows, in any trust region of this radius."""
     values, added = {}, []
-    for tail, summary in zip(template.tails, summaries, strict=True):
-        values[tail.placeholder.id], rows = tail.epigraph(summary)
+    for tail, own in zip(template.tails, merged, strict=True):
+        values[tail.placeholder.id], rows = tail.epigraph(own)
         added += rows if radius is None else rows + tail.trust_region(radius)
     objective = _replaced(template.objective, values)
     constraints = [_replaced(each, values) for each in template.constraints + added]

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvar_opt._data.errors import TimeLimitError
-from cvar_opt._solve.cvxpy.any_model import groups
+from cvar_opt._data.rows.partition import Merged, Partition
 from cvar_opt._solve.cvxpy.any_model.check import Check, check_point
 from cvar_opt._solve.cvxpy.any_model.relaxation import adopt, relax
 from cvar_opt._solve.cvxpy.any_model.result import Outcome, outcome_of
@@ -31,7 +31,7 @@ class Rounds:
     def __init__(self, template: Template, backend: Backend) -> None:
         self.count = 0
         self._template, self._backend = template, backend
-        self._partitions = [np.zeros(len(tail.weights), dtype=np.intp) for tail in template.tails]
+        self._partitions = [Partition.one_group(len(tail.weights)) for tail in template.tails]
         self._radii = list(_RADII)
         self._bound, self._work = -math.inf, 0
         self._best: Check | None = None
@@ -75,11 +75,11 @@ class Rounds:
 
     def _start_from_sample(self) -> None:
         """Group the rows by where they lie at a sample's optimum, which bounds nothing."""
-        summaries = [
-            groups.sample(tail.weights, max(_SAMPLE_PER_COLUMN * tail.n_columns, _LEAST_SAMPLE))
+        samples = [
+            tail.sample(max(_SAMPLE_PER_COLUMN * tail.n_columns, _LEAST_SAMPLE))
             for tail in self._template.tails
         ]
-        _, check = self._solve(summaries, kind="sampled rows")
+        _, check = self._solve(samples, kind="sampled rows")
         if check:
             self._refine(check, _NEARLY_BINDING)
 
@@ -109,24 +109,24 @@ class Rounds:
                 wanted |= template.held_by(cap)
         for place in wanted:
             old, excess = self._partitions[place], check.readings[place].excess
-            if not old.any():
+            if old.n_groups == 1:
                 alone = round(_ALONE_PER_COLUMN * template.tails[place].n_columns)
-                self._partitions[place] = groups.bands(excess, max(alone, _LEAST_ALONE))
+                self._partitions[place] = Partition.by_rank(excess, max(alone, _LEAST_ALONE))
             else:
-                self._partitions[place] = groups.split(old, excess)
-            has_split |= bool(self._partitions[place].max() > old.max())
+                self._partitions[place] = old.split(excess)
+            has_split |= self._partitions[place].n_groups > old.n_groups
         return has_split
 
-    def _merged(self) -> list[groups.Summary]:
+    def _merged(self) -> list[Merged]:
         pairs = zip(self._partitions, self._template.tails, strict=True)
-        return [groups.means(partition, tail.weights) for partition, tail in pairs]
+        return [partition.merged(tail.weights) for partition, tail in pairs]
 
     def _solve(
-        self, summaries: list[groups.Summary], radius: float | None = None, kind: str = "groups"
+        self, merged: list[Merged], radius: float | None = None, kind: str = "groups"
     ) -> tuple[Answer, Check | None]:
         """Solve one round, and check its point on all rows if it has one."""
-        answer = self._backend.solve(relax(self._template, summaries, radius), is_round=True)
-        size = sum(len(weights) for _, weights in summaries)
+        answer = self._backend.solve(relax(self._template, merged, radius), is_round=True)
+        size = sum(len(each.weights) for each in merged)
         self.count, self._work = self.count + 1, self._work + size
         region = "" if radius is None else " in a trust region"
         news = f"round {self.count}: {size} {kind}{region}, {answer.status}"
@@ -144,6 +144,6 @@ class Rounds:
         return answer, check
 
     def _may_go_on(self) -> bool:
-        n_rows = sum(len(partition) for partition in self._partitions)
+        n_rows = sum(partition.n_rows for partition in self._partitions)
         is_cheap = self.count < _MOST_ROUNDS and self._work <= max(_MOST_WORK * n_rows, _FREE_WORK)
         return is_cheap and not self._backend.monitor.expired

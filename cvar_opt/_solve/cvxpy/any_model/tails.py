@@ -1,8 +1,6 @@
 """A sum over the tail of tall rows: its value on all of them, and its form on a few.
 
-Both kinds are built on ``weights @ pos(rows - threshold)``. Replacing a group of rows by their
-weighted mean, with their total weight, can only lower that (Jensen's inequality), and leaves it
-unchanged if no group straddles the threshold (Espinoza and Moreno, 2014).
+Both kinds are built on ``weights @ pos(rows - threshold)``, which merging rows can only lower.
 """
 
 import math
@@ -13,8 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from cvar_opt._data.inputs.checks import check_finite
+from cvar_opt._data.rows.arrays import probabilities
+from cvar_opt._data.rows.host import HOST
+from cvar_opt._data.rows.partition import Merged, Partition
+from cvar_opt._data.rows.sample import draw
 from cvar_opt._data.types import Floats
-from cvar_opt._solve.cvxpy.any_model import groups
 from cvar_opt._solve.cvxpy.any_model.affine import Rows, dense, flat
 
 _PROBED_ROWS = 500  # enough to tell the order of magnitude of a column
@@ -36,7 +37,7 @@ class Tail:
         self.count = None if count is None else min(count, len(weights))
         self.placeholder = cp.Variable(nonneg=nonneg)  # stands for it in the user's model
         _check_finite(rows)
-        probe, _ = groups.sample(weights, _PROBED_ROWS)
+        probe = self.sample(_PROBED_ROWS).means.tocsr()
         self._norms = [_column_norms(block.combined(probe)) for block in rows.blocks]
 
     @property
@@ -45,6 +46,12 @@ class Tail:
         inputs = [block.inputs for block in self.rows.blocks]
         variables = {each.id: each.size for part in inputs for each in part.variables()}
         return min(sum(part.size for part in inputs), sum(variables.values()))
+
+    def sample(self, size: int) -> Merged:
+        """Return about `size` rows, each as a group of its own, weighted to stand for all."""
+        n_rows = len(self.weights)
+        rows, p = draw(HOST, n_rows, probabilities(HOST, self.weights, n_rows), size)
+        return Partition(n_rows, np.arange(len(rows)), rows).merged(p * self.weights.sum())
 
     def read(self) -> Reading:
         """Evaluate all rows, at the variables' values."""
@@ -59,10 +66,9 @@ class Tail:
             value = max(value, 0.0)
         return Reading(value, excess)
 
-    def epigraph(self, summary: groups.Summary) -> tuple[cp.Expression, list[cp.Constraint]]:
-        """Return an affine expression whose least value under the constraints is the summary's."""
-        mix, weights = summary
-        rows = self.rows.combined(mix)
+    def epigraph(self, merged: Merged) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """Return an affine expression whose least value under the constraints is the merged sum."""
+        rows, weights = self.rows.combined(merged.means.tocsr()), merged.weights
         if self.count == len(self.weights):  # every row counts, and no threshold is the best
             return weights @ rows, []
         excess = cp.Variable(len(weights), nonneg=True)
