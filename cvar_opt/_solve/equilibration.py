@@ -1,7 +1,8 @@
 """Give variables of mixed units a common one, which the solvers' steps and tolerances assume.
 
 The factors are powers of two, so the scaled problem is the user's to the last bit, and so are a
-point and its multipliers on the way back.
+point and its multipliers on the way back. It is a `Model` again, which any solver can take: only
+the ratios between the variables' units change here, and each solver then sets its own overall size.
 """
 
 from collections.abc import Iterator

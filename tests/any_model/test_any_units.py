@@ -62,7 +62,7 @@ def test_on_other_solvers(model, solver):
 @pytest.mark.parametrize("model", [models.norms, models.entropy, models.semidefinite, models.ridge])
 def test_the_duals_are_in_the_users_units(model, monkeypatch):
     """Rescaling a model that does not need it leaves the duals of a plain solve."""
-    monkeypatch.setattr("cvar_opt._solve.cvxpy.conic.balance._EXTREME", 0)
+    monkeypatch.setattr("cvar_opt._solve.cvxpy.conic.units._EXTREME", 0)
     problem = cp.Problem(*model(models.Book(60, 0))[:2])
     co.solve_cvxpy(problem)
     duals = [each.dual_value for each in problem.constraints]

@@ -11,7 +11,7 @@ from cvxpy.reductions.solvers.solving_chain import SolvingChain
 import cvar_opt as co
 from cvar_opt._solve.cvxpy.any_model import choice
 from cvar_opt._solve.cvxpy.conic import program
-from cvar_opt._solve.cvxpy.conic.program import Program
+from cvar_opt._solve.cvxpy.conic.program import ConeProgram
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt.terms import CVaR, Quadratic
 
@@ -60,7 +60,7 @@ def test_a_search_that_stops_at_a_gap_reports_its_own_bound(solver, options):
 
 
 def test_a_solver_that_reports_no_bound_gives_none(monkeypatch):
-    monkeypatch.setattr(program.Program, "_read_duals", lambda *_: None)
+    monkeypatch.setattr(program.ConeProgram, "_read_duals", lambda *_: None)
     result = co.solve_cvxpy(least_risk()[0])
     assert (result.status, result.lower_bound) == ("optimal", -math.inf)
     assert result.objective == pytest.approx(LEAST, rel=1e-6)
@@ -70,8 +70,8 @@ def test_a_solver_that_is_stopped_at_an_infeasible_point_raises(monkeypatch):
     problem, w = least_risk()
     with pytest.raises(cp.SolverError, match="max_iter"):
         co.solve_cvxpy(problem, max_iter=0)
-    calls, solve = [], program.Program.solve
-    monkeypatch.setattr(program.Program, "solve", lambda *args: calls.append(0) or solve(*args))
+    calls, solve = [], program.ConeProgram.solve
+    monkeypatch.setattr(program.ConeProgram, "solve", lambda *args: calls.append(0) or solve(*args))
     monkeypatch.setattr(Monitor, "seconds", property(lambda _: 100.0 * len(calls)))
     with pytest.raises(co.TimeLimitError):
         co.solve_cvxpy(problem, time_limit=50, max_iter=0)
@@ -170,14 +170,14 @@ def test_a_weight_that_is_rounding_noise_does_not_make_a_model_infeasible():
 
 @pytest.mark.parametrize(("cap", "status"), [(2, "unbounded"), (0, "infeasible")])
 def test_infeasible_or_unbounded_is_told_apart(cap, status, monkeypatch):
-    solve = Program.solve
+    solve = ConeProgram.solve
 
     def vague(program, *arguments):
         """Answer as Gurobi's presolve does, wherever there is an objective."""
         reply = solve(program, *arguments)
         return replace(reply, status="infeasible_or_unbounded") if program.c.any() else reply
 
-    monkeypatch.setattr(Program, "solve", vague)
+    monkeypatch.setattr(ConeProgram, "solve", vague)
     x = cp.Variable(3, nonneg=True)
     problem = cp.Problem(cp.Maximize(x[2]), [x[0] + x[1] >= 1, x[0] + 2 * x[1] <= cap])
     assert co.solve_cvxpy(problem).status == status

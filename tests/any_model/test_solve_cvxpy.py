@@ -12,7 +12,7 @@ import cvar_opt as co
 from cvar_opt._data.errors import ConvergenceWarning, TimeLimitError
 from cvar_opt._solve.cvxpy.any_model import choice, rounds
 from cvar_opt._solve.cvxpy.any_model.solve import solve_cvxpy
-from cvar_opt._solve.cvxpy.conic.backend import Backend
+from cvar_opt._solve.cvxpy.conic.backend import SolverBackend
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt.datasets import make_scenarios
 
@@ -249,13 +249,13 @@ def test_the_model_as_written_settles_what_the_rounds_do_not(monkeypatch):
 @pytest.fixture
 def time_for_two_rounds(monkeypatch):
     """Make the clock read 100 seconds for each round that was solved."""
-    solved, solve_round = [], Backend.solve
+    solved, solve_round = [], SolverBackend.solve
 
     def counted(self, problem, is_round):
         solved.append(solve_round(self, problem, is_round))
         return solved[-1]
 
-    monkeypatch.setattr(Backend, "solve", counted)
+    monkeypatch.setattr(SolverBackend, "solve", counted)
     monkeypatch.setattr(Monitor, "seconds", property(lambda _: 100.0 * len(solved)))
     return 150
 

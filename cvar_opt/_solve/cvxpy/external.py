@@ -10,14 +10,17 @@ from cvar_opt._certify.judge import Verdict, judge
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import SolveError
 from cvar_opt._model.model import Model
-from cvar_opt._solve.cvxpy.options import ROUGH_CONE_DUALS, attempts, time_options
-from cvar_opt._solve.cvxpy.scaled import ScaledProgram
+from cvar_opt._solve.cvxpy.normalized import NormalizedProgram
+from cvar_opt._solve.cvxpy.solvers import (
+    ROUGH_CONE_DUALS,
+    attempts,
+    raise_if_interrupted,
+    time_options,
+)
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.native import solve_native
 from cvar_opt._solve.start import Start
 
-# Where the solvers that catch SIGINT say so: OSQP_SIGINT, ECOS_SIGINT and SCS_SIGINT.
-_INTERRUPTED = {"osqp": ("status_val", 10), "ecos": ("exitFlag", -4), "scs": ("status_val", -5)}
 _NEAR_ZERO = 1e-3  # of what a small position moves the objective by: a millionth of a unit
 
 
@@ -26,7 +29,7 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
     _check_usable(solver, monitor)
     for term in model.terms:
         term.check_size_in_cvxpy()
-    program, best = ScaledProgram(model), None
+    program, best = NormalizedProgram(model), None
     _check_capable(program.problem, solver)
     size = sum(int(each.size) for each in program.problem.variables())
     for options in attempts(solver, tol, program.problem.objective.expr.is_affine(), size):
@@ -56,20 +59,6 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
     return best
 
 
-def is_installed(solver: str) -> bool:
-    """Tell whether CVXPY has a solver of this name."""
-    return solver.upper() in cp.installed_solvers()
-
-
-def raise_if_interrupted(solver: str, raw: Any) -> None:
-    """Pass on a Ctrl-C that a solver has caught. CVXPY would report it as a failure."""
-    if raw is None or (known := _INTERRUPTED.get(solver.lower())) is None:
-        return
-    field, code = known
-    if (raw["info"][field] if isinstance(raw, dict) else getattr(raw.info, field)) == code:
-        raise KeyboardInterrupt
-
-
 def _is_beside_zero(verdict: Verdict) -> bool:
     """Tell whether a point is as near to an optimum of zero as a general solver can come.
 
@@ -88,7 +77,9 @@ def _with_native_multipliers(best: Verdict, model: Model, tol: float, monitor: M
     return verdict if verdict.better_than(best) else best
 
 
-def _run(program: ScaledProgram, solver: str, options: dict[str, Any], monitor: Monitor) -> bool:
+def _run(
+    program: NormalizedProgram, solver: str, options: dict[str, Any], monitor: Monitor
+) -> bool:
     """Call the solver, and tell whether it left a point."""
     monitor.say(f"solving with {solver} through CVXPY")
     if monitor.time_limit < math.inf:
@@ -119,7 +110,7 @@ def _check_capable(program: cp.Problem, solver: str) -> None:
 
 
 def _check_usable(solver: str, monitor: Monitor) -> None:
-    if not is_installed(solver):
+    if solver.upper() not in cp.installed_solvers():
         why = " It has no wheel for Python 3.13 or for ARM." if solver == "ecos" else ""
         raise ValueError(
             f"solver={solver!r} is not installed.{why} Use solver='auto' or 'clarabel'."

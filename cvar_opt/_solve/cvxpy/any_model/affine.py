@@ -24,42 +24,50 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
-from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from scipy import sparse
 
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._solve.cvxpy.any_model.expressions import (
+    dense,
+    entries,
+    flat,
+    is_readable,
+    numbered,
+    signed_like,
+    substituted,
+)
 
 TALL = 1_000  # entries: measured, a solve on fewer rows takes less than a few rounds on groups
 _REARRANGEMENTS = (
     index, special_index, reshape, transpose, Promote, broadcast_to, Hstack, Vstack, Concatenate,
 )  # fmt: skip
 
-Matrix = Any  # a NumPy array or a SciPy sparse one
+DenseOrSparse = Any  # a NumPy array or a SciPy sparse one
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class AffineBlock:
     """``selection @ matrix @ flat(inputs)``. A matrix of None is the identity."""
 
     selection: sparse.csr_array
-    matrix: Matrix | None
+    matrix: DenseOrSparse | None
     inputs: cp.Expression
 
     def times(self, x: Floats) -> Floats:
         """Return the block's rows at these values of its inputs."""
         return self.selection @ (x if self.matrix is None else self.matrix @ x)
 
-    def combined(self, mix: sparse.csr_array) -> Matrix:
+    def combined(self, mix: sparse.csr_array) -> DenseOrSparse:
         """Return the coefficients of the rows that `mix` makes of the block's."""
         left = mix @ self.selection
         return left if self.matrix is None else left @ self.matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class AffineRows:
     """A vector of affine functions: the sum of some blocks and an offset."""
 
-    blocks: list[Block]
+    blocks: list[AffineBlock]
     offset: Floats
 
     def inputs(self) -> list[Floats]:
@@ -77,12 +85,7 @@ class Rows:
         return sum(parts, cp.Constant(mix @ self.offset))
 
 
-def is_readable(expression: cp.Expression) -> bool:
-    """Tell whether an expression is real and affine, and has variables."""
-    return expression.is_affine() and not expression.is_constant() and not expression.is_complex()
-
-
-def read_rows(expression: cp.Expression, chosen: Indices) -> Rows:
+def read_rows(expression: cp.Expression, chosen: Indices) -> AffineRows:
     """Return the chosen entries of an affine expression, at its parameters' present values."""
     return _gather(_read(expression, _picking(chosen, expression.size)), len(chosen))
 
@@ -102,44 +105,17 @@ def condensed(node: Any) -> Any:
     return signed_like(node, cp.reshape(rows.combined(identity), node.shape, order="F"))
 
 
-def signed_like(original: cp.Expression, replacement: cp.Expression) -> cp.Expression:
-    """Declare the original's sign, on which the convexity of the atoms around it may rest."""
-    if original.is_nonneg():
-        return replacement if replacement.is_nonneg() else nonneg_wrap(replacement)
-    return nonpos_wrap(replacement) if original.is_nonpos() else replacement
-
-
-def flat(expression: cp.Expression) -> cp.Expression:
-    """Return an expression as a vector."""
-    return expression if expression.ndim == 1 else cp.vec(expression, order="F")
-
-
-def dense(value: Any) -> Floats:
-    """Return a CVXPY value as an array of floats."""
-    return np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
-
-
-def entries(value: Any) -> Floats:
-    """Return a CVXPY value as a vector."""
-    return dense(value).ravel(order="F")
-
-
-def numbered(shape: tuple[int, ...], start: int = 0) -> Indices:
-    """Return an array of this shape that holds each entry's position."""
-    return np.arange(start, start + np.prod(shape, dtype=np.intp)).reshape(shape, order="F")
-
-
-def _gather(parts: Iterator[Block | Floats], n_rows: int) -> Rows:
+def _gather(parts: Iterator[AffineBlock | Floats], n_rows: int) -> AffineRows:
     blocks, offset = [], np.zeros(n_rows)
     for part in parts:
-        if isinstance(part, Block):
+        if isinstance(part, AffineBlock):
             blocks.append(part)
         else:
             offset += part
-    return Rows(blocks, offset)
+    return AffineRows(blocks, offset)
 
 
-def _read(node: cp.Expression, selection: sparse.csr_array) -> Iterator[Block | Floats]:
+def _read(node: cp.Expression, selection: sparse.csr_array) -> Iterator[AffineBlock | Floats]:
     """Yield the blocks and the offsets of ``selection @ flat(node)``."""
     if selection.nnz == 0:
         return
@@ -148,10 +124,10 @@ def _read(node: cp.Expression, selection: sparse.csr_array) -> Iterator[Block | 
     elif node.size >= TALL or (node.size == 1 and _is_elementwise(node)):
         yield from _expand(node, selection)
     else:
-        yield Block(selection, None, _condensed_throughout(node))
+        yield AffineBlock(selection, None, substituted(node, condensed))
 
 
-def _expand(node: cp.Expression, selection: sparse.csr_array) -> Iterator[Block | Floats]:
+def _expand(node: cp.Expression, selection: sparse.csr_array) -> Iterator[AffineBlock | Floats]:
     """Pass the selection through one atom."""
     if _is_elementwise(node):
         for arg, factor in _summands(node):
@@ -172,7 +148,7 @@ def _expand(node: cp.Expression, selection: sparse.csr_array) -> Iterator[Block 
     elif type(node) is MulExpression and all(1 <= arg.ndim <= 2 for arg in node.args):
         yield from _product(node, selection)
     else:
-        yield Block(selection, None, node)
+        yield AffineBlock(selection, None, node)
 
 
 def _is_elementwise(node: cp.Expression) -> bool:
@@ -190,11 +166,11 @@ def _summands(node: Any) -> list[tuple[cp.Expression, Any]]:
     return [(right, dense(left.value))] if left.is_constant() else [(left, dense(right.value))]
 
 
-def _product(node: MulExpression, selection: sparse.csr_array) -> Iterator[Block | Floats]:
+def _product(node: MulExpression, selection: sparse.csr_array) -> Iterator[AffineBlock | Floats]:
     """Read ``matrix @ other`` a column of `other` at a time, or ``other @ matrix`` by rows."""
     on_left = node.args[0].is_constant()
     constant, other = node.args if on_left else node.args[::-1]
-    matrix: Matrix = constant.value
+    matrix: DenseOrSparse = constant.value
     if constant.ndim == 1:
         matrix = entries(matrix)[None, :]
     elif not on_left:
@@ -213,19 +189,7 @@ def _product(node: MulExpression, selection: sparse.csr_array) -> Iterator[Block
         part = selection if count == 1 else selection[:, place]
         inputs = other if other.ndim == 1 else other[:, column] if on_left else other[column]
         if part.nnz:
-            yield Block(part, matrix, _condensed_throughout(inputs))
-
-
-def _condensed_throughout(node: Any) -> Any:
-    if (short := condensed(node)) is not node:
-        return short
-    return with_args(node, [_condensed_throughout(arg) for arg in node.args])
-
-
-def with_args(node: Any, args: list[cp.Expression]) -> Any:
-    """Return an atom or a constraint with these arguments: itself, if they are its own."""
-    is_same = all(new is old for new, old in zip(args, node.args, strict=True))
-    return node if is_same else node.copy(args)
+            yield AffineBlock(part, matrix, substituted(inputs, condensed))
 
 
 def _picking(chosen: Indices, size: int, factors: Floats | None = None) -> sparse.csr_array:

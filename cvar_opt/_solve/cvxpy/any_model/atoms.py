@@ -13,7 +13,7 @@ from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.transforms import indicator
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._solve.cvxpy.any_model.affine import dense, entries, is_readable, numbered
+from cvar_opt._solve.cvxpy.any_model.expressions import dense, entries, is_readable, numbered
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from cvxpy.reductions.solution import Solution
 
 from cvar_opt._data.types import Floats
-from cvar_opt._solve.cvxpy.any_model.affine import dense
+from cvar_opt._solve.cvxpy.any_model.expressions import dense
 from cvar_opt._solve.cvxpy.any_model.relaxation import adopt
 from cvar_opt._solve.cvxpy.any_model.tails import Reading
 from cvar_opt._solve.cvxpy.any_model.template import Template

@@ -3,11 +3,10 @@
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.atoms.atom import Atom
 from cvxpy.reductions.solution import Solution
 
 from cvar_opt._data.rows.partition import Merged
-from cvar_opt._solve.cvxpy.any_model.affine import signed_like, with_args
+from cvar_opt._solve.cvxpy.any_model.expressions import signed_like, substituted
 from cvar_opt._solve.cvxpy.any_model.template import Template
 
 
@@ -17,8 +16,13 @@ def relax(template: Template, merged: list[Merged], radius: float | None) -> cp.
     for tail, own in zip(template.tails, merged, strict=True):
         values[tail.placeholder.id], rows = tail.epigraph(own)
         added += rows if radius is None else rows + tail.trust_region(radius)
-    objective = _replaced(template.objective, values)
-    constraints = [_replaced(each, values) for each in template.constraints + added]
+
+    def filled(node: Any) -> Any:
+        is_placeholder = isinstance(node, cp.Variable) and node.id in values
+        return signed_like(node, values[node.id]) if is_placeholder else node
+
+    objective = substituted(template.objective, filled)
+    constraints = [substituted(each, filled) for each in template.constraints + added]
     present = {each.id for part in (objective, *constraints) for each in part.variables()}
     for variable in template.variables:
         if variable.id not in present:
@@ -30,11 +34,3 @@ def adopt(template: Template, solution: Solution) -> None:
     """Give a round's point to the user's variables."""
     for variable in template.variables:
         variable.save_value(solution.primal_vars[variable.id])
-
-
-def _replaced(node: Any, values: dict[int, cp.Expression]) -> Any:
-    if isinstance(node, cp.Variable) and node.id in values:
-        return signed_like(node, values[node.id])
-    if not isinstance(node, Atom | cp.Constraint):
-        return node
-    return with_args(node, [_replaced(arg, values) for arg in node.args])

@@ -11,7 +11,7 @@ from cvar_opt._solve.cvxpy.any_model.check import Check, check_point
 from cvar_opt._solve.cvxpy.any_model.relaxation import adopt, relax
 from cvar_opt._solve.cvxpy.any_model.result import Outcome, outcome_of
 from cvar_opt._solve.cvxpy.any_model.template import Template
-from cvar_opt._solve.cvxpy.conic.backend import Answer, Backend, out_of_time
+from cvar_opt._solve.cvxpy.conic.backend import Answer, SolverBackend, out_of_time
 
 # Measured: a larger sample or finer bands cost more than the rounds that they save.
 _SAMPLE_PER_COLUMN, _LEAST_SAMPLE = 8, 200
@@ -28,7 +28,7 @@ _MAY_BE_UNBOUNDED = cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE
 class Rounds:
     """The state of one solve: each tail's groups, and the best point and bound."""
 
-    def __init__(self, template: Template, backend: Backend) -> None:
+    def __init__(self, template: Template, backend: SolverBackend) -> None:
         self.count = 0
         self._template, self._backend = template, backend
         self._partitions = [Partition.one_group(len(tail.weights)) for tail in template.tails]

@@ -11,7 +11,7 @@ from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._solve.cvxpy.any_model.choice import NOT_SETTLED, NOTHING_TO_MERGE, choose
 from cvar_opt._solve.cvxpy.any_model.result import CvxpyResult, outcome_of, report
 from cvar_opt._solve.cvxpy.any_model.rounds import Rounds
-from cvar_opt._solve.cvxpy.conic.backend import Backend
+from cvar_opt._solve.cvxpy.conic.backend import SolverBackend
 from cvar_opt._solve.solve import start_monitor
 
 # Arguments of `Problem.solve` that change what a solve means.
@@ -86,7 +86,7 @@ def solve_cvxpy(
     """
     _check_call(problem, options)
     tol, monitor = check_positive(tol, "tol"), start_monitor(time_limit, verbose)
-    backend = Backend(_check_solver(solver), options, tol, monitor)
+    backend = SolverBackend(_check_solver(solver), options, tol, monitor)
     backend.check_can_keep_time()
     if not problem.variables():
         value = float(problem.solve())

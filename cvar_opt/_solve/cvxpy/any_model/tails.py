@@ -16,7 +16,8 @@ from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.partition import Merged, Partition
 from cvar_opt._data.rows.sample import draw
 from cvar_opt._data.types import Floats
-from cvar_opt._solve.cvxpy.any_model.affine import Rows, dense, flat
+from cvar_opt._solve.cvxpy.any_model.affine import AffineRows
+from cvar_opt._solve.cvxpy.any_model.expressions import dense, flat
 
 _PROBED_ROWS = 500  # enough to tell the order of magnitude of a column
 
@@ -29,10 +30,12 @@ class Reading:
     excess: Floats
 
 
-class Tail:
+class TailSum:
     """``weights @ pos(rows)``, or with a `count` the sum of that many of the largest rows."""
 
-    def __init__(self, rows: Rows, weights: Floats, count: float | None, nonneg: bool) -> None:
+    def __init__(
+        self, rows: AffineRows, weights: Floats, count: float | None, nonneg: bool
+    ) -> None:
         self.rows, self.weights = rows, weights
         self.count = None if count is None else min(count, len(weights))
         self.placeholder = cp.Variable(nonneg=nonneg)  # stands for it in the user's model
@@ -94,7 +97,7 @@ def _column_norms(matrix: Floats | sparse.csr_array) -> Floats:
     return np.sqrt(dense((matrix * matrix).sum(axis=0)) / matrix.shape[0])
 
 
-def _check_finite(rows: Rows) -> None:
+def _check_finite(rows: AffineRows) -> None:
     """Refuse NaN and infinity in any constant. Either one shows in the sum of its row."""
     with np.errstate(all="ignore"):
         sums = rows.at([np.ones(block.inputs.size) for block in rows.blocks])

@@ -8,15 +8,10 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.transforms import indicator
 from scipy import sparse
 
-from cvar_opt._solve.cvxpy.any_model.affine import (
-    TALL,
-    condensed,
-    read_rows,
-    signed_like,
-    with_args,
-)
+from cvar_opt._solve.cvxpy.any_model.affine import TALL, condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.atoms import Match, is_unevaluated, match
-from cvar_opt._solve.cvxpy.any_model.tails import Tail
+from cvar_opt._solve.cvxpy.any_model.expressions import signed_like, with_args
+from cvar_opt._solve.cvxpy.any_model.tails import TailSum
 
 # Rows for each column. Measured: with fewer, an optimum that holds every variable is found sooner
 # as written. A cap's sum over all rows slows a solver, so merging pays earlier there.
@@ -31,7 +26,7 @@ class Template:
     """
 
     def __init__(self, problem: cp.Problem) -> None:
-        self.tails: list[Tail] = []
+        self.tails: list[TailSum] = []
         self._rewritten: dict[int, cp.Expression] = {}  # an atom used twice is merged once
         self.variables: list[cp.Variable] = problem.variables()
         self._lifted: list[cp.Constraint] = []
@@ -95,7 +90,7 @@ class Template:
         for places in found.places():
             weights = np.ones(len(places)) if found.weights is None else found.weights
             rows = read_rows(found.losses, places[weights > 0])
-            tail = Tail(rows, weights[weights > 0], found.count, node.is_nonneg())
+            tail = TailSum(rows, weights[weights > 0], found.count, node.is_nonneg())
             if len(places) < aspect * tail.n_columns:
                 return node
             tails.append(tail)

@@ -8,10 +8,10 @@ import numpy as np
 from cvxpy.reductions.solution import Solution
 
 from cvar_opt._data.errors import TimeLimitError
-from cvar_opt._solve.cvxpy.conic.balance import balance, hides_a_limit, is_extreme, units_for
 from cvar_opt._solve.cvxpy.conic.measure import Measure, measure, overlooks_a_variable
-from cvar_opt._solve.cvxpy.conic.program import COMPILER_OPTIONS, Program, Reply, Units
-from cvar_opt._solve.cvxpy.options import (
+from cvar_opt._solve.cvxpy.conic.program import COMPILER_OPTIONS, ConeProgram, ConeUnits, Reply
+from cvar_opt._solve.cvxpy.conic.units import balanced_units, hides_a_limit, is_extreme, units_for
+from cvar_opt._solve.cvxpy.solvers import (
     ROUGH_CONE_DUALS,
     Options,
     attempts,
@@ -42,9 +42,9 @@ _NOT_FOR_SOLVER = *COMPILER_OPTIONS, "warm_start", "solver_verbose", "bibtex"
 class Answer:
     """A reply of the solver's, the units that it worked in, and its point measured, if any."""
 
-    program: Program
+    program: ConeProgram
     reply: Reply
-    units: Units | None
+    units: ConeUnits | None
     point: Measure | None
 
     @property
@@ -85,7 +85,7 @@ class Answer:
 
 
 @dataclass(eq=False)
-class Backend:
+class SolverBackend:
     """The solver that the user named, if any, with the user's options and the clock."""
 
     solver: str | None
@@ -109,7 +109,7 @@ class Backend:
             options = options | {"ignore_dpp": True, "enforce_dpp": False, "warm_start": False}
         else:
             options = {"solver_verbose": self.monitor.verbose} | options
-        program = Program(
+        program = ConeProgram(
             problem, self.solver if problem.is_mixed_integer() else self.name, options
         )
         with np.errstate(all="ignore"):
@@ -119,14 +119,18 @@ class Backend:
         """Refuse a time limit that the solver has no option for."""
         self._timed(self.name, {})
 
-    def _best(self, program: Program, options: Options, is_quick: bool) -> Answer:
+    def _best(self, program: ConeProgram, options: Options, is_quick: bool) -> Answer:
         """Solve in better and better units, until the point passes or there is a verdict.
 
         The user's own units come first, where duals can show that they were good enough. A verdict
         has no such check, so it counts only in balanced units.
         """
         is_poor = self._has_poor_units or program.is_integer.any() or is_extreme(program)
-        units, answers, is_solved = balance(program) if is_poor else None, list[Answer](), False
+        units, answers, is_solved = (
+            balanced_units(program) if is_poor else None,
+            list[Answer](),
+            False,
+        )
         for _ in range(_MOST_UNITS):
             answer = self._attempt(program, units, options, is_quick)
             if units and answer.status in _MAY_BE_UNBOUNDED:
@@ -142,7 +146,7 @@ class Backend:
             if (answer.status == cp.OPTIMAL and error <= self.tol) or self._is_stopped(answer):
                 break
             if units is None:
-                units, self._has_poor_units = balance(program), True
+                units, self._has_poor_units = balanced_units(program), True
             elif point:
                 was_solved = is_solved
                 is_solved = answer.status == cp.OPTIMAL and answer.is_feasible(self.tol)
@@ -155,7 +159,11 @@ class Backend:
         return min(answers[::-1], key=self._rank)
 
     def _attempt(
-        self, program: Program, units: Units | None, options: Options, is_quick: bool = False
+        self,
+        program: ConeProgram,
+        units: ConeUnits | None,
+        options: Options,
+        is_quick: bool = False,
     ) -> Answer:
         """Solve in one set of units, with each of the solver's settings until one is definite."""
         own = {name: value for name, value in options.items() if name not in _NOT_FOR_SOLVER}
@@ -178,15 +186,15 @@ class Backend:
             warm = False
         return min(answers[::-1], key=self._rank)
 
-    def _if_infeasible(self, answer: Answer, units: Units, options: Options) -> Answer:
+    def _if_infeasible(self, answer: Answer, units: ConeUnits, options: Options) -> Answer:
         """Confirm that verdict. Rounding noise among the coefficients can make a unit too small."""
         program, ray = answer.program, answer.reply.z
         if ray is None or not overlooks_a_variable(program, ray, units):
             return answer
-        second = self._attempt(program, balance(program, is_noisy=True), options)
+        second = self._attempt(program, balanced_units(program, is_noisy=True), options)
         return second if second.is_feasible(self.tol) else answer
 
-    def _if_unbounded(self, answer: Answer, units: Units, options: Options) -> Answer:
+    def _if_unbounded(self, answer: Answer, units: ConeUnits, options: Options) -> Answer:
         """Confirm that verdict. The model may have no point at all, or a limit that is far out."""
         search = answer.program.without_objective()
         found = self._attempt(search, units, options)
@@ -197,7 +205,9 @@ class Backend:
         if not found.is_feasible(self.tol):
             return answer.with_status(cp.UNBOUNDED_INACCURATE)
         if hides_a_limit(answer.program, units):
-            wider = self._attempt(answer.program, balance(answer.program, widest=True), options)
+            wider = self._attempt(
+                answer.program, balanced_units(answer.program, widest=True), options
+            )
             if wider.is_feasible(self.tol) or wider.status == cp.OPTIMAL:
                 return wider
         return answer.with_status(cp.UNBOUNDED)

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.types import Floats
-from cvar_opt._solve.cvxpy.conic.balance import broken_at_zero
-from cvar_opt._solve.cvxpy.conic.program import Program, Reply, Units
+from cvar_opt._solve.cvxpy.conic.program import ConeProgram, ConeUnits, Reply
 
 # Of the size at which it would matter: a variable near 0, or terms that cancel, count as this much.
 # A solver that works to 1e-4 of tol then has a factor of ten to spare.
@@ -55,7 +54,9 @@ class Measure:
     variables: Floats
 
 
-def measure(program: Program, reply: Reply, units: Units | None, tol: float) -> Measure | None:
+def measure(
+    program: ConeProgram, reply: Reply, units: ConeUnits | None, tol: float
+) -> Measure | None:
     """Measure any point of a reply, which came from a solve in these units.
 
     A row whose variables should all be 0 has no size but the solver's error, and only exact zeros
@@ -73,7 +74,7 @@ def measure(program: Program, reply: Reply, units: Units | None, tol: float) -> 
     return rounded if rounded.violation <= tol else found
 
 
-def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> Measure:
+def _measure(program: ConeProgram, reply: Reply, x: Floats, units: ConeUnits | None) -> Measure:
     x = np.where(program.is_integer, x.round(), x)
     for lower, upper in (program.box, (program.lower, program.upper)):  # if they cross, a row shows
         x = np.minimum(np.maximum(x, lower), upper)
@@ -123,7 +124,7 @@ def _measure(program: Program, reply: Reply, x: Floats, units: Units | None) -> 
     return Measure(x, value, bound, scale, violation, error, rows, variables)
 
 
-def overlooks_a_variable(program: Program, ray: Floats, units: Units) -> bool:
+def overlooks_a_variable(program: ConeProgram, ray: Floats, units: ConeUnits) -> bool:
     """Tell whether some variable would undo a proof of infeasibility, far beyond its unit."""
     weights = np.where(program.is_bound, 0, np.abs(ray) * units.rows)
     ray = np.where(weights > _NOISE * weights.max(initial=0), ray, 0)
@@ -137,7 +138,7 @@ def overlooks_a_variable(program: Program, ray: Floats, units: Units) -> bool:
     return bool((is_unmatched & (to_bound > needed) & (needed > units.variables)).any())
 
 
-def _typical(program: Program, sizes: Floats, units: Units | None) -> Floats:
+def _typical(program: ConeProgram, sizes: Floats, units: ConeUnits | None) -> Floats:
     """Return the size at which each variable would be as large as the other terms of its rows.
 
     It is a geometric mean over those rows, and 0 if they have no size. A second pass gives one to
@@ -165,7 +166,7 @@ def _typical(program: Program, sizes: Floats, units: Units | None) -> Floats:
     return np.minimum(typical, np.maximum(np.abs(lower), np.abs(upper)))
 
 
-def _lost(program: Program, x: Floats, slacks: Floats, rows: Floats) -> Any:
+def _lost(program: ConeProgram, x: Floats, slacks: Floats, rows: Floats) -> Any:
     """Mark the linear rows whose constant is not met at all, and which their size would excuse.
 
     Where the objective is near 0 too, the units were so large that the solver did not see them.
@@ -177,7 +178,7 @@ def _lost(program: Program, x: Floats, slacks: Floats, rows: Floats) -> Any:
 
 
 def _dual_residuals(
-    program: Program, z: Floats, curved: Floats, slacks: Floats
+    program: ConeProgram, z: Floats, curved: Floats, slacks: Floats
 ) -> tuple[Floats, Floats, float]:
     """Return the reduced costs, the size of their terms, and the objective less the dual's.
 
@@ -195,10 +196,10 @@ def _dual_residuals(
     )
 
 
-def _is_at_zero(program: Program, x: Floats, curved: Floats, units: Units) -> Any:
+def _is_at_zero(program: ConeProgram, x: Floats, curved: Floats, units: ConeUnits) -> Any:
     """Tell whether the point is 0 but for the solver's error, so that it gives no sizes."""
     sizes = np.abs(x)
-    if (sizes > _AT_ZERO * units.variables).any() or broken_at_zero(program).any():
+    if (sizes > _AT_ZERO * units.variables).any() or program.excludes_zero.any():
         return False
     terms = np.concatenate([program.slopes @ sizes, sizes, sizes, np.abs(curved)])
     constants = np.abs(np.concatenate([program.b, program.lower, program.upper, program.c]))

@@ -18,18 +18,18 @@ from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.qp_solvers.qp_solver import QpSolver
 from scipy import sparse
 
-from cvar_opt._data.types import Floats
+from cvar_opt._data.types import Floats, Mask
 from cvar_opt._solve.cvxpy.conic.cones import Cones
-from cvar_opt._solve.cvxpy.external import raise_if_interrupted
-from cvar_opt._solve.cvxpy.options import Options, integer_bound
+from cvar_opt._solve.cvxpy.solvers import Options, integer_bound, raise_if_interrupted
 
 # Arguments of `Problem.solve` that are for the compiler, and not for the solver.
 COMPILER_OPTIONS = "canon_backend", "ignore_dpp", "enforce_dpp"
 _NO_OBJECTIVE = cp.Minimize(0)
+_BROKEN = 1e-6  # of a cone's constants: far above rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class ConeUnits:
     """What one solve divides each variable, each row and the objective by.
 
     `is_confirmed` tells that the objective's unit comes from two optimal points in a row.
@@ -52,7 +52,7 @@ class Reply:
     attr: dict[str, Any]
 
 
-class Program:
+class ConeProgram:
     """A problem as compiled for one solver.
 
     `slopes` is ``abs(A)``, `rows` and `columns` place A's entries, and `counts` has the number of
@@ -116,7 +116,7 @@ class Program:
         return lower, upper
 
     @cached_property
-    def is_bound(self) -> Any:
+    def is_bound(self) -> Mask:
         """Whether each row is linear and has one variable."""
         return (self.counts == 1) & (np.arange(len(self.b)) < self.cones.n_linear)
 
@@ -124,6 +124,13 @@ class Program:
     def constants(self) -> Floats:
         """The size of each row's constant. An infinite one limits nothing, and has none."""
         return np.where(np.isfinite(self.b), np.abs(self.b), 0.0)
+
+    @cached_property
+    def excludes_zero(self) -> Mask:
+        """Whether each cone rules out x = 0."""
+        units = self.cones.units(self.constants, self.counts > 0)
+        scaled = self.cones.divided(np.sign(self.b) * self.constants, np.where(units > 0, units, 1))
+        return self.cones.violations(scaled) > _BROKEN
 
     def by_variable(self, values: Any) -> Floats:
         """Return the sum, over each column of A, of a value for each entry."""
@@ -137,7 +144,7 @@ class Program:
         start = sum(each.size for each in self._compiled.constraints[: ids.index(constraint.id)])
         return slice(start, start + constraint.size)
 
-    def solve(self, units: Units | None, options: Options, warm: bool, verbose: bool) -> Reply:
+    def solve(self, units: ConeUnits | None, options: Options, warm: bool, verbose: bool) -> Reply:
         """Call the solver once, in these units or else as written."""
         solver, inverse = self._chain.solver, self._inverse[-1]
         data = dict(self._data) if units is None else solver.apply(self._in_units(units))[0]
@@ -182,13 +189,13 @@ class Program:
             solution = step.invert(solution, inverse)
         return solution
 
-    def without_objective(self) -> "Program":
-        """Return the search for any feasible point. It can be solved only in some `Units`."""
+    def without_objective(self) -> "ConeProgram":
+        """Return the search for any feasible point. It can be solved only in some `ConeUnits`."""
         other = copy.copy(self)
         other.P, other.c = None if self.P is None else 0 * self.P, 0 * self.c
         return other
 
-    def _in_units(self, units: Units) -> Any:
+    def _in_units(self, units: ConeUnits) -> Any:
         """Return a copy of CVXPY's compiled program that gives the solver other numbers."""
         columns, back = sparse.diags_array(units.variables), np.argsort(self._order)
         is_finite = np.isfinite(self.b)

@@ -1,8 +1,8 @@
-"""Units for a solve that has no point to go by.
+"""Units for the rows and columns of a user's cone program, of which only the numbers are known.
 
-They bring the program's numbers as near to 1 as they can be, by least squares on their logarithms
-(Curtis and Reid, 1972). A change of the user's units only shifts that fit, so the solver sees
-the same numbers in any units, to a factor of 2, and says the same of an infeasible model.
+With no point to go by, they bring those numbers as near to 1 as they can be, by least squares on
+their logarithms (Curtis and Reid, 1972). A change of the user's units only shifts that fit, so the
+solver sees the same numbers in any units, to a factor of 2, and says the same of an infeasible one.
 """
 
 import math
@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._solve.cvxpy.conic.program import Program, Units
+from cvar_opt._solve.cvxpy.conic.program import ConeProgram, ConeUnits
 
 # Weights in the fit, where a coefficient of a constraint has 1. The objective settles only what the
 # constraints leave open, since a term of it may be negligible on purpose.
@@ -23,14 +23,15 @@ _OBJECTIVE_WEIGHT, _IGNORED = 1e-2, 1e-6
 _NEAR = math.log(1e3)
 _MOST_FITS, _FEW = 4, 0.01  # so few noisy coefficients do not move a fit
 _ROUNDING = 1e-10  # of a coefficient: what is left when a million like it cancel
-_BROKEN = 1e-6  # of a cone's constants: far above rounding
 _FIT_TOLERANCE, _MOST_STEPS = 1e-10, 1_000  # a fit usually takes under 100 steps
 _EXTREME = 1e6  # Clarabel's own equilibration spans 1e4, and beyond this it often stalls
 _LARGEST_COST = 1e8  # beyond the inverse of its tolerance, Clarabel finds rays that are not there
 _INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute gap, often of 1e-6
 
 
-def balance(program: Program, *, widest: bool = False, is_noisy: bool = False) -> Units:
+def balanced_units(
+    program: ConeProgram, *, widest: bool = False, is_noisy: bool = False
+) -> ConeUnits:
     """Return units in which the coefficients, and the constants that set x's size, are near 1.
 
     Those are the largest constants that keep x from 0, since x is at least that large. If 0 is
@@ -64,13 +65,13 @@ def balance(program: Program, *, widest: bool = False, is_noisy: bool = False) -
     return units_for(program, np.exp(fitted), None)
 
 
-def is_extreme(program: Program) -> bool:
+def is_extreme(program: ConeProgram) -> bool:
     """Tell whether some number is so large that a solve as written would be time lost."""
     numbers = program.slopes.data, program.constants, np.abs(program.c)
     return any(each.max(initial=0) > _EXTREME for each in numbers)
 
 
-def units_for(program: Program, variables: Floats, objective: float | None) -> Units:
+def units_for(program: ConeProgram, variables: Floats, objective: float | None) -> ConeUnits:
     """Return the units that go with these sizes of the variables, as powers of 2, which are exact.
 
     Each row has that of its largest term, and so has the objective unless it is given one.
@@ -88,18 +89,18 @@ def units_for(program: Program, variables: Floats, objective: float | None) -> U
     growth = 1 / _power_of_two(np.sqrt(variables[program.is_integer].max(initial=1)))
     variables = np.where(program.is_integer, 1, growth * variables)
     rows = growth * np.where(rows > 0, rows, 1)
-    return Units(variables, rows, float(growth * _power_of_two(objective or 1.0)))
+    return ConeUnits(variables, rows, float(growth * _power_of_two(objective or 1.0)))
 
 
-def hides_a_limit(program: Program, units: Units) -> bool:
+def hides_a_limit(program: ConeProgram, units: ConeUnits) -> bool:
     """Tell whether some constant is too far out for a solve in these units to meet it."""
-    reach = np.maximum(*(np.abs(np.nan_to_num(side, posinf=0, neginf=0)) for side in program.box))
+    extent = np.maximum(*(np.abs(np.nan_to_num(side, posinf=0, neginf=0)) for side in program.box))
     terms = program.slopes @ units.variables
-    far = np.append(reach / units.variables, program.constants[terms > 0] / terms[terms > 0])
+    far = np.append(extent / units.variables, program.constants[terms > 0] / terms[terms > 0])
     return bool(far.max() > math.exp(_NEAR))
 
 
-def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, Any]:
+def _entries(program: ConeProgram) -> tuple[sparse.csr_array, Floats, Floats, Any, Any]:
     """List the program's numbers: how the units move the logarithm of each, and that logarithm.
 
     The unknowns are the logarithms of the units of the variables, the rows and the objective. Also
@@ -115,7 +116,7 @@ def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, A
     curved = np.flatnonzero(curvatures)
     given = np.flatnonzero(program.constants)
     is_broken = np.zeros(m)
-    is_broken[cones.starts] = broken_at_zero(program)
+    is_broken[cones.starts] = program.excludes_zero
     sides = np.append(program.lower, program.upper)
     bounded = np.flatnonzero(np.isfinite(sides) & (sides != 0))
     raised, least = _floors_of_logarithms(program)
@@ -143,7 +144,7 @@ def _entries(program: Program) -> tuple[sparse.csr_array, Floats, Floats, Any, A
     )
 
 
-def _floors_of_logarithms(program: Program) -> tuple[Indices, Floats]:
+def _floors_of_logarithms(program: ConeProgram) -> tuple[Indices, Floats]:
     """Return the rows whose logarithm is held up, and the size that this gives each.
 
     In ``sum(log(w)) >= 100`` the constant is a logarithm, and w has to be near ``exp(100 / n)``.
@@ -159,14 +160,6 @@ def _floors_of_logarithms(program: Program) -> tuple[Indices, Floats]:
     least = b[x + 1] * np.exp((A @ levels + b)[x] / b[x + 1])
     is_held = np.isfinite(least) & (least > 0)
     return x[is_held] + 2, least[is_held]
-
-
-def broken_at_zero(program: Program) -> Any:
-    """Tell for each cone whether it rules out x = 0."""
-    constants = np.sign(program.b) * program.constants
-    units = program.cones.units(program.constants, program.counts > 0)
-    scaled = program.cones.divided(constants, np.where(units > 0, units, 1))
-    return program.cones.violations(scaled) > _BROKEN
 
 
 def _fit(design: sparse.csr_array, logs: Floats, weights: Floats) -> Floats:

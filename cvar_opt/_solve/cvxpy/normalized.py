@@ -1,4 +1,9 @@
-"""A problem in CVXPY in units near 1, which general solvers need, and the way back."""
+"""A model in CVXPY with its numbers near 1, as outside solvers need, and the way back.
+
+The sizes come from the terms, before CVXPY compiles them. That allows a shift which no scaling of
+rows and columns could make: under a budget, the part of the losses that all variables share is a
+constant, and is taken out.
+"""
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +16,7 @@ from cvar_opt._solve.cvxpy.joint_program import linear_constraints, outputs
 from cvar_opt._solve.start import cold_start
 
 
-class ScaledProgram:
+class NormalizedProgram:
     """``x = units * y``, and each value is ``value_units * scaled value + centers * budget``."""
 
     def __init__(self, model: Model) -> None:
@@ -34,7 +39,7 @@ class ScaledProgram:
         ]
         counts = [term.n_values for term in model.terms]
         self.centers, self.value_units = np.repeat(centers, counts), np.repeat(value_units, counts)
-        self.output_units = _or_one(_dominant(model, self.value_units))
+        self.output_units = _output_units(model, self.value_units)
         in_units, self.row_units = constraints.in_units(self.units).normalized()
 
         self.y = cp.Variable(model.n_variables)
@@ -99,14 +104,11 @@ def _value_unit(moves: Floats, bends: Floats, value: float) -> float:
     return float(lower_median(moves[moves > 0])) if moves.any() else 0.0
 
 
-def _dominant(model: Model, value_units: Floats) -> Floats:
+def _output_units(model: Model, value_units: Floats) -> Floats:
     """Return each output's unit: that of its terms with rows, if it has any."""
     has_rows = np.repeat(
         [term.has_rows for term in model.terms], [term.n_values for term in model.terms]
     )
     by_rows = model.mix @ (has_rows * value_units)
-    return np.where(by_rows > 0, by_rows, model.mix @ value_units)
-
-
-def _or_one(units: Floats) -> Floats:
+    units = np.where(by_rows > 0, by_rows, model.mix @ value_units)
     return np.where(units > 0, units, 1)

@@ -1,4 +1,7 @@
-"""The options that CVXPY's solvers get. One that is not listed runs with its own defaults."""
+"""What differs between CVXPY's solvers: the options that each gets, and how to read its result.
+
+One that is not listed runs with its own defaults.
+"""
 
 import math
 from typing import Any
@@ -22,6 +25,8 @@ _INTEGER_TOLERANCE = 1e-8  # the usual 1e-6 lets an integer's error break a cons
 _NO_BOUND = 1e20  # what solvers write for infinity
 # Their duals for a second-order cone are often wrong in the fourth digit, at an exact point.
 ROUGH_CONE_DUALS = "gurobi", "cplex"
+# Where the solvers that catch SIGINT say so: OSQP_SIGINT, ECOS_SIGINT and SCS_SIGINT.
+_INTERRUPTED = {"osqp": ("status_val", 10), "ecos": ("exitFlag", -4), "scs": ("status_val", -5)}
 # The name of each solver's time limit, after the option that holds it if it is nested.
 _TIME_LIMITS = {
     "clarabel": ("time_limit",),
@@ -126,3 +131,12 @@ def integer_bound(solver: str, raw: Any) -> float:
     }
     bound = read[solver]() if solver in read else None
     return -math.inf if bound is None or not abs(bound) < _NO_BOUND else float(bound)
+
+
+def raise_if_interrupted(solver: str, raw: Any) -> None:
+    """Pass on a Ctrl-C that a solver has caught. CVXPY would report it as a failure."""
+    if raw is None or (known := _INTERRUPTED.get(solver.lower())) is None:
+        return
+    field, code = known
+    if (raw["info"][field] if isinstance(raw, dict) else getattr(raw.info, field)) == code:
+        raise KeyboardInterrupt
