@@ -6,6 +6,7 @@ import math
 import cvxpy as cp
 import numpy as np
 import pytest
+from cvxpy.transforms.partial_optimize import partial_optimize
 from scipy import sparse
 
 import cvar_opt as co
@@ -149,6 +150,21 @@ def test_the_mean_and_a_riskless_optimum():
     problem, w = long_only(lambda w: [cp.Minimize(cp.cvar(L @ w - L @ EVEN, 0.9))])
     assert solve_cvxpy(problem).status == "optimal"
     np.testing.assert_allclose(w.value, EVEN, atol=1e-8)
+
+
+def test_a_partial_problem_may_stand_in_the_objective_and_in_a_limit():
+    def model(w, largest):
+        return [cp.Minimize(risk(w) + 0.1 * largest), largest <= 0.3]
+
+    def with_partial_problem(w):
+        t = cp.Variable()
+        inner = cp.Problem(cp.Minimize(t), [w <= t])
+        return model(w, partial_optimize(inner, opt_vars=[t], solver="CLARABEL"))
+
+    result = solve_cvxpy(long_only(with_partial_problem)[0])
+    wanted = solve_cvxpy(long_only(lambda w: model(w, cp.max(w)))[0])
+    assert (result.status, result.as_written) == ("optimal", None)
+    assert result.objective == pytest.approx(wanted.objective, rel=1e-6)
 
 
 def test_a_cvar_for_each_column():

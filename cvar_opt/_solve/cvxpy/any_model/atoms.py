@@ -70,7 +70,7 @@ def is_unevaluated(node: cp.Expression) -> bool:
 
 def has_unevaluated(node: Any) -> bool:
     """Tell whether an expression holds an atom whose value only the solver can give."""
-    return is_unevaluated(node) or any(map(has_unevaluated, node.args))
+    return is_unevaluated(node) or (isinstance(node, Atom) and any(map(has_unevaluated, node.args)))
 
 
 def _match_dotsort(losses: cp.Expression, weights: cp.Expression) -> Match | None:
