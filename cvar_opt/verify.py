@@ -218,7 +218,7 @@ class Ball:
 
     @property
     def error(self) -> Array:
-        """The radius, with room for its own rounding and for that of adding it."""
+        """The radius, widened for its own rounding and for that of adding it."""
         return 1.001 * self.radius + EPS * abs(self.mid)
 
     @property
@@ -527,18 +527,19 @@ class Risk:
         low, high = np.fmax(self.limits.low, 0), self.limits.high
         q = np.clip(given.astype(REAL), 0, low)
         q /= max(q.sum(), 1)
-        # What is missing goes to the rows of the tail, if they have room, and else to all.
+        # What is missing goes to the rows of the tail, if their limits allow, and else to all.
         missing = max(1 - q.sum(), 0)
         rows = (q > 0) | ((low - q) @ (q > 0) < 2 * missing + 4 * EPS * len(q))
-        room = (low - q) * rows
-        room = np.fmin(room, q) if np.fmin(room, q).sum() > missing else room  # light rows stay so
-        if room.any():
-            q = np.fmin(q + room * min(missing / room.sum(), 1), low)
+        slack = (low - q) * rows
+        # Where that is enough, no weight more than doubles, so that light rows stay light.
+        slack = np.fmin(slack, q) if np.fmin(slack, q).sum() > missing else slack
+        if slack.any():
+            q = np.fmin(q + slack * min(missing / slack.sum(), 1), low)
         # An exact repair of the same kind would move each weight by no more than this.
         miss = Ball(q).sum() - 1
-        miss, room = abs(miss.mid) + miss.error, (Ball(low * rows) - q).sum().low
-        need(miss < 0.5 and (room > miss or rows.all()), "its tail weights cannot be repaired")
-        return Ball(q, 2 * miss * q + (high - q) * rows * (miss / max(room, miss)))
+        miss, slack = abs(miss.mid) + miss.error, (Ball(low * rows) - q).sum().low
+        need(miss < 0.5 and (slack > miss or rows.all()), "its tail weights cannot be repaired")
+        return Ball(q, 2 * miss * q + (high - q) * rows * (miss / max(slack, miss)))
 
 
 class Linear:
@@ -891,7 +892,7 @@ class Problem:
         for parts in (proved, np.where(assumed, near, proved)):
             # Of the undecided variables, only so many can leave zero: those that gain the most.
             gains = np.fmax((at_zero - parts).low, 0)[box.undecided]
-            forgone = np.sort(gains)[: max(len(gains) - box.room, 0)]
+            forgone = np.sort(gains)[: max(len(gains) - box.quota, 0)]
             bounds.append((f.value + Ball(parts).sum() + Ball(forgone).sum()).low)
         return np.where(np.isfinite(bounds), bounds, -np.inf)
 
@@ -901,19 +902,19 @@ class Problem:
         low = np.where(lower > 0, np.fmax(lower, least), np.where(lower > -least, 0, lower))
         high = np.where(upper < 0, np.fmin(upper, -least), np.where(upper < least, 0, upper))
         forced = (lower > 0) | (upper < 0)
-        undecided, room = ~forced & (low < high), self.most - int(forced.sum())
+        undecided, quota = ~forced & (low < high), self.most - int(forced.sum())
         if self.budget is not None and low.min() >= 0:
             left = self.budget * (1 + 1e-9) - low.sum()  # far more than these sums can lose
-            room = min(room, int(np.sum(np.cumsum(np.sort(least[undecided])) <= left)))
-        pending = [Box(low, high, undecided, room)]
+            quota = min(quota, int(np.sum(np.cumsum(np.sort(least[undecided])) <= left)))
+        pending = [Box(low, high, undecided, quota)]
         for variable in indices(self.branches + 1, self.d + 1, -1) - 1:
             need(pending, "its branches go on after their tree ends")
-            low, high, undecided, room = pending.pop()
-            if room <= 0:
+            low, high, undecided, quota = pending.pop()
+            if quota <= 0:
                 low, high = np.where(undecided, 0, [low, high])
                 undecided = np.zeros(self.d, dtype=bool)
             if variable < 0:
-                yield Box(low, high, undecided, room)
+                yield Box(low, high, undecided, quota)
                 continue
             need(undecided[variable], "its tree divides on a variable that is decided")
             at = np.arange(self.d) == variable
@@ -922,7 +923,7 @@ class Problem:
             for start, end, held in [*sides, (0, 0, 0)]:
                 if start <= end:
                     ends = np.where(at, start, low), np.where(at, end, high)
-                    pending.append(Box(*ends, undecided & ~at, room - held))
+                    pending.append(Box(*ends, undecided & ~at, quota - held))
         need(not pending, "its branches end before their tree does")
 
     def bound(self, row: int, objective: Array, constant: float) -> Array:
@@ -963,12 +964,12 @@ class Lagrangian(NamedTuple):
 
 
 class Box(NamedTuple):
-    """Bounds, within which no more than `room` of the `undecided` variables are other than 0."""
+    """Bounds, within which no more than `quota` of the `undecided` variables are other than 0."""
 
     lower: Array
     upper: Array
     undecided: Array
-    room: int
+    quota: int
 
 
 # The verdict --------------------------------------------------------------------------------------

@@ -32,53 +32,60 @@ class _Split(NamedTuple):
     weights: Floats
 
 
-def quantile(backend: Backend, values: Array, p: Array | float, level: float) -> float:
-    """Return the least value, of positive probability, with at most ``1 - level`` above it."""
+def quantile(
+    backend: Backend, values: Array, p: Array | float, level: float, known: float | None = None
+) -> float:
+    """Return the least value, of positive probability, with at most ``1 - level`` above it.
+
+    `known` is what `try_quantile` gave for these values, if it has been asked already.
+    """
+    found = math.nan if known is None else known
     for margin in MARGINS:
-        (found,) = backend.wait(try_quantile(backend, values, p, level, margin))
         if not math.isnan(found):
             break
+        (found,) = backend.wait(try_quantile(backend, values, p, level, margin))
     return found
 
 
 def try_quantile(
-    backend: Backend, values: Array, p: Array | float, level: float, margin: float
+    backend: Backend, values: Array, p: Array | float, level: float, margin: float = MARGINS[0]
 ) -> Pending:
     """Return the quantile, or NaN if the bracket missed. Rows far below it may be left out."""
-    n_rows, room = values.shape[0], _room(level)
+    n_rows, mass = values.shape[0], _tail_mass(level)
     if backend.on_host and isinstance(p, float) and n_rows <= _PARTITIONABLE:
-        rank = max(n_rows - 1 - int(room * round(1 / p)), 0)
+        rank = max(n_rows - 1 - int(mass * round(1 / p)), 0)
         ranked = values.copy()
         ranked.partition(rank)
         return float(ranked[rank])
     if backend.on_host and n_rows <= _SORTABLE:
-        return _descend(values, np.asarray(p), room)
-    bracket = _sampled_bracket(backend, values, p, room, margin)
-    return backend.sweep(_split, _resolve, (values, p), bracket, room)
+        return _descend(values, np.asarray(p), mass)
+    bracket = _sampled_bracket(backend, values, p, mass, margin)
+    return backend.sweep(_split, _resolve, (values, p), bracket, mass)
 
 
 def upper_rows(values: Floats, p: Floats | float, level: float) -> Focus:
     """Return rows of a vector on the host that include all at or above its quantile."""
     if len(values) <= _SORTABLE or level < 0.5:
         return EVERY_ROW
-    low, _ = _sampled_bracket(HOST, values, p, _room(level), MARGINS[0])
+    low, _ = _sampled_bracket(HOST, values, p, _tail_mass(level), MARGINS[0])
     rows = np.flatnonzero(values >= low)
     weight = p * len(rows) if isinstance(p, float) else p[rows].sum()
-    return rows if weight > _room(level) * (1 + 1e-9) else EVERY_ROW  # clear of any rounding
+    return rows if weight > _tail_mass(level) * (1 + 1e-9) else EVERY_ROW  # clear of any rounding
 
 
-def _room(level: float) -> float:
+def _tail_mass(level: float) -> float:
+    """Return the most probability that may lie above the quantile."""
     # The slack makes 0.9 of ten rows nine rows, although 1 - 0.9 is just under 0.1.
     # It stays a negligible share of the tail, however thin that is.
     return (1 - level) * (1 + 1e-13) + min(2e-16, 1e-9 * (1 - level))
 
 
 def _sampled_bracket(
-    backend: Backend, values: Array, p: Array | float, room: float, margin: float
+    backend: Backend, values: Array, p: Array | float, mass: float, margin: float
 ) -> Pending:
     n_rows = values.shape[0]
     rows = spaced_rows(n_rows, max(_LEAST_SAMPLE, int(n_rows ** (2 / 3))))
-    return backend.sweep(_sample, _bracket, (values, p), rows, room * len(rows) / n_rows, margin)
+    return backend.sweep(_sample, _bracket, (values, p), rows, mass * len(rows) / n_rows, margin)
 
 
 def _sample(
@@ -88,15 +95,15 @@ def _sample(
     return np.array([local.take(values, own), take_weights(local, p, own)])
 
 
-def _bracket(parts: list[Floats], _: Indices, room: float, margin: float) -> tuple[float, float]:
-    """Return two values between which the sample's weight from the top all but surely is `room`."""
+def _bracket(parts: list[Floats], _: Indices, mass: float, margin: float) -> tuple[float, float]:
+    """Return two values between which the sample's weight from the top all but surely is `mass`."""
     if margin == math.inf:
         return -math.inf, math.inf
     values, weights = np.concatenate(parts, axis=1)
     order = np.argsort(values)[::-1]
     values, weights = values[order], weights[order]
     passed, errors = np.cumsum(weights), margin * (np.sqrt(np.cumsum(weights**2)) + weights)
-    below, above = values[passed - errors > room], values[passed + errors < room]
+    below, above = values[passed - errors > mass], values[passed + errors < mass]
     return (
         float(below[0]) if len(below) else -math.inf,
         float(above[-1]) if len(above) else math.inf,
@@ -117,27 +124,27 @@ def _split(
     )
 
 
-def _resolve(parts: list[_Split], bracket: tuple[float, float], room: float) -> float:
+def _resolve(parts: list[_Split], bracket: tuple[float, float], mass: float) -> float:
     above, at_high, at_low = (math.fsum(part[field] for part in parts) for field in range(3))
     values = np.concatenate([bracket[::-1], *(part.values for part in parts)])
     weights = np.concatenate([[at_high, at_low], *(part.weights for part in parts)])
-    reaches = above + weights.sum() > room or bracket[0] == -math.inf
-    if above > room or not (reaches and weights.any()):
+    is_bracketed = above + weights.sum() > mass or bracket[0] == -math.inf
+    if above > mass or not (is_bracketed and weights.any()):
         return math.nan
-    return _descend(values, weights, room - above)
+    return _descend(values, weights, mass - above)
 
 
-def _descend(values: Floats, weights: Floats, room: float) -> float:
-    """Walk down from the largest value until the weight passed exceeds `room`."""
+def _descend(values: Floats, weights: Floats, mass: float) -> float:
+    """Walk down from the largest value until the weight passed exceeds `mass`."""
     counted = weights > 0
     values, weights = values[counted], weights[counted]
     order = np.argsort(values)[::-1]
-    place = int(np.searchsorted(_running_sum(weights[order]), room, side="right"))
+    place = int(np.searchsorted(_running_sum(weights[order]), mass, side="right"))
     return float(values[order[min(place, len(order) - 1)]])
 
 
 def _running_sum(weights: Floats) -> Floats:
-    """Return `cumsum` without its drift, which carries a long run of equal weights across `room`.
+    """Return `cumsum` without its drift, which carries a long run of equal weights across `mass`.
 
     The weights' leading parts lie on a grid on which all their sums are exact.
     """
