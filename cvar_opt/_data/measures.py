@@ -1,6 +1,5 @@
 """Exact risk measures of a finite distribution of losses."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,8 +14,8 @@ from cvar_opt._data.rows.arrays import (
     check_rows,
     probabilities,
 )
-from cvar_opt._data.rows.backend import Array, Backend
-from cvar_opt._data.rows.quantile import MARGINS, quantile, try_quantile
+from cvar_opt._data.rows.backend import Array, Backend, Pending
+from cvar_opt._data.rows.quantile import quantile, try_quantile
 from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._data.types import Floats
 
@@ -105,27 +104,29 @@ def _cvars(
 ) -> list[float]:
     if beta == 0:
         return list(backend.wait(*(pending_mean(backend, each, p) for each in columns)))
-    if backend.on_host:
-        return [Tail(backend, each, p, beta).cvar for each in columns]
-    # All columns are asked for together, so that a lazy array's blocks are computed once.
-    columns = list(columns)
-    found = backend.wait(*(try_figures(backend, each, p, beta) for each in columns))
-    return [
-        Tail(backend, each, p, beta, own).cvar for each, own in zip(columns, found, strict=True)
-    ]
+    tried = _first_tries(try_figures, backend, columns, p, beta)
+    return [Tail(backend, column, p, beta, known).cvar for column, known in tried]
 
 
 def _quantiles(
     backend: Backend, columns: Iterable[Array], p: Array | float, beta: float
 ) -> list[float]:
+    tried = _first_tries(try_quantile, backend, columns, p, beta)
+    return [quantile(backend, column, p, beta, known) for column, known in tried]
+
+
+def _first_tries(
+    attempt: Callable[..., Pending], backend: Backend, columns: Iterable[Array], *shared: Any
+) -> Iterable[tuple[Array, Any]]:
+    """Try all columns together, so that a lazy array's blocks are computed once.
+
+    On the host there is no such saving, and one column at a time is held in memory.
+    """
     if backend.on_host:
-        return [quantile(backend, each, p, beta) for each in columns]
+        return ((column, None) for column in columns)
     columns = list(columns)
-    found = backend.wait(*(try_quantile(backend, each, p, beta, MARGINS[0]) for each in columns))
-    return [
-        quantile(backend, each, p, beta) if math.isnan(own) else own
-        for each, own in zip(columns, found, strict=True)
-    ]
+    found = backend.wait(*(attempt(backend, column, *shared) for column in columns))
+    return zip(columns, found, strict=True)
 
 
 def _by_column(

@@ -24,6 +24,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import cvar_opt as co
+from cvar_opt._data.inputs.devices import to_host
 from cvar_opt._data.rows import device
 from cvar_opt.baselines import CostProportionate
 from cvar_opt.terms import CVaR, Linear
@@ -172,13 +173,13 @@ def test_arrays_are_made_on_a_cupy_device_that_is_not_current(monkeypatch):
 def test_a_device_neither_clips_by_masks_nor_cuts_a_float64_matrix_for_its_losses(monkeypatch):
     monkeypatch.delattr(xp, "clip")
     backend = device.DeviceBackend(matrix := on_device(LOSSES))
-    clipped = backend._fetch(backend.xp.clip(on_device([-1.0, 1, 3]), 0.0, 2.0))
+    clipped = to_host(backend.xp.clip(on_device([-1.0, 1, 3]), 0.0, 2.0))
     assert clipped.tolist() == [0, 1, 2]
     np.testing.assert_allclose(
         backend.transposed_product(matrix, backend.full(200, 1.0)), LOSSES.sum(0)
     )
     monkeypatch.delattr(device.DeviceBackend, "_blocks")
-    np.testing.assert_allclose(backend._fetch(backend.product(matrix, np.ones(3))), LOSSES.sum(1))
+    np.testing.assert_allclose(to_host(backend.product(matrix, np.ones(3))), LOSSES.sum(1))
 
 
 def test_a_dask_frame_stays_on_the_workers():

@@ -26,12 +26,10 @@ def on_device(array):
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_data_stays_on_its_device(options, dtype, monkeypatch):
-    fetched, fetch = [], device.DeviceBackend._fetch
+    fetched, fetch = [], device.to_host
     monkeypatch.setattr(device, "_BLOCK_ENTRIES", 100_000)
     monkeypatch.setattr(
-        device.DeviceBackend,
-        "_fetch",
-        lambda self, array: fetched.append(array.shape) or fetch(self, array),
+        device, "to_host", lambda array: fetched.append(array.shape) or fetch(array)
     )
     losses = LOSSES.astype(dtype)
     solution = co.minimize_cvar(on_device(losses), solver="native", **options)

@@ -93,9 +93,14 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise _not_numbers(value, name, error) from None
-    if array.dtype.kind not in "fiub":
-        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+    check_real(array.dtype, name)
     return array
+
+
+def check_real(dtype: np.dtype[Any], name: str) -> None:
+    """Refuse complex numbers, dates, text and objects."""
+    if dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, got dtype {dtype}.")
 
 
 def _from_other_library(value: Any, name: str) -> Any:

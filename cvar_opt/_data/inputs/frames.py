@@ -74,11 +74,6 @@ def labels_of(value: Any, attribute: str) -> tuple[Any, ...] | None:
     return None if labels is None or callable(labels) else tuple(labels)
 
 
-def date_columns(frame: Any) -> list[Any]:
-    """Return the names of a narwhals frame's columns of dates, times and durations."""
-    return [column for column, kind in _schema(frame).items() if kind.is_temporal()]
-
-
 def frame_values(frame: Any, name: str) -> NDArray[Any]:
     """Return a narwhals frame's or series' values, with NaN for missing numbers."""
     import narwhals.stable.v2 as nw
@@ -87,12 +82,12 @@ def frame_values(frame: Any, name: str) -> NDArray[Any]:
     if isinstance(frame, nw.DataFrame) and _holds_numpy_floats(native):
         check_no_saved_index(frame, name)
         return np.asarray(native)
-    schema = _schema(frame)
+    schema = frame.schema if isinstance(frame, nw.DataFrame) else {frame.name: frame.dtype}
     kinds = set(schema.values())
     if any(kind.is_temporal() for kind in kinds):  # NumPy may read a date as a number
+        column = next(column for column, kind in schema.items() if kind.is_temporal())
         raise ValueError(
-            f"{name} has the date or time column {date_columns(frame)[0]!r}. Drop it, or make it "
-            "the index."
+            f"{name} has the date or time column {column!r}. Drop it, or make it the index."
         )
     if isinstance(frame, nw.Series):
         return _column_values(frame)
@@ -166,10 +161,6 @@ def _holds_numpy_floats(native: Any) -> bool:
     """Spot the usual frame without a schema, which takes half as long as a small solve."""
     kinds = np.asarray(getattr(native, "dtypes", ()), dtype=object).tolist()
     return bool(kinds) and all(isinstance(kind, np.dtype) and kind.kind == "f" for kind in kinds)
-
-
-def _schema(frame: Any) -> Any:
-    return frame.schema if hasattr(frame, "columns") else {frame.name: frame.dtype}
 
 
 def _column_values(column: Any) -> NDArray[Any]:

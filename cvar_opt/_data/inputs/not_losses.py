@@ -16,9 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cvar_opt._data.inputs.checks import format_label
+from cvar_opt._data.inputs.codes import FLOAT32_ERROR, is_code
 from cvar_opt._data.types import Floats, Indices
 
-PASS_AN_ARRAY = (
+_PASS_AN_ARRAY = (
     "If these are losses, pass table.to_numpy(), with names=table.columns in minimize_cvar, CVaR, "
     "Mean or LinearLoss."
 )
@@ -29,12 +30,6 @@ _STRETCH = 100  # a taller table is scanned in so many stretches, each of so man
 _ROWS_READ = 1000  # enough to tell what a column is, however tall the table
 _FAR_LARGER = 100  # the positions of one book seldom differ so much in size
 _OFF_CENTRE = 0.15  # of their range: the mean of dates is mid-way, and that of sorted claims is not
-_ROUNDING = 2e-7  # relative, of a float32 number that was divided by 100
-
-# Runs of nines, also read as per cent. 0.99 is left out, as it is a common loss on default.
-NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999])
-_CODES = np.unique(np.round([*NINES, *NINES[1:] / 100], 4))
-_CODE_EDGES = np.outer(_CODES, [1 - _ROUNDING, 1 + _ROUNDING]).ravel()
 _CODE_GAP = 1.25  # a cap on real losses has other values nearer to it than this factor
 _CODE_ODDS = 100  # against a heavy tail that is capped at the code: see `_count_codes`
 
@@ -69,11 +64,7 @@ def losses_checked() -> Iterator[None]:
 
 
 def check_losses(
-    values: NDArray[Any],
-    names: Sequence[Any] | None = None,
-    *,
-    name: str = "losses",
-    way_out: str = PASS_AN_ARRAY,
+    values: NDArray[Any], names: Sequence[Any] | None = None, *, way_out: str = _PASS_AN_ARRAY
 ) -> None:
     """Refuse a table with a column of row numbers, dates, prices, codes or probabilities.
 
@@ -86,8 +77,6 @@ def check_losses(
         The table, in the order given or in date order. NaN is a gap, and is passed over.
     names : sequence, optional
         The columns' names. Without them, the message gives a position.
-    name : str, default "losses"
-        The argument's name, for the message.
     way_out : str
         The message's last sentence: how to say that the table does hold losses.
 
@@ -101,7 +90,7 @@ def check_losses(
     for column, title in _named_as_probabilities(() if names is None else tuple(names)):
         if _are_probabilities(_known(values[:, column])):
             raise ValueError(
-                f"The column {title!r} of {name} has the name and the sum of probabilities. Take "
+                f"The column {title!r} of losses has the name and the sum of probabilities. Take "
                 f"it out of the table, and pass its positive values as sample_weight. {way_out}"
             )
     if len(values) < _FEWEST_ROWS:
@@ -117,7 +106,7 @@ def check_losses(
         return
     column, fault = found
     label = column if names is None else format_label(names[column])
-    raise ValueError(f"The column {label} of {name} {fault} {way_out}")
+    raise ValueError(f"The column {label} of losses {fault} {way_out}")
 
 
 def check_no_row_labels(values: Floats, names: Sequence[Any] | None, name: str) -> None:
@@ -180,11 +169,6 @@ def _known(column: NDArray[Any]) -> Floats:
     return column[np.isfinite(column)].astype(float)
 
 
-def is_code(values: Floats) -> NDArray[np.bool_]:
-    """Tell which positive values are runs of nines."""
-    return _CODE_EDGES.searchsorted(values) % 2 == 1
-
-
 def _code_column(values: NDArray[Any], least: Floats, most: Floats) -> tuple[int, float] | None:
     """Find a column with a code that repeats, there or in another column, and return both."""
     extremes, alone = np.concatenate([most, -least]), set()
@@ -220,7 +204,8 @@ def _count_codes(column: Floats) -> int:
 
 def _is_whole(values: Floats) -> NDArray[np.bool_]:
     """Tell which columns hold only whole numbers and gaps."""
-    return ~(np.abs(values - values.round()) > _ROUNDING * np.abs(values).clip(max=1e5)).any(axis=0)
+    allowed = FLOAT32_ERROR * np.abs(values).clip(max=1e5)
+    return ~(np.abs(values - values.round()) > allowed).any(axis=0)
 
 
 def _sizes(sample: Floats) -> Floats:

@@ -7,10 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cvar_opt._data.inputs.checks import as_numbers, check_count, check_finite, format_label
+from cvar_opt._data.inputs.checks import (
+    as_numbers,
+    check_count,
+    check_finite,
+    check_flag,
+    format_label,
+)
+from cvar_opt._data.inputs.codes import NINES
 from cvar_opt._data.inputs.frames import as_frame, labels_of, new_frame, row_index
 from cvar_opt._data.inputs.labels import check_unique, format_labels
-from cvar_opt._data.inputs.not_losses import NINES
 from cvar_opt._data.memory import check_memory
 from cvar_opt._data.readers.dates import is_blank
 from cvar_opt._data.types import Floats, Indices
@@ -61,8 +67,7 @@ def losses_from_events(
            [0., 9.],
            [0., 0.]])
     """
-    if not isinstance(sparse, bool | np.bool_):
-        raise ValueError(f"sparse must be True or False, got {sparse!r}.")
+    sparse = check_flag(sparse, "sparse")
     if len({scenario, position, loss}) < 3:
         raise ValueError(
             f"scenario, position and loss must be three columns, got {[scenario, position, loss]}."

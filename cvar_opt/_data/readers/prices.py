@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import as_numbers
+from cvar_opt._data.inputs.codes import IN_PRICES, is_code
 from cvar_opt._data.inputs.frames import as_frame, new_frame, row_index
 from cvar_opt._data.readers.dated import Dated
 from cvar_opt._data.readers.dates import YEARS
 from cvar_opt._data.types import Floats
 
-_CODES = np.array([99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.99, 999999])
-_CODE_ROUNDING = 2e-7  # relative, of a float32 number
 _CODE_JUMP = 2.0  # a real price is reached, or left, by a smaller factor than this
 _ROWS_OF_A_COUNT = 20  # a whole price may move one way for fewer rows
 _ROW_LABEL = re.compile(r"index|level_0|id|row", re.I)
@@ -111,10 +110,7 @@ def _check_prices(dated: Dated) -> None:
 
 def _codes(prices: Floats) -> Any:
     """Return the places of runs of nines that are far from the prices before and after them."""
-    nearest = _CODES[
-        np.searchsorted(_CODES * (1 + _CODE_ROUNDING), prices).clip(max=len(_CODES) - 1)
-    ]
-    is_nines = np.abs(prices / nearest - 1) <= _CODE_ROUNDING
+    is_nines = is_code(prices, IN_PRICES)
     if not is_nines.any():
         return []
     others = np.where(is_nines, np.nan, prices)

@@ -10,7 +10,7 @@ import numpy as np
 from dask.core import flatten
 from dask.delayed import Delayed
 
-from cvar_opt._data.inputs.checks import as_numbers
+from cvar_opt._data.inputs.checks import as_numbers, check_real
 from cvar_opt._data.inputs.frames import check_no_saved_index
 from cvar_opt._data.inputs.lazy import awaits_shuffle, is_dask_frame
 from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus, Pending
@@ -82,8 +82,7 @@ class DaskBackend(Backend):
     def adopt(self, values: Any, name: str) -> Array:
         values = self._from_frame(values, name) if is_dask_frame(values) else values
         array = values if isinstance(values, da.Array) else self._sent(as_numbers(values, name))
-        if array.dtype.kind not in "fiub":
-            raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+        check_real(array.dtype, name)
         if isinstance(array._meta, np.ma.MaskedArray):
             array = array.map_blocks(
                 as_numbers, name, dtype=float, meta=np.empty((0,) * array.ndim)
@@ -103,7 +102,8 @@ class DaskBackend(Backend):
         return dask.delayed(combine)(self._on_blocks(kernel, arrays, shared), *shared)
 
     def mapped(self, kernel: Callable[..., Floats], arrays: tuple[Any, ...], *shared: Any) -> Array:
-        return self._vector_of(self._on_blocks(kernel, arrays, _as_tasks(shared))).persist()
+        parts = self._on_blocks(kernel, arrays, _as_tasks(shared))
+        return _from_blocks(parts, self.chunks).persist()
 
     def wait(self, *pending: Pending) -> tuple[Any, ...]:
         return dask.compute(*pending)
@@ -143,7 +143,7 @@ class DaskBackend(Backend):
             dask.delayed(HOST.assign)(block, rows[part] - start, values[part])
             for block, (start, part) in zip(_blocks(vector), self._split(rows), strict=True)
         ]
-        return self._vector_of(parts)
+        return _from_blocks(parts, self.chunks)
 
     def full(self, n_rows: int, value: float) -> Array:
         return da.full(n_rows, value, chunks=(self.chunks,), dtype=np.float64)
@@ -165,9 +165,6 @@ class DaskBackend(Backend):
             dask.delayed(kernel)(HOST, start, *blocks, *shared)
             for start, *blocks in zip(self._edges()[:-1].tolist(), *columns, strict=True)
         ]
-
-    def _vector_of(self, parts: list[Pending]) -> Array:
-        return _from_blocks(parts, self.chunks)
 
     def _from_frame(self, frame: Any, name: str) -> Array:
         """Return a Dask DataFrame or Series as an array whose blocks are its partitions."""
@@ -211,11 +208,9 @@ def _product(blocks: list[Array], x: Floats) -> Floats:
     return HOST.product(blocks[0], x)
 
 
-def _sum_over_blocks(
-    function: Callable[..., Floats], matrix: Array, vector: Array, **options: Any
-) -> Floats:
+def _sum_over_blocks(function: Callable[..., Floats], matrix: Array, vector: Array) -> Floats:
     pairs = zip(_blocks(matrix), _blocks(vector), strict=True)
-    parts = [dask.delayed(function)(*pair, **options) for pair in pairs]
+    parts = [dask.delayed(function)(*pair) for pair in pairs]
     return sum_in_pairs(dask.compute(*parts))
 
 

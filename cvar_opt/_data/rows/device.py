@@ -92,23 +92,23 @@ class DeviceBackend(Backend):
     def transposed_product(self, matrix: Array, vector: Array, rows: Focus = EVERY_ROW) -> Floats:
         # Summing in pairs has to cut the rows. Blocks bound the copy that this may take.
         parts = (device_sum(self.xp, vector[part], block) for part, block in self._blocks(matrix))
-        return self._fetch(sum_in_pairs(parts))
+        return to_host(sum_in_pairs(parts))
 
     def absolute_product(self, matrix: Array, weights: Array, rows: Focus = EVERY_ROW) -> Floats:
         parts = [
             self.xp.stack([weights[part] @ abs(block), weights[part] @ block])
             for part, block in self._blocks(matrix)
         ]
-        return self._fetch(self.xp.sum(self.xp.stack(parts), axis=0))
+        return to_host(self.xp.sum(self.xp.stack(parts), axis=0))
 
     def scaled_columns(self, matrix: Array, factors: Floats) -> Array:
         return self.floats(matrix) * self._send(factors)
 
     def take(self, array: Array, rows: Indices) -> Floats:
-        return self._fetch(self.floats(self.xp.take(array, self._send(rows), axis=0)))
+        return to_host(self.floats(self.xp.take(array, self._send(rows), axis=0)))
 
     def select(self, mask: Array) -> Indices:
-        return self._fetch(self.xp.nonzero(mask)[0])
+        return to_host(self.xp.nonzero(mask)[0])
 
     def assign(self, vector: Array, rows: Indices, values: Floats) -> Array:
         if len(rows) == 0:
@@ -129,9 +129,6 @@ class DeviceBackend(Backend):
 
     def _send(self, values: Any) -> Array:
         return self.xp.asarray(np.array(values), device=self._device)
-
-    def _fetch(self, array: Array) -> Any:
-        return to_host(array)
 
     def _blocks(self, matrix: Array) -> Iterator[tuple[slice, Array]]:
         n_rows, n_columns = matrix.shape

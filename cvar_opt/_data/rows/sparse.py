@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvar_opt._data.inputs.checks import as_numbers
+from cvar_opt._data.inputs.checks import as_numbers, check_real
 from cvar_opt._data.rows.backend import EVERY_ROW, Array, Focus
 from cvar_opt._data.rows.host import HostBackend
 from cvar_opt._data.rows.sums import sparse_sum
@@ -22,8 +22,7 @@ class SparseBackend(HostBackend):
     def adopt(self, values: Any, name: str) -> Array:
         if not sparse.issparse(values) or values.ndim != 2:
             return as_numbers(values, name)
-        if values.dtype.kind not in "fiub":
-            raise ValueError(f"{name} must hold real numbers, got dtype {values.dtype}.")
+        check_real(values.dtype, name)
         matrix = sparse.csr_array(values)
         if not matrix.has_canonical_format:  # SciPy would sort the caller's entries in place
             matrix = matrix.copy()

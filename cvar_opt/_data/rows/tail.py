@@ -38,7 +38,7 @@ class Tail:
         if backend.on_host:
             var, self.rows = _top(losses, p, beta)
             losses, p = losses[self.rows], _at(p, self.rows)
-            known = _figures_of_top(losses, p, beta, var)
+            known = _figures(backend, losses, p, beta, var)
         for margin in MARGINS:
             if known is None or math.isnan(known.var):
                 (known,) = backend.wait(try_figures(backend, losses, p, beta, margin))
@@ -81,9 +81,15 @@ def tail_limits(backend: Backend, p: Array | float, beta: float) -> Array | floa
 def try_figures(
     backend: Backend, losses: Array, p: Array | float, beta: float, margin: float = MARGINS[0]
 ) -> Pending:
-    """Return the `Figures`, with a VaR of NaN if the bracket missed. Each sweep feeds the next."""
+    """Return the `Figures`, with a VaR of NaN if the bracket missed."""
+    return _figures(backend, losses, p, beta, try_quantile(backend, losses, p, beta, margin))
+
+
+def _figures(
+    backend: Backend, losses: Array, p: Array | float, beta: float, var: Pending
+) -> Pending:
+    """Return the `Figures` at a VaR. Each sweep feeds the next, with no wait between them."""
     arrays = losses, p
-    var = try_quantile(backend, losses, p, beta, margin)
     alpha = backend.sweep(_above_var, _alpha, arrays, beta, var)
     figures = backend.sweep(_at_alpha, _cvar, arrays, beta, var, alpha)
     return backend.sweep(_above_cvar, _with_spread, arrays, beta, figures)
@@ -110,13 +116,6 @@ def _top(losses: Floats, p: Floats | float, beta: float) -> tuple[float, Indices
     var = quantile(HOST, upper, _at(p, rows), beta)
     places = (upper >= var).nonzero()[0]
     return var, places if isinstance(rows, slice) else rows[places]
-
-
-def _figures_of_top(losses: Floats, p: Floats | float, beta: float, var: float) -> Figures:
-    """Run the sweeps of `try_figures` on those rows as one block."""
-    alpha = _alpha([_above_var(HOST, 0, losses, p, beta, var)], beta, var)
-    figures = _cvar([_at_alpha(HOST, 0, losses, p, beta, var, alpha)], beta, var, alpha)
-    return _with_spread([_above_cvar(HOST, 0, losses, p, beta, figures)], beta, figures)
 
 
 def _mean(local: Backend, _: int, losses: Array, p: Array | float) -> float:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.inputs.codes import is_code
 from cvar_opt._data.inputs.frames import as_frame, new_frame, row_index
-from cvar_opt._data.inputs.not_losses import check_losses, is_code
+from cvar_opt._data.inputs.not_losses import check_losses
 from cvar_opt._data.readers.dated import Dated
 from cvar_opt._data.types import Floats, Indices
 
