@@ -7,16 +7,12 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import axis_labels, check_fraction, check_shape
 from cvar_opt._data.inputs.labels import in_order_of, index_of
-from cvar_opt._data.rows.arrays import (
-    backend_of,
-    blank_ignored_rows,
-    check_frame,
-    check_rows,
-    probabilities,
-)
 from cvar_opt._data.rows.backend import Array, Backend, Pending
+from cvar_opt._data.rows.checks import blank_ignored_rows, check_frame, check_rows
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.rows.quantile import quantile, try_quantile
 from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
+from cvar_opt._data.rows.weights import probabilities
 from cvar_opt._data.types import Floats
 
 THIN_TAIL = 20  # rows; with fewer, a bootstrap interval for CVaR is clearly too narrow

@@ -11,7 +11,7 @@ from cvar_opt import verify
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.multipliers import Multipliers, export
 from cvar_opt._certify.point import Point
-from cvar_opt._data.inputs.labels import check_unique
+from cvar_opt._data.inputs.names import check_unique
 from cvar_opt._io.data import arrays_for, matrices
 from cvar_opt._io.names import decoded
 from cvar_opt._io.saving import safest

@@ -12,7 +12,7 @@ from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.multipliers import Multipliers, overlay
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import SolveError
-from cvar_opt._data.rows.arrays import probabilities, take_weights
+from cvar_opt._data.rows.weights import probabilities, take_weights
 from cvar_opt._data.types import Floats
 from cvar_opt._io.container import write
 from cvar_opt._io.names import encoded, encoded_label

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import helmert
 
-from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._model.losses.absolute import AbsoluteLoss, _AbsoluteRows
 from cvar_opt._model.losses.base import Loss
 from cvar_opt._model.losses.groups import Groups

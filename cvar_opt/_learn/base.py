@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvar_opt._data.errors import warn_of_input
 from cvar_opt._data.inputs.checks import check_fraction, check_weights
-from cvar_opt._data.inputs.labels import aligned, only_counts
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.costs.realized import realized_costs

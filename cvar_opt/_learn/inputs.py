@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import check_unmasked, format_label
+from cvar_opt._data.inputs.checks import check_unmasked, format_label, format_labels
 from cvar_opt._data.inputs.frames import as_frame, check_no_saved_index, labels_of, row_index
-from cvar_opt._data.inputs.labels import aligned, format_labels, only_counts
+from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.inputs.lists import check_one_key_order
+from cvar_opt._data.inputs.names import only_counts
 
 
 def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from cvar_opt._data.inputs.checks import as_numbers, check_floats, check_unmasked, check_weights
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import only_counts
+from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn import held_out

@@ -13,19 +13,13 @@ from cvar_opt._data.inputs.checks import (
     check_fraction,
     check_number,
     check_shape,
+    format_labels,
 )
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import (
-    format_labels,
-    in_order_of,
-    index_of,
-    is_named,
-    only_counts,
-    per_variable,
-    places,
-    read_point,
-)
-from cvar_opt._data.rows.arrays import backend_of, check_rows
+from cvar_opt._data.inputs.labels import in_order_of, index_of
+from cvar_opt._data.inputs.names import is_named, only_counts, per_variable, places, read_point
+from cvar_opt._data.rows.checks import check_rows
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.types import Floats
 from cvar_opt._model.constraints import Constraints
 from cvar_opt._model.terms.algebra import Expression, Limit

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_count
-from cvar_opt._data.inputs.labels import per_variable
+from cvar_opt._data.inputs.names import per_variable
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.constraints import Constraints
 from cvar_opt._model.terms.variables import Variables

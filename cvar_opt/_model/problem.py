@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from cvar_opt._certify.point import Point
 from cvar_opt._data.inputs.checks import check_fraction, check_number
-from cvar_opt._data.inputs.labels import read_point
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.public import public
 from cvar_opt._model import arguments
 from cvar_opt._model.arguments import NamedLimit

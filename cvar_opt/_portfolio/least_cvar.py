@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.labels import is_named, per_variable
+from cvar_opt._data.inputs.names import is_named, per_variable
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import Sample
 from cvar_opt._solve.solution.solution import Solution

@@ -15,7 +15,7 @@ from cvar_opt._certify.judge import judge
 from cvar_opt._certify.multipliers import overlay
 from cvar_opt._certify.point import Point
 from cvar_opt._data.inputs.checks import check_fraction, check_positive
-from cvar_opt._data.inputs.labels import per_variable
+from cvar_opt._data.inputs.names import per_variable
 from cvar_opt._data.rows.tail import Tail, tail_limits
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem

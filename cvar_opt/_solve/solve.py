@@ -19,7 +19,7 @@ from cvar_opt._certify.multipliers import (
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import ConvergenceWarning, SolveError, TimeLimitError
 from cvar_opt._data.inputs.checks import check_positive
-from cvar_opt._data.inputs.labels import read_point
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._model.problem import Problem, check_problem
 from cvar_opt._solve.branch_and_bound.verdict import judge_by_tree, solve_by_search
 from cvar_opt._solve.diagnosis import check_bounds, diagnose

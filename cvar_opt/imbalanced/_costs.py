@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import only_counts
+from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.costs.tables import spelling
 from cvar_opt.imbalanced._inputs import (

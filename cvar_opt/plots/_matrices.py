@@ -7,7 +7,8 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import check_floats, check_unmasked, check_weights
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import aligned, only_counts
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.types import Floats
 from cvar_opt.plots._style import get_axes, plain
 

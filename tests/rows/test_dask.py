@@ -9,8 +9,8 @@ import pytest
 from dask.distributed import Client, Future, LocalCluster, wait
 
 import cvar_opt as co
-from cvar_opt._data.rows.arrays import probabilities
 from cvar_opt._data.rows.dask import DaskBackend
+from cvar_opt._data.rows.weights import probabilities
 
 LOSSES = co.datasets.make_scenarios(30_000, 6, random_state=0)
 

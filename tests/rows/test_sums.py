@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.rows.sums import dense_sum, device_sum, sparse_sum, sum_in_pairs
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import cvar_opt as co
 from cvar_opt._data.rows import host, quantile
-from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sample import draw
 from cvar_opt._data.rows.tail import Tail

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from cvar_opt._data.types import Floats
 
 #: The labels along each axis of an array, or None where it has none.
 Labels = tuple[Any, ...]
+_LABELS_SHOWN = 3
 
 
 def check_number(value: Any, name: str, *, minimum: float = -math.inf) -> float:
@@ -181,6 +182,12 @@ def not_finite(name: str, value: float, place: tuple[Any, ...], labels: Labels =
 def format_label(label: Any) -> str:
     """Write a label for a message: text in quotes, and a date without a time of midnight."""
     return repr(str(label)) if isinstance(label, str) else str(label).removesuffix(" 00:00:00")
+
+
+def format_labels(labels: Sequence[Any]) -> str:
+    """Write the first few of some labels for a message."""
+    shown = ", ".join(format_label(label) for label in labels[:_LABELS_SHOWN])
+    return shown + f" and {len(labels) - _LABELS_SHOWN:,} more" * (len(labels) > _LABELS_SHOWN)
 
 
 def check_floats(value: Any, name: str, ndim: tuple[int, ...] = (1,)) -> Floats:

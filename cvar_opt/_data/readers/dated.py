@@ -7,7 +7,7 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import as_numbers, check_shape
 from cvar_opt._data.inputs.frames import as_frame, labels_of, row_index
-from cvar_opt._data.inputs.labels import check_unique
+from cvar_opt._data.inputs.names import check_unique
 from cvar_opt._data.readers.dates import YEARS, Times, count_up, is_blank, read_dates
 from cvar_opt._data.types import Floats, Indices, Mask
 

@@ -13,10 +13,11 @@ from cvar_opt._data.inputs.checks import (
     check_finite,
     check_flag,
     format_label,
+    format_labels,
 )
 from cvar_opt._data.inputs.codes import NINES
 from cvar_opt._data.inputs.frames import as_frame, labels_of, new_frame, row_index
-from cvar_opt._data.inputs.labels import check_unique, format_labels
+from cvar_opt._data.inputs.names import check_unique
 from cvar_opt._data.memory import check_memory
 from cvar_opt._data.readers.dates import is_blank
 from cvar_opt._data.types import Floats, Indices

@@ -1,1 +1,1 @@
-"""Passes over all rows, for each kind of array. A new kind is one new backend."""
+"""Passes over all rows, for each kind of array. A new kind is a backend, named in `choice.py`."""

@@ -1,6 +1,6 @@
 """NumPy arrays, in memory or memory-mapped, of any real dtype."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -126,6 +126,15 @@ class HostBackend(Backend):
 
 
 HOST = HostBackend()
+
+
+def stacked(blocks: Sequence[Any]) -> Any:
+    """Return blocks of rows on the host, dense or sparse, as one array."""
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)
+    from scipy import sparse
+
+    return sparse.vstack(blocks, format="csr")
 
 
 def _slices(n_rows: int, n_columns: int, entries: int) -> Iterator[slice]:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows, take_weights
 from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus, Pending, within
 from cvar_opt._data.rows.host import HOST
+from cvar_opt._data.rows.sample import spaced_rows
+from cvar_opt._data.rows.weights import take_weights
 from cvar_opt._data.types import Floats, Indices
 
 _SORTABLE = 20_000  # rows: measured, up to here a bracket saves nothing on the host

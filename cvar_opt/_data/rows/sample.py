@@ -6,13 +6,15 @@ square root, which lies midway to an even draw. Each row then carries its probab
 chance of being drawn.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows
 from cvar_opt._data.rows.backend import Array, Backend, summed
 from cvar_opt._data.types import Floats, Indices
+
+_MOST_REMEMBERED = 2**16  # rows in one draw, which bounds that memory at 16 MB
 
 
 def draw(backend: Backend, n_rows: int, p: Array | float, count: int) -> tuple[Indices, Floats]:
@@ -47,3 +49,24 @@ def _draw(
 def _joined(parts: list[tuple[Indices, Floats]], *_: Any) -> tuple[Indices, Floats]:
     rows, weights = zip(*parts, strict=True)
     return np.concatenate(rows), np.concatenate(weights)
+
+
+def spaced_rows(n_rows: int, count: int) -> Indices:
+    """Return one seeded random row from each of `count` equal stretches of the rows.
+
+    Rows often arrive sorted or in regimes, and this draws from all of them evenly.
+    """
+    if count >= n_rows:
+        return np.arange(n_rows)
+    return (_drawn if count > _MOST_REMEMBERED else _remembered)(n_rows, count)
+
+
+def _drawn(n_rows: int, count: int) -> Indices:
+    edges = (np.arange(count + 1) * (n_rows / count)).astype(np.intp)
+    jitter = np.random.default_rng(n_rows).random(count)
+    rows = edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
+    rows.flags.writeable = False
+    return rows
+
+
+_remembered = lru_cache(maxsize=32)(_drawn)  # rounds and frontiers ask for the same rows again

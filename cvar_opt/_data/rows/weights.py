@@ -1,11 +1,14 @@
-"""A weight for each row, held by its rows where most are zero."""
+"""A weight for each row: the user's as probabilities, and a tail's, of which most are zero."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus
+from cvar_opt._data.inputs.checks import axis_labels, check_weight_range
+from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus, summed
+from cvar_opt._data.rows.checks import check_rows
 from cvar_opt._data.types import Floats, Indices
 
 
@@ -54,3 +57,34 @@ class RowWeights:
         return RowWeights(
             self.backend, self.n_rows, weights, np.insert(self.rows, places[new], rows[new])
         )
+
+
+def probabilities(backend: Backend, sample_weight: Any, n_rows: int) -> Array | float:
+    """Check the weights and scale them to sum to 1. One number stands for equal weights."""
+    if sample_weight is None:
+        return 1 / n_rows
+    weights = backend.vector(sample_weight, "sample_weight")
+    shape, least, most, total = tuple(weights.shape), 0.0, 0.0, 0.0
+    if shape == (n_rows,):
+        ((least, most, total),) = backend.wait(backend.sweep(_extent, _whole_extent, (weights,)))
+        if not math.isfinite(total):
+            check_rows(backend, weights, "sample_weight", labels=axis_labels(sample_weight))
+    check_weight_range(shape, n_rows, least, most)
+    return 1 / n_rows if least == most else backend.kept(weights / total)
+
+
+def _extent(local: Backend, _: int, weights: Array) -> tuple[float, float, float]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return float(local.xp.min(weights)), float(local.xp.max(weights)), local.total(weights)
+
+
+def _whole_extent(parts: list[tuple[float, float, float]]) -> tuple[float, float, float]:
+    least, most, totals = zip(*parts, strict=True)
+    return min(least), max(most), summed(list(totals))
+
+
+def take_weights(backend: Backend, weights: Array | float, rows: Indices) -> Floats:
+    """Return the weights of the given rows on the host."""
+    if isinstance(weights, float):
+        return np.full(len(rows), weights)
+    return backend.take(weights, rows)

@@ -8,13 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._data.inputs.checks import check_floats, check_unmasked
 from cvar_opt._data.inputs.frames import as_frame, new_frame, row_index
-from cvar_opt._data.inputs.labels import (
-    NO_LABELS,
-    aligned,
-    is_default_index,
-    only_counts,
-    shared_index,
-)
+from cvar_opt._data.inputs.labels import NO_LABELS, aligned, is_default_index, shared_index
+from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.costs.tables import (
     USUAL_PAIRS,

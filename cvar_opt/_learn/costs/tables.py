@@ -15,7 +15,8 @@ from cvar_opt._data.inputs.frames import (
     check_no_confusion_cells,
     labels_of,
 )
-from cvar_opt._data.inputs.labels import NO_LABELS, only_counts
+from cvar_opt._data.inputs.labels import NO_LABELS
+from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.inputs.not_losses import check_no_row_labels
 from cvar_opt._data.types import Floats
 

@@ -19,7 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
-from cvar_opt._data.inputs.labels import format_labels, is_missing
+from cvar_opt._data.inputs.checks import format_labels
+from cvar_opt._data.inputs.labels import is_missing
 from cvar_opt._learn.deciding.columns import table_columns, with_columns
 
 MAX_CATEGORIES = 50  # of one column, that get a feature each

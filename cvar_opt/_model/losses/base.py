@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.labels import in_order_of, read_point
-from cvar_opt._data.rows.arrays import probabilities
+from cvar_opt._data.inputs.labels import in_order_of
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.rows.backend import Array, Backend, Focus
+from cvar_opt._data.rows.weights import probabilities
 from cvar_opt._data.types import Floats, Index, Indices, Mask
 from cvar_opt._model.losses.parts import Form, Minorant, Moves, Net, RowCosts, Sizes
 from cvar_opt._model.losses.rotation import Rotation

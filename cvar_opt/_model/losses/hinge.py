@@ -8,7 +8,8 @@ from scipy.linalg import helmert
 
 from cvar_opt._data.inputs.checks import check_floats
 from cvar_opt._data.inputs.frames import check_no_confusion_cells, labels_of
-from cvar_opt._data.inputs.labels import aligned, index_of, read_point, shared_index
+from cvar_opt._data.inputs.labels import aligned, index_of, shared_index
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.inputs.not_losses import check_no_row_labels
 from cvar_opt._data.memory import check_memory
 from cvar_opt._data.rows.backend import Array

@@ -7,18 +7,14 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import Labels, as_numbers, axis_labels, check_shape
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import (
-    check_unique,
-    in_order_of,
-    index_of,
-    read_names,
-    shared_index,
-)
+from cvar_opt._data.inputs.labels import in_order_of, index_of, shared_index
 from cvar_opt._data.inputs.lazy import is_dask_frame
+from cvar_opt._data.inputs.names import check_unique, read_names
 from cvar_opt._data.matrices.choice import standardized
 from cvar_opt._data.public import public
-from cvar_opt._data.rows.arrays import backend_of, blank_ignored_rows, check_frame, check_rows
 from cvar_opt._data.rows.backend import Array, Backend, Focus
+from cvar_opt._data.rows.checks import blank_ignored_rows, check_frame, check_rows
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Index, Indices, Mask, as_index
 from cvar_opt._model.losses.base import Loss, Rows

@@ -7,10 +7,11 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import check_floats, check_number
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import index_of, places, row_orders, shared_index
+from cvar_opt._data.inputs.labels import index_of, row_orders, shared_index
 from cvar_opt._data.inputs.lazy import is_dask_frame
+from cvar_opt._data.inputs.names import places
 from cvar_opt._data.public import public
-from cvar_opt._data.rows.arrays import backend_of
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.base import Loss
 from cvar_opt._model.losses.groups import Groups

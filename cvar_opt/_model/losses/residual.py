@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_floats, check_number, check_positive
-from cvar_opt._data.inputs.labels import aligned, index_of, read_point, shared_index
+from cvar_opt._data.inputs.labels import aligned, index_of, shared_index
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.base import Loss, Rows

@@ -10,8 +10,9 @@ import numpy as np
 from cvar_opt._data.inputs.checks import as_numbers, axis_labels, read_multipliers
 from cvar_opt._data.matrices.choice import with_ones
 from cvar_opt._data.matrices.dense import Dense
-from cvar_opt._data.rows.arrays import backend_of, check_rows
 from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.rows.checks import check_rows
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sums import dense_sum, sparse_sum, sum_in_pairs
 from cvar_opt._data.types import Floats, Indices, Mask

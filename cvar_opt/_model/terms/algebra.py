@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_number
-from cvar_opt._data.inputs.labels import values_of
+from cvar_opt._data.inputs.names import values_of
 from cvar_opt._data.types import Floats
 from cvar_opt._model.terms.base import Term
 from cvar_opt._model.terms.variables import Axis, Variables, variables_of_point

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import as_numbers, check_flag, read_multipliers
-from cvar_opt._data.inputs.labels import is_named
+from cvar_opt._data.inputs.names import is_named
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import ROUNDINGS, Form, Minorant, Moves, Net, Sizes, dual_value

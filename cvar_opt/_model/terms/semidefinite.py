@@ -7,7 +7,7 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import as_numbers, check_floats
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import check_unique
+from cvar_opt._data.inputs.names import check_unique
 from cvar_opt._data.types import Floats
 
 _NAME = "Quadratic's matrix"

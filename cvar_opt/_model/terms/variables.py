@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import check_floats
-from cvar_opt._data.inputs.labels import format_labels, is_named, places, read_point
+from cvar_opt._data.inputs.checks import check_floats, format_labels
+from cvar_opt._data.inputs.names import is_named, places, read_point
 from cvar_opt._data.types import Floats, Indices
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_number
-from cvar_opt._data.inputs.labels import per_variable
+from cvar_opt._data.inputs.names import per_variable
 from cvar_opt._data.types import Floats, Mask
 
 NEGLIGIBLE = 1e-7  # of wealth: the default tol, to which weights meet their bounds and budget

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._certify.certificate import Certificate
-from cvar_opt._data.inputs.labels import read_point
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.types import Floats
 from cvar_opt._portfolio.backtest.accounts import NEGLIGIBLE, around_halts
 from cvar_opt._portfolio.backtest.limits import DatedLimits

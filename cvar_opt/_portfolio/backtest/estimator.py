@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from cvar_opt._certify.certificate import Certificate
 from cvar_opt._data.inputs.checks import check_fraction
 from cvar_opt._data.inputs.frames import row_index
-from cvar_opt._data.inputs.labels import read_point
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._certify.certificate import Certificate
-from cvar_opt._data.inputs.labels import is_named
+from cvar_opt._data.inputs.names import is_named
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.terms.algebra import Expression, Limit
 from cvar_opt._model.terms.risk.atoms import Sample

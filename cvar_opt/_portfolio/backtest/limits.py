@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import take_weights
+from cvar_opt._data.rows.weights import take_weights
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.terms.algebra import Atom, Expression, Limit
 from cvar_opt._model.terms.risk.atoms import Sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvar_opt._data.errors import InfeasibleError, TimeLimitError
 from cvar_opt._data.inputs.checks import check_fraction, check_number
-from cvar_opt._data.inputs.labels import is_named, per_variable
+from cvar_opt._data.inputs.names import is_named, per_variable
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.arguments import read_limits, read_ridge
 from cvar_opt._model.terms.absolute import Absolute

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_count, check_flag
-from cvar_opt._data.inputs.labels import read_point
+from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.inputs.not_losses import losses_checked
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._portfolio.backtest.accounts import (

@@ -6,7 +6,7 @@ from typing import Any
 
 from cvar_opt._data.errors import UnboundedError
 from cvar_opt._data.inputs.checks import check_number, check_positive
-from cvar_opt._data.inputs.labels import per_variable
+from cvar_opt._data.inputs.names import per_variable
 from cvar_opt._model import arguments
 from cvar_opt._model.terms.algebra import Expression
 from cvar_opt._model.terms.linear import Linear

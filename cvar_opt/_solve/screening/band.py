@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows, take_weights
 from cvar_opt._data.rows.backend import Array, Backend
 from cvar_opt._data.rows.host import HOST
-from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._data.rows.sample import spaced_rows
+from cvar_opt._data.rows.weights import RowWeights, take_weights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.base import Rows
 from cvar_opt._model.losses.parts import Minorant

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import take_weights
 from cvar_opt._data.rows.backend import Array, Backend
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.partition import Partition
+from cvar_opt._data.rows.weights import take_weights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.terms.risk.scenarios import Level
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows, stacked, take_weights
 from cvar_opt._data.rows.backend import Array, Backend, within
+from cvar_opt._data.rows.host import stacked
+from cvar_opt._data.rows.sample import spaced_rows
+from cvar_opt._data.rows.weights import take_weights
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.linear import LinearRows
 from cvar_opt._model.losses.parts import Minorant

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.inputs.checks import check_flag, check_fraction
-from cvar_opt._data.inputs.labels import read_names
+from cvar_opt._data.inputs.names import read_names
 from cvar_opt._data.public import public
 from cvar_opt._model.losses.base import Loss, Rows
 from cvar_opt._model.losses.linear import LinearLoss

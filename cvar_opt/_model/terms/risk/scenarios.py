@@ -6,11 +6,10 @@ from typing import cast
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows, take_weights
 from cvar_opt._data.rows.backend import Array, Backend
-from cvar_opt._data.rows.sample import draw
+from cvar_opt._data.rows.sample import draw, spaced_rows
 from cvar_opt._data.rows.tail import tail_limits
-from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._data.rows.weights import RowWeights, take_weights
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.base import Rows
 from cvar_opt._model.losses.linear import LinearRows

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvar_opt._data.measures import rockafellar_uryasev
-from cvar_opt._data.rows.arrays import check_rows
 from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.rows.checks import check_rows
 from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask

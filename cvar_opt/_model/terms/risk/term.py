@@ -13,10 +13,9 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import check_multipliers
 from cvar_opt._data.memory import check_memory
-from cvar_opt._data.rows.arrays import take_weights
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.rows.tail import Tail
-from cvar_opt._data.rows.weights import RowWeights
+from cvar_opt._data.rows.weights import RowWeights, take_weights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
 from cvar_opt._model.terms.base import WORTH_SCREENING, Given, Profile, Term

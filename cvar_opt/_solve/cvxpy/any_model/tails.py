@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from cvar_opt._data.inputs.checks import check_finite
-from cvar_opt._data.rows.arrays import probabilities
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.partition import Merged, Partition
 from cvar_opt._data.rows.sample import draw
+from cvar_opt._data.rows.weights import probabilities
 from cvar_opt._data.types import Floats
 from cvar_opt._solve.cvxpy.any_model.affine import AffineRows
 from cvar_opt._solve.cvxpy.any_model.expressions import dense, flat
