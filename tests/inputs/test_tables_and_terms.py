@@ -100,7 +100,8 @@ def test_frames_that_share_rows_in_other_orders():
     first, second = LOSSES[["a", "b"]], LOSSES[["d", "c"]].sample(frac=1, random_state=0)
     found = co.minimize_cvar(co.LinearLoss(first) + second, sample_weight=WEIGHTS[::-1])
     assert found.weights == pytest.approx(WEIGHTED.weights)
-    x = dict(FORECAST)
+    # Powers of two make each product exact, so that BLAS rounds alike in any memory layout.
+    x = {"a": 0.125, "b": 0.25, "c": 0.5, "d": 1.0}
     np.testing.assert_array_equal(
         co.MaxLoss(first, second)(x), co.MaxLoss(first, second.sort_index())(x)
     )
