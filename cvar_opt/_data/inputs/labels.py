@@ -151,7 +151,10 @@ def _without_row_numbers(given: dict[str, Any]) -> dict[str, Any]:
                 f"has a default index. If {plain[0]} kept its order, pass {name}.sort_index(). If "
                 f"it was reordered too, pass {name}.set_axis({plain[0]}.index)."
             )
-    if "X" not in own or all(index.equals(own["X"]) for index in own.values()):
+    if "X" not in own:
+        return own
+    features = _comparable(own["X"])
+    if all(_comparable(index).equals(features) for index in own.values()):
         return own
     cut = [index for index in own.values() if _may_be_fold(index)]
     rest = {name: index for name, index in own.items() if not _may_be_fold(index)}
