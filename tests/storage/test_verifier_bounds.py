@@ -100,7 +100,7 @@ def test_no_multipliers_prove_too_much_and_the_scale_is_the_judges(kind):
         assert checked(forged)["lower bound"] <= best + 1e-9
     assert checked(forged)["failures"]
     loaded = co.load(STORED / f"{kind}.npz")
-    point = co._problem.point.Point(loaded.problem._model, loaded.x)
+    point = co._certify.point.Point(loaded.problem._model, loaded.x)
     assert checked(header)["scale"] == pytest.approx(point.scale.of(0), rel=1e-6)
 
 

@@ -11,8 +11,8 @@ from functools import reduce
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import spaced_rows
 from cvar_opt._data.rows.backend import Array, Backend, within
+from cvar_opt._data.rows.sample import spaced_rows
 from cvar_opt._data.types import Floats, Indices
 
 NO_ROWS: Indices = np.empty(0, dtype=np.intp)

@@ -13,7 +13,7 @@ from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.transforms import indicator
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._solve.cvxpy.any_model.affine import dense, entries, is_readable, numbered
+from cvar_opt._solve.cvxpy.any_model.expressions import dense, entries, is_readable, numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def is_unevaluated(node: cp.Expression) -> bool:
 
 def has_unevaluated(node: Any) -> bool:
     """Tell whether an expression holds an atom whose value only the solver can give."""
-    return is_unevaluated(node) or any(map(has_unevaluated, node.args))
+    return is_unevaluated(node) or (isinstance(node, Atom) and any(map(has_unevaluated, node.args)))
 
 
 def _match_dotsort(losses: cp.Expression, weights: cp.Expression) -> Match | None:

@@ -1,8 +1,6 @@
 """A sum over the tail of tall rows: its value on all of them, and its form on a few.
 
-Both kinds are built on ``weights @ pos(rows - threshold)``. Replacing a group of rows by their
-weighted mean, with their total weight, can only lower that (Jensen's inequality), and leaves it
-unchanged if no group straddles the threshold (Espinoza and Moreno, 2014).
+Both kinds are built on ``weights @ pos(rows - threshold)``, which merging rows can only lower.
 """
 
 import math
@@ -13,9 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from cvar_opt._data.inputs.checks import check_finite
+from cvar_opt._data.rows.host import HOST
+from cvar_opt._data.rows.partition import Merged, Partition
+from cvar_opt._data.rows.sample import draw
+from cvar_opt._data.rows.weights import probabilities
 from cvar_opt._data.types import Floats
-from cvar_opt._solve.cvxpy.any_model import groups
-from cvar_opt._solve.cvxpy.any_model.affine import Rows, dense, flat
+from cvar_opt._solve.cvxpy.any_model.affine import AffineRows
+from cvar_opt._solve.cvxpy.any_model.expressions import dense, flat
 
 _PROBED_ROWS = 500  # enough to tell the order of magnitude of a column
 
@@ -28,15 +30,17 @@ class Reading:
     excess: Floats
 
 
-class Tail:
+class TailSum:
     """``weights @ pos(rows)``, or with a `count` the sum of that many of the largest rows."""
 
-    def __init__(self, rows: Rows, weights: Floats, count: float | None, nonneg: bool) -> None:
+    def __init__(
+        self, rows: AffineRows, weights: Floats, count: float | None, nonneg: bool
+    ) -> None:
         self.rows, self.weights = rows, weights
         self.count = None if count is None else min(count, len(weights))
         self.placeholder = cp.Variable(nonneg=nonneg)  # stands for it in the user's model
         _check_finite(rows)
-        probe, _ = groups.sample(weights, _PROBED_ROWS)
+        probe = self.sample(_PROBED_ROWS).means.tocsr()
         self._norms = [_column_norms(block.combined(probe)) for block in rows.blocks]
 
     @property
@@ -45,6 +49,12 @@ class Tail:
         inputs = [block.inputs for block in self.rows.blocks]
         variables = {each.id: each.size for part in inputs for each in part.variables()}
         return min(sum(part.size for part in inputs), sum(variables.values()))
+
+    def sample(self, size: int) -> Merged:
+        """Return about `size` rows, each as a group of its own, weighted to stand for all."""
+        n_rows = len(self.weights)
+        rows, p = draw(HOST, n_rows, probabilities(HOST, self.weights, n_rows), size)
+        return Partition(n_rows, np.arange(len(rows)), rows).merged(p * self.weights.sum())
 
     def read(self) -> Reading:
         """Evaluate all rows, at the variables' values."""
@@ -59,10 +69,9 @@ class Tail:
             value = max(value, 0.0)
         return Reading(value, excess)
 
-    def epigraph(self, summary: groups.Summary) -> tuple[cp.Expression, list[cp.Constraint]]:
-        """Return an affine expression whose least value under the constraints is the summary's."""
-        mix, weights = summary
-        rows = self.rows.combined(mix)
+    def epigraph(self, merged: Merged) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """Return an affine expression whose least value under the constraints is the merged sum."""
+        rows, weights = self.rows.combined(merged.means.tocsr()), merged.weights
         if self.count == len(self.weights):  # every row counts, and no threshold is the best
             return weights @ rows, []
         excess = cp.Variable(len(weights), nonneg=True)
@@ -88,7 +97,7 @@ def _column_norms(matrix: Floats | sparse.csr_array) -> Floats:
     return np.sqrt(dense((matrix * matrix).sum(axis=0)) / matrix.shape[0])
 
 
-def _check_finite(rows: Rows) -> None:
+def _check_finite(rows: AffineRows) -> None:
     """Refuse NaN and infinity in any constant. Either one shows in the sum of its row."""
     with np.errstate(all="ignore"):
         sums = rows.at([np.ones(block.inputs.size) for block in rows.blocks])
