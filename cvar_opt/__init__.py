@@ -38,19 +38,19 @@ if TYPE_CHECKING:
     from cvar_opt._data.readers.events import losses_from_events
     from cvar_opt._data.readers.prices import losses_from_prices
     from cvar_opt._io.loading import load
-    from cvar_opt._learn.classifier import CVaRClassifier
     from cvar_opt._learn.comparison.bound import cvar_bound
     from cvar_opt._learn.comparison.compare import compare
     from cvar_opt._learn.costs.from_labels import cost_table
     from cvar_opt._learn.costs.realized import realized_costs
     from cvar_opt._learn.costs.scorer import cvar_scorer
-    from cvar_opt._learn.ensemble import CVaREnsemble
-    from cvar_opt._learn.forecast.policy import ForecastPolicy
-    from cvar_opt._learn.joint import CVaRAllocator, CVaRPolicy
-    from cvar_opt._learn.plug_in import PlugInPolicy
-    from cvar_opt._learn.regressor import CVaRRegressor
-    from cvar_opt._learn.rule_frontier import rule_frontier
+    from cvar_opt._learn.ensemble.estimator import CVaREnsemble
+    from cvar_opt._learn.joint.classifier import CVaRClassifier
+    from cvar_opt._learn.joint.cost_rules import CVaRAllocator, CVaRPolicy
+    from cvar_opt._learn.joint.regressor import CVaRRegressor
+    from cvar_opt._learn.policies.forecast import ForecastPolicy
+    from cvar_opt._learn.policies.plug_in import PlugInPolicy
     from cvar_opt._learn.training_loss import cvar_loss
+    from cvar_opt._learn.validation.rule_frontier import rule_frontier
     from cvar_opt._portfolio.backtest.estimator import CVaRPortfolio
     from cvar_opt._portfolio.backtest.walk import walk_forward
     from cvar_opt._solve.cvxpy.any_model.solve import solve_cvxpy
@@ -70,14 +70,14 @@ __all__ = [
 ]  # fmt: skip
 
 _LAZY = {
-    "CVaRAllocator": "_learn.joint",
-    "CVaRClassifier": "_learn.classifier",
-    "CVaREnsemble": "_learn.ensemble",
-    "CVaRPolicy": "_learn.joint",
+    "CVaRAllocator": "_learn.joint.cost_rules",
+    "CVaRClassifier": "_learn.joint.classifier",
+    "CVaREnsemble": "_learn.ensemble.estimator",
+    "CVaRPolicy": "_learn.joint.cost_rules",
     "CVaRPortfolio": "_portfolio.backtest.estimator",
-    "CVaRRegressor": "_learn.regressor",
-    "ForecastPolicy": "_learn.forecast.policy",
-    "PlugInPolicy": "_learn.plug_in",
+    "CVaRRegressor": "_learn.joint.regressor",
+    "ForecastPolicy": "_learn.policies.forecast",
+    "PlugInPolicy": "_learn.policies.plug_in",
     "compare": "_learn.comparison.compare",
     "cost_table": "_learn.costs.from_labels",
     "cvar_bound": "_learn.comparison.bound",
@@ -88,7 +88,7 @@ _LAZY = {
     "losses_from_events": "_data.readers.events",
     "losses_from_prices": "_data.readers.prices",
     "realized_costs": "_learn.costs.realized",
-    "rule_frontier": "_learn.rule_frontier",
+    "rule_frontier": "_learn.validation.rule_frontier",
     "solve_cvxpy": "_solve.cvxpy.any_model.solve",
     "to_cvxpy": "_solve.cvxpy.joint_program",
     "walk_forward": "_portfolio.backtest.walk",

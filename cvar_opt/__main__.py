@@ -14,8 +14,8 @@ from sklearn.utils import Bunch
 
 from cvar_opt._data.measures import cvar
 from cvar_opt._learn.costs.realized import realized_costs
-from cvar_opt._learn.joint import CVaRAllocator, CVaRPolicy
-from cvar_opt._learn.plug_in import PlugInPolicy
+from cvar_opt._learn.joint.cost_rules import CVaRAllocator, CVaRPolicy
+from cvar_opt._learn.policies.plug_in import PlugInPolicy
 from cvar_opt._solve.solve import solve
 from cvar_opt._solve.versions import describe_inner_solvers
 from cvar_opt.baselines import alternate

@@ -20,8 +20,8 @@ from cvar_opt import (
     realized_costs,
 )
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.features import scores_of
-from cvar_opt._learn.training import Setting
+from cvar_opt._learn.joint.features import scores_of
+from cvar_opt._learn.joint.program import Setting
 from cvar_opt.baselines import BoostingAllocator, CostProportionate
 from cvar_opt.datasets import load_german_credit, make_scenarios, make_synthetic
 

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from benchmarks.speed.book import Book
 from cvar_opt import Certificate, Problem, cvar, minimize_cvar
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.joint import CVaRAllocator, CVaRPolicy
+from cvar_opt._learn.joint.cost_rules import CVaRAllocator, CVaRPolicy
 
 
 @dataclass(frozen=True)

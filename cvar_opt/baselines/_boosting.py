@@ -12,9 +12,9 @@ from cvar_opt._data.inputs.checks import check_count, check_number
 from cvar_opt._data.measures import mean_cvar, value_at_risk
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.learners import fit_rule
-from cvar_opt._learn.mixture import mixed_shares, rule_shares
-from cvar_opt._learn.wrapper import Wrapper
+from cvar_opt._learn.base.learners import fit_rule
+from cvar_opt._learn.base.mixture import mixed_shares, rule_shares
+from cvar_opt._learn.base.wrapper import Wrapper
 from cvar_opt.baselines._alternation import check_level, run_from, starting_values
 from cvar_opt.baselines._meta_risk import cost_learner
 

@@ -11,9 +11,9 @@ from sklearn.utils import _safe_indexing, check_random_state, get_tags
 
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.distinct_rows import merge_rows
-from cvar_opt._learn.learners import check_learner, fit_clone, weight_keyword
-from cvar_opt._learn.wrapper import Wrapper
+from cvar_opt._learn.base.learners import check_learner, fit_clone, weight_keyword
+from cvar_opt._learn.base.wrapper import Wrapper
+from cvar_opt._learn.features.row_order import merge_rows
 
 
 @dataclass(frozen=True)

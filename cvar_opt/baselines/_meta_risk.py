@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from cvar_opt._data.inputs.checks import check_count, check_number
 from cvar_opt._data.measures import mean_cvar, value_at_risk
 from cvar_opt._data.public import public
+from cvar_opt._learn.base.learners import check_cost_learner, fit_rule
+from cvar_opt._learn.base.wrapper import Wrapper
 from cvar_opt._learn.costs.realized import realized_costs
-from cvar_opt._learn.learners import check_cost_learner, fit_rule
-from cvar_opt._learn.wrapper import Wrapper
 from cvar_opt.baselines._alternation import check_level, run_from, starting_values
 from cvar_opt.baselines._perceptron import CostSensitivePerceptron
 

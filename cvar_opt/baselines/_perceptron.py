@@ -14,8 +14,8 @@ from cvar_opt._data.inputs.checks import as_numbers, check_count, check_positive
 from cvar_opt._data.memory import check_memory
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.base import CostTableEstimator
-from cvar_opt._learn.distinct_rows import merge_rows
+from cvar_opt._learn.base.cost_table import CostTableEstimator
+from cvar_opt._learn.features.row_order import merge_rows
 
 _ROWS_AT_ONCE = 2048
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.inputs import check_feature_labels, read_examples, reading_features
+from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._default import default_estimator
 from cvar_opt.imbalanced._held_out import (
@@ -25,7 +25,7 @@ from cvar_opt.imbalanced._held_out import (
 )
 from cvar_opt.imbalanced._inputs import encode_labels
 from cvar_opt.imbalanced._metrics import MetricLike, get_metric, recalls, score_labels
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 from cvar_opt.imbalanced._search import checked_score, exact_search
 from cvar_opt.imbalanced._selection import cautious_search
 from cvar_opt.imbalanced._smooth import smooth_search
@@ -216,7 +216,9 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return default_estimator(n_rows, self.random_state)
         return self.estimator
 
-    def _use_fitted(self, X: Any, classes: NDArray[Any], codes: Indices) -> tuple[Any, Sample]:
+    def _use_fitted(
+        self, X: Any, classes: NDArray[Any], codes: Indices
+    ) -> tuple[Any, LabelledProbabilities]:
         if not hasattr(self.estimator, "classes_"):
             raise ValueError(
                 f'cv="prefit" needs a fitted classifier, but estimator={self.estimator!r} has no '
@@ -230,11 +232,11 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "Hold out rows of every class, for example with stratify=y."
             )
         proba = aligned_proba(self.estimator, X, classes)
-        return self.estimator, Sample(codes, proba, np.ones(len(codes)))
+        return self.estimator, LabelledProbabilities(codes, proba, np.ones(len(codes)))
 
     def _cross_validate(
         self, X: Any, y: NDArray[Any], codes: Indices, groups: Any, rng: np.random.RandomState
-    ) -> tuple[Any, Sample]:
+    ) -> tuple[Any, LabelledProbabilities]:
         template = self._estimator(len(y))
         _require_proba(template)
         splits = make_splits(self.cv, X, y, codes, groups, rng)

@@ -12,9 +12,9 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.splitting import deal_folds, group_codes, splitter_folds
+from cvar_opt._learn.validation.folds import deal_folds, group_codes, splitter_folds
 from cvar_opt.imbalanced._inputs import canonical_order, check_proba
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 
 Split = tuple[Indices, Indices]
 
@@ -49,7 +49,7 @@ def cross_validated(
     *,
     pairwise: bool,
     n_jobs: int | None,
-) -> Sample:
+) -> LabelledProbabilities:
     """Fit a copy of the estimator on each split, and pool its held-out probabilities."""
     classes, codes = np.unique(y, return_inverse=True)
     rows = np.concatenate([test for _, test in splits])
@@ -68,7 +68,9 @@ def cross_validated(
     np.add.at(totals, rows, np.vstack(blocks))
     once = rows[np.sort(np.unique(rows, return_index=True)[1])]
     totals[once] /= np.bincount(rows)[once, None]
-    return Sample(codes, totals, np.ones(len(y)), group_codes(groups, len(y))).take(once)
+    return LabelledProbabilities(codes, totals, np.ones(len(y)), group_codes(groups, len(y))).take(
+        once
+    )
 
 
 def aligned_proba(estimator: Any, X: Any, classes: NDArray[Any]) -> Floats:

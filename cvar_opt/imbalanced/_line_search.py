@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt.imbalanced._metrics import Metric, confusion_matrix, log_recall
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 
 # Thresholds closer than this ratio differ by rounding alone; no cost could part their rows safely.
 _DISTINCT = 1 + 1e-12
@@ -21,7 +21,7 @@ _DISTINCT = 1 + 1e-12
 _SMALLEST, _LARGEST = 1e-150, 1e150
 
 
-def best_weight(sample: Sample, metric: Metric, costs: Floats, k: int) -> Floats:
+def best_weight(sample: LabelledProbabilities, metric: Metric, costs: Floats, k: int) -> Floats:
     """Return ``costs`` with the best amount added to, or taken from, every mistake on class k."""
     mistakes = np.arange(sample.n_classes) != k
     current = costs[k, mistakes].min()
@@ -34,7 +34,7 @@ def best_weight(sample: Sample, metric: Metric, costs: Floats, k: int) -> Floats
     return costs if value == current else trial
 
 
-def best_column(sample: Sample, metric: Metric, costs: Floats, k: int) -> Floats:
+def best_column(sample: LabelledProbabilities, metric: Metric, costs: Floats, k: int) -> Floats:
     """Return ``costs`` with the costs of predicting k tuned: first together, then one by one."""
     trial = costs.copy()
     contest = _Contest(sample, metric, costs, k)
@@ -67,7 +67,9 @@ def _up_to_the_last_gain(turn: Floats, gains: NDArray[np.bool_]) -> NDArray[np.b
 class _Contest:
     """Class ``k`` against each row's rival, on the rows whose outcome can move the metric."""
 
-    def __init__(self, sample: Sample, metric: Metric, costs: Floats, k: int) -> None:
+    def __init__(
+        self, sample: LabelledProbabilities, metric: Metric, costs: Floats, k: int
+    ) -> None:
         expected = sample.proba @ costs
         expected[:, k] = np.inf
         rival = expected.argmin(axis=1)

@@ -15,8 +15,8 @@ from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._learn.costs.tables import check_row_order
-from cvar_opt._learn.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt.imbalanced._costs import ratio_costs
 from cvar_opt.imbalanced._inputs import canonical_order, check_cost_matrix, encode_labels
 from cvar_opt.imbalanced._metrics import score_labels

@@ -15,9 +15,9 @@ from cvar_opt.imbalanced._costs import ratio_costs, weight_costs
 from cvar_opt.imbalanced._inputs import check_proba, encode_labels, row_weights
 from cvar_opt.imbalanced._line_search import best_column, best_weight
 from cvar_opt.imbalanced._metrics import Metric, MetricLike, get_metric, recalls
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 
-Move = Callable[[Sample, Metric, Floats, int], Floats]
+Move = Callable[[LabelledProbabilities, Metric, Floats, int], Floats]
 
 
 @public("cvar_opt.imbalanced")
@@ -107,7 +107,9 @@ def search_cost_matrix(
     classes, codes = encode_labels(y)
     if len(classes) < 2:
         raise ValueError(f"y has one class, {classes.tolist()}. A search needs at least two.")
-    sample = Sample(codes, check_proba(proba, classes), row_weights(sample_weight, len(codes)))
+    sample = LabelledProbabilities(
+        codes, check_proba(proba, classes), row_weights(sample_weight, len(codes))
+    )
     if len(sample.proba) != len(codes):
         raise ValueError(f"y has {len(codes)} rows, but proba has {len(sample.proba)}.")
     if not sample.support.all():
@@ -123,7 +125,7 @@ def search_cost_matrix(
     return SearchResult(costs, checked_score(scorer, confusion), classes, recalls(confusion))
 
 
-def _check_second_class(sample: Sample, classes: list[Any]) -> None:
+def _check_second_class(sample: LabelledProbabilities, classes: list[Any]) -> None:
     """Refuse one column that looks like the first class's, unless 1 is plainly the positive."""
     first, second = np.bincount(sample.y, sample.weight * sample.proba[:, 1]) / sample.support
     if classes not in USUAL_PAIRS and first > second:
@@ -134,7 +136,7 @@ def _check_second_class(sample: Sample, classes: list[Any]) -> None:
         )
 
 
-def exact_search(sample: Sample, metric: Metric, *, full_matrix: bool) -> Floats:
+def exact_search(sample: LabelledProbabilities, metric: Metric, *, full_matrix: bool) -> Floats:
     """Climb over class weights from several starts, then over the whole matrix from the best."""
 
     def rank(costs: Floats) -> tuple[float, float]:
@@ -163,7 +165,9 @@ def checked_score(metric: Metric, confusion: Floats) -> float:
     return score
 
 
-def _climb(sample: Sample, metric: Metric, costs: Floats, moves: Sequence[Move]) -> Floats:
+def _climb(
+    sample: LabelledProbabilities, metric: Metric, costs: Floats, moves: Sequence[Move]
+) -> Floats:
     """Try each move on each class in turn, until a pass brings no gain."""
     best = metric.rank(sample.confusion(costs))
     # Late passes win single rows. A cap keeps the time proportional to the number of rows.
@@ -183,7 +187,7 @@ def _climb(sample: Sample, metric: Metric, costs: Floats, moves: Sequence[Move])
     return costs
 
 
-def _starting_weights(sample: Sample) -> list[Floats]:
+def _starting_weights(sample: LabelledProbabilities) -> list[Floats]:
     """Return 1/prior, equal weights, weights that level the mean probabilities, and some more."""
     n_classes = sample.n_classes
     balanced = sample.support.max() / sample.support

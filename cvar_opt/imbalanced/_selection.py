@@ -3,10 +3,10 @@
 import numpy as np
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.splitting import deal_folds
+from cvar_opt._learn.validation.folds import deal_folds
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._metrics import Metric, confusion_matrix
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 from cvar_opt.imbalanced._search import exact_search
 from cvar_opt.imbalanced._smooth import smooth_search
 
@@ -16,14 +16,18 @@ _CONFIDENCE = 0.975
 _ROWS_PER_COST = 10
 
 
-def cautious_search(sample: Sample, metric: Metric, rng: np.random.RandomState) -> Floats:
+def cautious_search(
+    sample: LabelledProbabilities, metric: Metric, rng: np.random.RandomState
+) -> Floats:
     """Return the smooth search's class weights, unless the exact full matrix is clearly better."""
     if _exact_is_clearly_better(sample, metric, rng):
         return exact_search(sample, metric, full_matrix=True)
     return smooth_search(sample, metric)
 
 
-def _exact_is_clearly_better(sample: Sample, metric: Metric, rng: np.random.RandomState) -> bool:
+def _exact_is_clearly_better(
+    sample: LabelledProbabilities, metric: Metric, rng: np.random.RandomState
+) -> bool:
     n_rows, n_classes = sample.proba.shape
     too_few = _ROWS_PER_COST * n_classes * (n_classes - 1)
     if n_rows < too_few or np.bincount(sample.y).min() < _N_FOLDS:
@@ -44,7 +48,11 @@ def _exact_is_clearly_better(sample: Sample, metric: Metric, rng: np.random.Rand
 
 
 def _share_of_wins(
-    sample: Sample, metric: Metric, first: Indices, second: Indices, rng: np.random.RandomState
+    sample: LabelledProbabilities,
+    metric: Metric,
+    first: Indices,
+    second: Indices,
+    rng: np.random.RandomState,
 ) -> float:
     """Return how often the first decisions outscore the second, in a paired bootstrap."""
     # Rows with the same label and decisions are interchangeable, so draw one weight for each kind.

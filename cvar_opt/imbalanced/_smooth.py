@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt.imbalanced._costs import weight_costs
 from cvar_opt.imbalanced._metrics import Metric
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 
 # The pull on a class's log weight is this over its number of rows, so that evidence overrides it.
 _PULL = 0.3
@@ -22,7 +22,7 @@ _STEPS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 _MAX_PASSES = 10
 
 
-def smooth_search(sample: Sample, metric: Metric) -> Floats:
+def smooth_search(sample: LabelledProbabilities, metric: Metric) -> Floats:
     """Return the class weights, as a cost matrix, with the best penalised smooth score.
 
     The log weights are ``(1 + tilt) * log(1 / prior) + shift``. The one ``tilt`` is shared, so
@@ -44,7 +44,7 @@ def smooth_search(sample: Sample, metric: Metric) -> Floats:
     return weight_costs(np.exp(best - best.min()))
 
 
-def _smooth_score(sample: Sample, metric: Metric) -> Callable[[Floats], float]:
+def _smooth_score(sample: LabelledProbabilities, metric: Metric) -> Callable[[Floats], float]:
     """Return the metric of the shared-out rows as a function of log weights, in units of skill."""
     n_rows, n_classes = sample.proba.shape
     # Blur leaks a common class into the rare classes' columns. Recalls hardly notice, but it biases

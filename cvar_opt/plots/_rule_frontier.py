@@ -63,7 +63,9 @@ def rule_frontier(frontiers: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def _common_level(curves: dict[Any, Any], given: Any) -> float:
-    from cvar_opt._learn.rule_frontier import RuleFrontier  # scikit-learn is slow to import
+    from cvar_opt._learn.validation.rule_frontier import (
+        RuleFrontier,  # scikit-learn is slow to import
+    )
 
     if not curves or not all(isinstance(each, RuleFrontier) for each in curves.values()):
         raise ValueError(

@@ -15,8 +15,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 from cvar_opt import ForecastPolicy, cvar_scorer
-from cvar_opt._learn.forecast import policy as policy_module
 from cvar_opt._learn.forecast import regression
+from cvar_opt._learn.policies import forecast as policy_module
 
 
 def loans(n, seed):

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import cvar_opt as co
 from cvar_opt._learn.forecast import regression
-from cvar_opt._learn.splitting import deal_folds
+from cvar_opt._learn.validation.folds import deal_folds
 from cvar_opt.imbalanced import CostMatrixSearch
 
 # Each customer has six nearly equal rows. The features say nothing of a new customer's outcome.

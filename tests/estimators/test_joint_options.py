@@ -14,7 +14,8 @@ from scipy.special import expit
 import cvar_opt as co
 from benchmarks.defaults import triage
 from cvar_opt import CVaRAllocator, CVaRPolicy
-from cvar_opt._learn import folds, selection
+from cvar_opt._learn.joint import selection
+from cvar_opt._learn.joint import trials as folds
 from cvar_opt._solve import monitor
 
 X, COSTS = co.datasets.make_synthetic(200, random_state=0)

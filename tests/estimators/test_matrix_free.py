@@ -7,9 +7,12 @@ from scipy import sparse
 
 import cvar_opt as co
 from benchmarks.defaults import doses
-from cvar_opt._learn import features, folds, joint_base, matrix_free
-from cvar_opt._learn.cost_program import CostProgram
-from cvar_opt._learn.training import Caps, Setting
+from cvar_opt._learn.joint import estimator as joint_base
+from cvar_opt._learn.joint import features
+from cvar_opt._learn.joint import trials as folds
+from cvar_opt._learn.joint.cost_program import CostProgram
+from cvar_opt._learn.joint.program import Caps, Setting
+from cvar_opt._solve.first_order import augmented_lagrangian as matrix_free
 from cvar_opt._solve.monitor import Monitor
 
 

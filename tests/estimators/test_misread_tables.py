@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cvar_opt import CVaREnsemble, CVaRPolicy, ForecastPolicy, PlugInPolicy, rule_frontier
-from cvar_opt._learn.deciding.categories import is_quantity
+from cvar_opt._learn.features.categories import is_quantity
 from cvar_opt.imbalanced import CostMatrixSearch
 
 rng = np.random.default_rng(0)

@@ -24,7 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from cvar_opt import PlugInPolicy, cvar, cvar_scorer, rule_frontier
-from cvar_opt._learn.deciding import shares as simplex
+from cvar_opt._solve.decomposition import shares as simplex
 from cvar_opt.datasets import load_german_credit
 
 INSURANCE = [[0, 3], [10, 3]]

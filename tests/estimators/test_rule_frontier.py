@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesS
 from sklearn.pipeline import make_pipeline
 
 import cvar_opt as co
-from cvar_opt._learn.rule_frontier import RuleFrontier
+from cvar_opt._learn.validation.rule_frontier import RuleFrontier
 
 X, COSTS = co.datasets.make_synthetic(120, random_state=0)
 WEIGHTS = np.arange(120) % 3

@@ -8,7 +8,8 @@ from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 import cvar_opt as co
 from benchmarks.defaults import assets, doses, triage
 from cvar_opt import CVaRAllocator, CVaRPolicy
-from cvar_opt._learn import folds, selection
+from cvar_opt._learn.joint import selection
+from cvar_opt._learn.joint import trials as folds
 
 X, COSTS = co.datasets.make_synthetic(300, random_state=0)
 

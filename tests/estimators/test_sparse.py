@@ -9,7 +9,7 @@ from scipy import sparse
 
 import cvar_opt as co
 from cvar_opt._data.matrices import grouped
-from cvar_opt._learn.scaling import scale_dense, scale_sparse
+from cvar_opt._learn.features.scaling import scale_dense, scale_sparse
 
 LOSSES = [co.MarginLoss, co.SimplexHingeLoss]
 RULES = [co.CVaRPolicy, co.CVaRAllocator]

@@ -15,7 +15,7 @@ from cvar_opt.imbalanced import (
 )
 from cvar_opt.imbalanced._line_search import best_column, best_weight
 from cvar_opt.imbalanced._metrics import get_metric
-from cvar_opt.imbalanced._sample import Sample
+from cvar_opt.imbalanced._probabilities import LabelledProbabilities
 from cvar_opt.imbalanced._search import _climb
 
 
@@ -80,7 +80,7 @@ def test_a_line_search_matches_brute_force_on_its_line(metric, move):
         y, proba = draw(seed, 40, 4)
         rng = np.random.default_rng(seed)
         proba[:8, rng.integers(4)] = 0
-        sample = Sample(y, proba, rng.random(40) + 0.1)
+        sample = LabelledProbabilities(y, proba, rng.random(40) + 0.1)
         costs = rng.uniform(1, 2, (4, 4)) * (1 - np.eye(4)) / sample.support[:, None]
         k, direction = seed % 4, np.zeros((4, 4))
         if move == "weight":
@@ -161,7 +161,7 @@ def test_named_metrics_are_scikit_learns():
 def test_a_climb_leaves_a_plateau_that_no_single_move_leaves(metric):
     y = np.repeat(np.arange(4), 5)
     proba = (np.eye(4)[y] + 0.1) * [1, 1e-3, 1e-6, 1e-9]
-    sample, start = Sample(y, proba, np.ones(20)), 1 - np.eye(4)
+    sample, start = LabelledProbabilities(y, proba, np.ones(20)), 1 - np.eye(4)
     assert set(predict_least_cost(proba, start)) == {0}
     costs = _climb(sample, get_metric(metric), start, [best_weight])
     assert gmean_score(y, predict_least_cost(proba, costs)) == 1

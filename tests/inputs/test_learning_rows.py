@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import cvar_opt as co
 from cvar_opt import baselines, imbalanced
-from cvar_opt._learn import selection
+from cvar_opt._learn.joint import selection
 
 N = 60
 RNG = np.random.default_rng(0)

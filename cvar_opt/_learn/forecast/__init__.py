@@ -1,1 +1,1 @@
-"""`ForecastPolicy`: forecast each example's costs from a cost table, then decide."""
+"""Models of each example's outcome and costs, from which the policies decide."""

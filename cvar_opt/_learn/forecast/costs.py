@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.forecast.encoding import shorten_tails
+from cvar_opt._learn.features.encoding import shorten_tails
 from cvar_opt._learn.forecast.extrapolation import Extrapolation, fit_extrapolation
 from cvar_opt._learn.forecast.regression import (
     CURVED,

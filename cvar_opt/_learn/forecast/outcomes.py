@@ -8,8 +8,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._learn.held_out import held_out_probabilities, tested_rows
-from cvar_opt._learn.splitting import Splits
+from cvar_opt._learn.forecast.calibration import held_out_probabilities, tested_rows
+from cvar_opt._learn.validation.folds import Splits
 
 _TIE_SHARE = 0.01  # a rarer tie is too rare to classify, and goes to the first of its actions
 _INVERSE_RIDGES = np.logspace(-3, 3, 13)  # logistic regression's C

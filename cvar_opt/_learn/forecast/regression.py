@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.forecast.stepwise import stepwise_slopes
-from cvar_opt._learn.splitting import Splits, deal_folds
+from cvar_opt._learn.validation.folds import Splits, deal_folds
 
 # (leading features, degree). A linear model of all the features is a candidate too.
 LINEAR = ((1, 1), (2, 1), (4, 1))

@@ -1,0 +1,1 @@
+"""What the estimators share: reading X and y, wrapping other learners, caps and advice."""

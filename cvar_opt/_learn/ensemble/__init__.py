@@ -1,0 +1,1 @@
+"""`CVaREnsemble`: a mixture of base rules, grown by column generation."""

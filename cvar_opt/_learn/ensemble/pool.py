@@ -1,0 +1,110 @@
+"""Column generation: weigh the rules in hand jointly with alpha, then train one on the tail."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from cvar_opt._data.measures import mean_cvar
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.learners import fit_rule
+from cvar_opt._learn.base.mixture import rule_shares
+from cvar_opt._model.problem import Problem
+from cvar_opt._solve.solve import solve
+
+# An interior point leaves traces of tail weight on every row, and of gain on every column.
+_TRACE = 1e-4
+
+
+class Sample(NamedTuple):
+    """Some of the rows, each with a positive weight."""
+
+    rows: Indices
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Task:
+    """The data and the settings that every pool of one fit shares.
+
+    `given` holds what each rule that was there from the start costs on each row.
+    """
+
+    X: Any
+    costs: Floats
+    given: Floats
+    learner: Any
+    beta: float
+    mean_weight: float
+    solver: str
+    seed: int
+
+
+class Pool:
+    """Rules trained on some of the rows, and their best mixture on those rows."""
+
+    def __init__(self, task: Task, sample: Sample) -> None:
+        self.task, self.sample = task, sample
+        self.rules: list[Any] = []
+        self.columns = task.given
+        self.exhausted = False
+        self._solve()
+
+    def grow(self) -> bool:
+        """Train a rule on the tail weights and add it, unless it cannot lower the objective."""
+        if self.exhausted:
+            return False
+        task, rows, p = self.task, self.sample.rows, self.sample.weights / self.sample.weights.sum()
+        prices = task.mean_weight * p + (1 - task.mean_weight) * self.solution.tail_weights
+        counts = prices > _TRACE * p
+        tail, weights = rows[counts], prices[counts] / prices[counts].mean()
+        seed = task.seed + len(self.rules)
+        rule = fit_rule(task.learner, _safe_indexing(task.X, tail), task.costs[tail], weights, seed)
+        shares = rule_shares(rule, task.X, np.arange(task.costs.shape[1]))
+        column = (shares * task.costs).sum(axis=1)
+
+        # The prices are the objective's slope, so this is the column's reduced cost.
+        change = column[rows] - self.losses(rows)
+        noise = _TRACE * (prices @ np.abs(change)) + abs(self.solution.certificate.gap)
+        self.exhausted = prices @ change >= -noise
+        if not self.exhausted:
+            self.rules.append(rule)
+            self.columns = np.column_stack([self.columns, column])
+            self._solve()
+        return not self.exhausted
+
+    def losses(self, rows: Indices) -> Floats:
+        """Return what the mixture costs on some rows, whether trained on or not."""
+        return self.columns[rows] @ self.solution.x
+
+    def _solve(self) -> None:
+        task = self.task
+        problem = Problem(
+            self.columns[self.sample.rows],
+            task.beta,
+            sample_weight=self.sample.weights,
+            mean_weight=task.mean_weight,
+            lower=0.0,
+            budget=1.0,
+        )
+        self.solution = solve(problem, solver=task.solver)
+
+
+def choose_rounds(
+    task: Task, splits: list[tuple[Sample, Sample]], n_rounds: int, patience: int
+) -> tuple[int, Floats]:
+    """Return how many rules to add, and the held-out objective after each number tried.
+
+    One pool grows for each split, all in step. Their held-out costs are pooled before the tail is
+    taken, since one fold's tail can be less than a row.
+    """
+    pools = [(Pool(task, training), test.rows) for training, test in splits]
+    weights, objectives = np.concatenate([test.weights for _, test in splits]), []
+    while True:
+        losses = np.concatenate([pool.losses(rows) for pool, rows in pools])
+        objectives.append(mean_cvar(losses, task.beta, task.mean_weight, weights))
+        best = int(np.argmin(objectives))
+        enough = len(objectives) > min(n_rounds, best + patience)
+        if enough or sum(pool.grow() for pool, _ in pools) == 0:
+            return best, np.array(objectives)

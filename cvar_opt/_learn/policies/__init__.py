@@ -1,0 +1,1 @@
+"""`PlugInPolicy` and `ForecastPolicy`: forecast the costs, then take the least risky action."""

@@ -1,0 +1,289 @@
+"""What `PlugInPolicy` and `ForecastPolicy` do once they have a forecast."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from cvar_opt._data.inputs.checks import check_fraction
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.measures import mean_cvar, value_at_risk
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._learn.features.categories import Vocabulary, fit_vocabularies, respell
+from cvar_opt._learn.policies.explanation import Explanation
+from cvar_opt._learn.policies.groups import compared_groups, group_positions, required_groups
+from cvar_opt._learn.policies.limits import Limits, read_limits
+from cvar_opt._learn.validation.folds import group_codes
+from cvar_opt._solve.decomposition.alpha import alpha_for_actions, alpha_for_shares
+from cvar_opt._solve.decomposition.lagrangian import Lagrangian
+from cvar_opt._solve.decomposition.scenarios import ROUNDING, Forecast, Prices
+from cvar_opt._solve.decomposition.solve import Mixture, decide, limit_rule
+
+# The costs (rows, scenarios, actions) and the probabilities (rows, scenarios) of some rows.
+Scenarios = tuple[Floats, Floats]
+LIMITS = ("max_mean", "max_cvar", "rates", "max_rate_gap")
+
+
+class ScenarioPolicy(BaseEstimator):
+    """Base class of the rules that decide from forecast scenarios of each example's costs.
+
+    A subclass gives `_scenarios` and `_cost_table`. Its `fit` calls `_start_fit`, sets `actions_`,
+    and calls `_read_limits`, `_fit_groups`, `_fit_rule` and `_note_constant` in that order.
+    """
+
+    beta: float
+    mean_weight: float
+    allocate: bool
+    actions_: NDArray[Any]
+    _reads_every_column = False  # a user's own classifier may leave any of them out
+    # These defaults also serve the pickles and subclasses of release 1.0, which had no limits.
+    max_mean: Any = None
+    max_cvar: Any = None
+    rates: Any = None
+    max_rate_gap: Any = None
+    _groups: list[Any] | None = None
+    _vocabularies: dict[int, Vocabulary | None] | None = None
+    _allowed: Indices | slice = slice(None)  # the actions that `rates` does not forbid
+    # Where limits bind: the priced rules, and the beta, mean_weight and alpha of the fit.
+    _limited: tuple[Mixture, tuple[float, float, float]] | None = None
+
+    def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
+        """Return the number of rows, and the scenarios of each block of them."""
+        raise NotImplementedError
+
+    def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:
+        """Return what each action really costs each example."""
+        raise NotImplementedError
+
+    def predict(self, X: Any, *, groups: ArrayLike | None = None) -> NDArray[Any]:
+        """Decide on each example. The decision does not depend on the other rows of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        groups : array-like of shape (n,), optional
+            Each example's group. It is needed only with `max_rate_gap`.
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, n_actions) if `allocate`
+            One of `actions_` for each example, or its shares of them.
+        """
+        shares = self._shares(X, groups)
+        return shares if self.allocate else self._name_actions(shares.argmax(axis=1))
+
+    def decision_function(self, X: Any, *, groups: ArrayLike | None = None) -> Floats:
+        """Return what each action saves against the best other one, to rank the examples by.
+
+        The saving is in the `total` of `explain`. Equal totals are told apart by a tiny multiple
+        of the saving in mean cost, so a rule of one action takes the one that is positive.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        groups : array-like of shape (n,), optional
+
+        Returns
+        -------
+        ndarray of shape (n, n_actions), or (n,) for two actions
+            With two, it is the saving of the second, as in scikit-learn's classifiers.
+        """
+        why = self.explain(X, groups=groups)
+        if len(self.actions_) == 1:
+            return np.zeros_like(why.total)
+        least = why.total.min(axis=1, keepdims=True)
+        tied = why.total <= least + ROUNDING * np.abs(least)
+        least_mean = np.where(tied, why.mean, np.inf).min(axis=1, keepdims=True)
+        regrets = np.where(tied, ROUNDING * (why.mean - least_mean), why.total - least)
+        runner_up = np.partition(regrets, 1, axis=1)[:, 1:2]
+        savings = np.where(regrets == 0, runner_up, -regrets)
+        return savings[:, 1] if len(self.actions_) == 2 else savings
+
+    def explain(self, X: Any, *, groups: ArrayLike | None = None) -> Explanation:
+        """Return each action's forecast mean and tail cost for each example.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        groups : array-like of shape (n,), optional
+
+        Returns
+        -------
+        Explanation
+            It has `actions`; the (n, n_actions) arrays `mean`, `tail`, `penalty` and `total`;
+            and `to_frame()`.
+        """
+        check_is_fitted(self)
+        parts, (mixture, (beta, mean_weight, alpha)) = [], self._rule()
+        for forecast in self._forecasts(X, groups):
+            allowed, total = self._narrow(forecast), np.full_like(forecast.means, np.inf)
+            total[:, self._allowed] = sum(w * allowed.values(prices) for w, prices in mixture)
+            parts.append((forecast.means, forecast.tail(beta, alpha), total))
+        mean, tail, total = map(np.concatenate, zip(*parts, strict=True))
+        penalty = total - (mean_weight * mean + (1 - mean_weight) * tail)
+        index = None if labels_of(X, "index") is None else X.index
+        return Explanation(self.actions_, mean, tail, penalty, total, index)
+
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> float:
+        """Return minus the mean-CVaR mix of the realised costs: larger is better.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        y : array-like
+            What `fit` takes as `y`, for these examples.
+        sample_weight : array-like of shape (n,), optional
+        groups : array-like of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        costs = self._realized_costs(X, y, groups)
+        return -mean_cvar(costs, self.beta, self.mean_weight, sample_weight)
+
+    def _realized_costs(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Floats:
+        """Return what the decisions on X cost. `cvar_scorer` calls this."""
+        shares = self._shares(X, groups)
+        return (shares * self._cost_table(X, y, len(shares))).sum(axis=1)
+
+    def _name_actions(self, columns: Indices) -> NDArray[Any]:
+        return self.actions_[columns]
+
+    def _shares(self, X: Any, groups: ArrayLike | None) -> Floats:
+        return np.concatenate([self._decide(each) for each in self._forecasts(X, groups)])
+
+    def _decide(self, forecast: Forecast) -> Floats:
+        shares = np.zeros_like(forecast.costs[:, 0])
+        shares[:, self._allowed] = decide(self._narrow(forecast), self._rule()[0], self.allocate)
+        return shares
+
+    def _rule(self) -> tuple[Mixture, tuple[float, float, float]]:
+        """Return the prices and their settings. Unless limits bind, these are the live ones."""
+        live = self.beta, self.mean_weight, self.alpha_
+        return self._limited or ([(1.0, Prices.without_limits(*live))], live)
+
+    def _narrow(self, forecast: Forecast) -> Forecast:
+        """Leave out the forbidden actions."""
+        return replace(forecast, costs=forecast.costs[:, :, self._allowed])
+
+    def _forecasts(self, X: Any, groups: ArrayLike | None) -> Iterator[Forecast]:
+        check_is_fitted(self)
+        X, groups = aligned(X=X, groups=groups)
+        n_rows, blocks = self._scenarios(X)
+        positions, start = np.zeros(n_rows, np.intp), 0
+        if self._groups is not None:
+            positions = group_positions(required_groups(groups, n_rows), self._groups)
+        for costs, probabilities in blocks:
+            rows = slice(start, start := start + len(costs))
+            yield Forecast(costs, probabilities, positions[rows], self._least_weight)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "alpha_")
+
+    def _start_fit(self) -> None:
+        """Check the options, and drop any old rule, so that a fit that fails leaves none."""
+        if hasattr(self, "alpha_"):
+            del self.alpha_
+        check_fraction(self.beta, "beta")
+        check_fraction(self.mean_weight, "mean_weight")
+        if not isinstance(self.allocate, bool | np.bool_):
+            raise ValueError(f"allocate must be True or False, got {self.allocate!r}.")
+
+    def _read_limits(self) -> Limits:
+        actions = self.actions_.tolist()
+        return read_limits(self.max_mean, self.max_cvar, self.rates, self.max_rate_gap, actions)
+
+    def _fit_spellings(self, X: Any) -> Any:
+        """Learn the categories of X, and return X with one spelling for each."""
+        self._vocabularies = fit_vocabularies(X)
+        return self._respell(X)
+
+    def _respell(self, X: Any) -> Any:
+        known = self._vocabularies
+        return respell(X, known, refuse=self._reads_every_column) if known else X
+
+    def _fold_groups(self, groups: ArrayLike | None, n_rows: int) -> Indices | None:
+        """Return the groups that must each stay in one fold. Those of `max_rate_gap` need not."""
+        codes = group_codes(groups, n_rows)
+        return codes if self.max_rate_gap is None else None
+
+    def _fit_groups(self, groups: ArrayLike | None, n_rows: int, rows: Indices) -> Indices:
+        """Learn the groups of the given rows, and return each row's."""
+        self._groups = None
+        if self.max_rate_gap is None:
+            return np.zeros(len(rows), np.intp)
+        every = required_groups(groups, n_rows)
+        labels = [every[row] for row in rows]
+        self._groups = compared_groups(labels)
+        return group_positions(labels, self._groups)
+
+    def _fit_rule(
+        self, scenarios: Scenarios, weights: Floats, groups: Indices, limits: Limits
+    ) -> None:
+        """Find the alphas and the prices, for training examples of positive weight."""
+        p, beta, mean_weight = weights / weights.sum(), float(self.beta), float(self.mean_weight)
+        self._least_weight = float(p.min())
+        allowed, limits = limits.drop_forbidden()
+        self._allowed = allowed if len(allowed) < len(self.actions_) else slice(None)
+        forecast = self._narrow(Forecast(*scenarios, groups, self._least_weight))
+        search = alpha_for_shares if self.allocate else alpha_for_actions
+        alpha = search(forecast, p, beta, mean_weight)
+        shares = forecast.decide(Prices.without_limits(beta, mean_weight, alpha), self.allocate)
+
+        state = partial(Lagrangian, forecast, p, beta, mean_weight, limits)
+        program, bound, self._limited = state(), np.inf, None
+        figures = program.figures(shares)
+        if not program.is_met(figures):
+            mixture, bound = limit_rule(state, program.quantiles(shares), self.allocate)
+            bound = max(bound, float(program.objective @ figures))
+            shares = decide(forecast, mixture, self.allocate)
+            figures = program.figures(shares)
+            losses, chances = forecast.distribution(shares, p)
+            alpha = float(value_at_risk(losses, beta, sample_weight=chances))
+            self._limited = mixture, (beta, mean_weight, alpha)
+        self.alpha_: float = alpha
+        self.objective_ = float(program.objective @ figures)
+        self.lower_bound_ = min(bound, self.objective_)
+        self.gap_ = self.objective_ - self.lower_bound_
+
+    def _note_constant(self, X: Any, groups: ArrayLike | None, counted: Mask) -> None:
+        """Record whether the training rows that count all get one action."""
+        if self._groups is not None:
+            # No prices were set for a group that had no weight, or was never held out.
+            labels = required_groups(groups, len(counted))
+            matches = Vocabulary.of(self._groups).match(compress(labels, counted), "groups")
+            counted = counted & [matches.get(label) is not None for label in labels]
+            groups = [
+                label if ok else self._groups[0] for label, ok in zip(labels, counted, strict=True)
+            ]
+        shares = self._shares(X, groups)[counted]
+        self.constant_action_ = self.advice_ = None
+        (always,) = np.nonzero((shares >= 1 - ROUNDING).all(axis=0))
+        if not len(always):
+            return
+        self.constant_action_ = self.actions_.tolist()[always[0]]
+        steps = ["read explain(X) to see how far behind the other actions are"]
+        if any(getattr(self, name) is not None for name in LIMITS):
+            steps.append("loosen the limits")
+        if self.mean_weight < 1 and self.beta > 0:
+            steps.append("raise mean_weight or lower beta, so that more than the tail counts")
+        self.advice_ = (
+            f"Every training row gets the action {self.constant_action_!r}. That may be the best "
+            f"rule. If you doubt it, {'; '.join(steps)}; or add features that predict the costs."
+        )

@@ -1,0 +1,341 @@
+"""The estimator: fit the forecast, and hand it to the deciding code."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.cost_table import CostTableEstimator, check_same_rows
+from cvar_opt._learn.base.learners import check_classifier, fit_clone
+from cvar_opt._learn.features.categories import check_complete, complete_columns
+from cvar_opt._learn.features.encoding import fit_encoding
+from cvar_opt._learn.forecast import calibration as held_out
+from cvar_opt._learn.forecast.costs import fit_cost_model
+from cvar_opt._learn.forecast.outcomes import choose_classifier, find_outcomes
+from cvar_opt._learn.policies.estimator import ScenarioPolicy, Scenarios
+
+# Scenarios for one outcome: 12 with up to six outcomes, and fewer beyond, to bound the work.
+_MOST_SCENARIOS, _LEAST_SCENARIOS, _ALL_SCENARIOS = 12, 4, 72
+_CELLS_AT_ONCE = 2**22  # 32 MB of scenarios; alpha and the prices are fitted on about this many
+_LEAST_ROWS = 2000  # of each group, which sets a rate to within about a point
+
+
+@public("cvar_opt")
+class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
+    """Forecast each example's costs from a cost table, and take the decision of least risk.
+
+    A classifier forecasts which action will be the cheapest. For each such outcome, regressions
+    forecast the costs, and a few held-out residuals give their spread. The rule then decides as
+    `PlugInPolicy` does. It is as good as the forecast is, so it has no certificate.
+    Beyond the training range the costs and their spread go on in a straight line, and the
+    probabilities level off.
+
+    It controls the CVaR of one example's cost, not of a total over many.
+
+    Parameters
+    ----------
+    estimator : classifier with ``predict_proba``, optional
+        By default, held-out log loss chooses logistic regression, gradient boosting or their mean,
+        and X may have gaps, text and categories. Your own gets X in the form that you pass, with
+        categories spelt as in training and numbers held near their training range.
+    beta : float, default=0.95
+        The level: 0.95 means the worst 5% of the costs.
+    mean_weight : float, default=0.0
+        The mean's share of the objective.
+    allocate : bool, default=False
+        Split each example over the actions, in place of choosing one.
+    cv : int, splitter or list of (train, test) indices, default=5
+        The folds that choose and calibrate the classifier, and that set alpha and the prices.
+    max_mean : float, optional
+        A cap on the mean cost. Like every limit, it holds under the held-out forecast for the
+        training examples, and limits that clash raise `InfeasibleError`.
+    max_cvar : dict, optional
+        ``{level: cap}``: caps on the CVaR.
+    rates : dict, optional
+        ``{action: (least, most)}``: the share of the examples that get an action.
+    max_rate_gap : float, optional
+        The most by which two of the `groups` may differ in the rate of any action.
+
+    Attributes
+    ----------
+    estimator_ : classifier or None
+        The fitted classifier. It is None if the same actions are always the cheapest.
+    actions_ : ndarray of shape (n_actions,)
+        The names of the cost table's columns, or their positions.
+    alpha_ : float
+        The cost above which the rule counts a scenario as part of the tail.
+    objective_, lower_bound_, gap_ : float
+        The rule's mean-CVaR mix under the forecast; a bound on that of any rule within the
+        limits; and their difference.
+    constant_action_ : action or None
+        The action that every training row gets, if there is one.
+    advice_ : str or None
+        What to try next, if the rule is constant.
+
+    Examples
+    --------
+    The first action is safe, and cheap where the first feature is low:
+
+    >>> from cvar_opt.datasets import make_synthetic
+    >>> X, costs = make_synthetic(150, random_state=0)
+    >>> ForecastPolicy(beta=0.9).fit(X, costs).predict([[-4, 0], [4, 0]])
+    array([0, 1])
+    """
+
+    _passes_X_through = True
+    _reads_every_column = True  # in the regressions of the costs, whatever the classifier reads
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        beta: float = 0.95,
+        mean_weight: float = 0.0,
+        allocate: bool = False,
+        cv: Any = 5,
+        max_mean: float | None = None,
+        max_cvar: Mapping[float, float] | None = None,
+        rates: Mapping[Any, tuple[float | None, float | None]] | None = None,
+        max_rate_gap: float | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.beta = beta
+        self.mean_weight = mean_weight
+        self.allocate = allocate
+        self.cv = cv
+        self.max_mean = max_mean
+        self.max_cvar = max_cvar
+        self.rates = rates
+        self.max_rate_gap = max_rate_gap
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.estimator is None:
+            tags.input_tags.allow_nan = tags.input_tags.string = True
+        else:
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the forecast, then choose alpha and the prices of the limits.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, n_features)
+            The examples.
+        y : array-like of shape (n, n_actions)
+            Their cost table. A DataFrame's columns name the actions.
+        sample_weight : array-like of shape (n,), optional
+            The weight of each example.
+        groups : array-like of shape (n,), optional
+            With `max_rate_gap`, the groups that it compares. Otherwise, rows that belong together,
+            such as those of one customer: each group stays in one fold.
+
+        Returns
+        -------
+        self
+        """
+        self._start_fit()
+        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        X, costs, given = self._validate_fit(X, y, sample_weight)
+        if isinstance(self.estimator, FrozenEstimator):
+            raise ValueError(
+                "estimator is frozen, but it must learn which action is the cheapest. Pass an "
+                "unfitted classifier, or give the fitted one and your prices to PlugInPolicy."
+            )
+        if self.estimator is not None:
+            check_classifier(self.estimator, weighted=given is not None)
+        limits = self._read_limits()
+        codes = self._fold_groups(groups, len(costs))
+        weights = np.ones(len(costs)) if given is None else given / given[given > 0].mean()
+        X = self._fit_spellings(X)
+        self._encoding = fit_encoding(X, weights)
+        self._complete = complete_columns(X)
+        features = self._encoding.transform(X)
+        outcomes, self._cheapest = find_outcomes(costs, weights)
+        # In this order the folds are stratified, and do not depend on the order given.
+        order = np.lexsort(
+            [*([] if codes is None else [codes]), weights, *features.T, *costs.T, outcomes]
+        )
+        order = order[weights[order] > 0]
+        if len(order) == 1:
+            raise ValueError("ForecastPolicy holds rows out, so 1 sample is too few. Pass more.")
+        splits = held_out.make_splits(self.cv, X, outcomes, order, groups, codes)
+        tested = held_out.tested_rows(splits, len(order))
+        rows = order[tested]
+        positions = self._fit_groups(groups, len(costs), rows)
+
+        shown = (
+            self._encoding.moderate(features[order])
+            if self.estimator is None
+            else _safe_indexing(X, order)
+        )
+        chances = self._fit_classifier(shown, outcomes[order], weights[order], splits)
+        centres = self._fit_costs(
+            features[order], costs[order], outcomes[order], weights[order], _take(codes, order)
+        )
+        sample, sample_weights = _thin(positions, weights[rows], self._rows_at_once())
+        centres = [each[tested][sample] for each in centres]
+        scenarios = self._join(features[rows[sample]], centres, chances[sample])
+        self._fit_rule(scenarios, sample_weights, positions[sample], limits)
+        if len(order) < len(costs):  # rows of no weight may lie far outside the others' range
+            X, groups = (_take(each, order) for each in (X, groups))
+        self._note_constant(X, groups, np.ones(len(order), bool))
+        return self
+
+    def outcome_proba(self, X: Any) -> Floats:
+        """Return the calibrated probability that each action turns out the cheapest.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n, n_actions)
+            In the order of `actions_`. Actions that often tie share that probability equally.
+        """
+        _, chances = self._classify(X)
+        return chances @ (self._cheapest / self._cheapest.sum(axis=1, keepdims=True))
+
+    def _validate_features(self, X: Any, *, reset: bool) -> Any:
+        if getattr(getattr(X, "dtype", None), "kind", None) == "c":
+            raise ValueError("Complex data not supported. Pass real numbers as X.")
+        X = super()._validate_features(X, reset=reset)
+        if self.estimator is None and np.ndim(X) == 1 and isinstance(next(iter(X), None), str):
+            return np.asarray(X, dtype=object)[:, None]  # one column of categories
+        return X
+
+    def _fit_classifier(self, X: Any, outcomes: Indices, weights: Floats, splits: Any) -> Floats:
+        """Fit and calibrate the classifier, and return the tested rows' held-out probabilities."""
+        given, classes = None if np.ptp(weights) == 0 else weights, np.unique(outcomes)
+        if self.estimator is None:
+            classifier, raw = choose_classifier(X, outcomes, given, splits)
+        else:
+            classifier = self.estimator
+            raw = held_out.held_out_probabilities(classifier, X, outcomes, given, splits, classes)
+        self.estimator_ = fit_clone(classifier, X, outcomes, given) if len(classes) > 1 else None
+        tested = held_out.tested_rows(splits, len(outcomes))
+        self._calibration = held_out.fit_calibration(raw, outcomes[tested], weights[tested])
+        return held_out.calibrate(raw, self._calibration)
+
+    def _fit_costs(
+        self,
+        features: Floats,
+        costs: Floats,
+        outcomes: Indices,
+        weights: Floats,
+        groups: Indices | None,
+    ) -> list[Floats]:
+        """Fit each outcome's costs, and return its centres for every row, all held out."""
+        n_outcomes = len(self._cheapest)
+        count = int(np.clip(_ALL_SCENARIOS // n_outcomes, _LEAST_SCENARIOS, _MOST_SCENARIOS))
+        # The trees work in float32 and have absolute thresholds, so they get costs of size 1.
+        # A power of 2 changes no digit.
+        self._unit = float(2.0 ** np.frexp(np.ptp(costs))[1])
+        self._cost_models, centres = [], []
+        for outcome in range(n_outcomes):
+            own = outcomes == outcome
+            model, held = fit_cost_model(
+                features[own],
+                costs[own] / self._unit,
+                weights[own],
+                _take(groups, np.flatnonzero(own)),
+                count,
+            )
+            self._cost_models.append(model)
+            centres.append(model.centre(features))
+            centres[-1][own] = held
+        return centres
+
+    def _classify(self, X: Any) -> tuple[Floats, Floats]:
+        """Return the features of X, and the probability of each outcome."""
+        X = self._respell(self._validate_predict(X))
+        check_complete(X, getattr(self, "_complete", []))  # a pickle of release 1.1 has none
+        features = self._encoding.transform(X)
+        if self.estimator_ is None:
+            return features, np.ones((len(features), 1))
+        chances = self._chances(X, features, features)
+        # The few rows at the very edge of the range may lack an outcome by chance. So from one
+        # standard deviation beyond it, no outcome is rarer than in the outer quarter of the rows.
+        beyond = np.abs(features - np.clip(features, *self._encoding.box)).max(axis=1, initial=0)
+        rows = np.flatnonzero(beyond)
+        if len(rows) and (inward := self._encoding.moved_inward(features[rows])):
+            part = _take(X, rows)
+            usual = np.mean([self._chances(part, features[rows], each) for each in inward], axis=0)
+            shortfall = np.maximum(usual - chances[rows], 0)
+            raised = chances[rows] + np.minimum(beyond[rows, None], 1) * shortfall
+            chances[rows] = raised / raised.sum(axis=1, keepdims=True)
+        return features, chances
+
+    def _chances(self, X: Any, features: Floats, moved: Floats) -> Floats:
+        """Return the calibrated probabilities for the rows of X, with their features moved."""
+        encoding, classifier = self._encoding, self.estimator_
+        shown = (
+            encoding.moderate(moved)
+            if self.estimator is None
+            else encoding.rewrite(X, features, moved)
+        )
+        return held_out.calibrate(held_out.probabilities_of(classifier, shown), self._calibration)
+
+    def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
+        (features, chances), size = self._classify(X), self._rows_at_once()
+
+        def block(start: int) -> Scenarios:
+            rows = slice(start, start + size)
+            centres = [model.centre(features[rows]) for model in self._cost_models]
+            return self._join(features[rows], centres, chances[rows])
+
+        return len(features), map(block, range(0, len(features), size))
+
+    def _join(self, features: Floats, centres: list[Floats], chances: Floats) -> Scenarios:
+        """Put the scenarios of all the outcomes side by side."""
+        models = self._cost_models
+        costs = [
+            model.scenarios(features, each) for model, each in zip(models, centres, strict=True)
+        ]
+        weights = [
+            np.outer(each, model.chances) for model, each in zip(models, chances.T, strict=True)
+        ]
+        return self._unit * np.hstack(costs), np.hstack(weights)
+
+    def _rows_at_once(self) -> int:
+        return max(1, _CELLS_AT_ONCE // sum(model.residuals.size for model in self._cost_models))
+
+    def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:
+        costs = self._validate_costs(y)
+        check_same_rows(range(n_rows), costs)
+        return costs
+
+    def _name_actions(self, columns: Indices) -> NDArray[Any]:
+        return CostTableEstimator._name_actions(self, columns)
+
+
+def _take(table: Any, rows: Indices) -> Any:
+    return None if table is None else _safe_indexing(indexable(table)[0], rows)
+
+
+def _thin(groups: Indices, weights: Floats, size: int) -> tuple[Indices, Floats]:
+    """Return about `size` rows and their weights: a systematic sample of each group, by weight."""
+    thinned = weights.copy()
+    for group in range(groups.max() + 1):
+        own = groups == group
+        count = max(_LEAST_ROWS, size * own.sum() // len(groups))
+        if count < own.sum():
+            step = weights[own].sum() / count
+            thinned[own] = step * np.diff(np.round(np.cumsum(weights[own]) / step), prepend=0)
+    rows = np.flatnonzero(thinned)
+    return rows, thinned[rows]

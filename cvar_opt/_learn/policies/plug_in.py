@@ -1,0 +1,409 @@
+"""The CVaR-optimal decisions under a classifier's outcome probabilities."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from cvar_opt._data.inputs.checks import as_numbers, check_floats, check_unmasked, check_weights
+from cvar_opt._data.inputs.frames import labels_of
+from cvar_opt._data.inputs.labels import only_counts
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
+from cvar_opt._learn.base.learners import check_classifier, fit_clone
+from cvar_opt._learn.costs.tables import (
+    action_names,
+    check_matrix_form,
+    check_row_order,
+    is_continuous,
+)
+from cvar_opt._learn.features.columns import table_columns, with_columns
+from cvar_opt._learn.forecast import calibration as held_out
+from cvar_opt._learn.policies.estimator import ScenarioPolicy, Scenarios
+
+_LEAST_ROWS = 20  # fewer cannot show that a forecast is off
+_SCALER_ERROR = 1e-6  # in the mean and the variance of a column standardised in float32
+
+
+@public("cvar_opt")
+class PlugInPolicy(ScenarioPolicy):
+    """Decide from a classifier's probabilities, when the cost of each outcome is known.
+
+    Each example takes the decision of least ::
+
+        mean_weight * E[cost] + (1 - mean_weight) * E[max(cost - alpha, 0)] / (1 - beta)
+
+    under its estimated outcome probabilities, and the expected cost breaks ties. `fit` finds the
+    one alpha for which these decisions have the least estimated mean-CVaR mix on the training
+    examples. The rule is as good as the probabilities are, so it has no certificate.
+
+    It controls the CVaR of one example's cost, not of a total over many.
+
+    Parameters
+    ----------
+    estimator : classifier with ``predict_proba``
+        Put preprocessing in here, as a Pipeline. X must reach `costs` untouched: behind a scaler,
+        amounts read from it would be wrong. Both get new categories spelt as in training.
+    costs : array-like of shape (n_outcomes, n_actions), or callable
+        The cost of each ``[outcome, action]``, or a function from X to an array of shape
+        (n, n_outcomes, n_actions). Outcomes are in the order of `classes_`, the sorted labels.
+        A DataFrame's columns name the actions, and its index, if it has one, the outcomes.
+    beta : float, default=0.95
+        The level: 0.95 means the worst 5% of the costs.
+    mean_weight : float, default=0.0
+        The mean's share of the objective.
+    allocate : bool, default=False
+        Split each example over the actions, in place of choosing one. The CVaR then holds when
+        the shares are really split, not when one action is drawn from them.
+    actions : list of length n_actions, optional
+        Names for the actions of an array or a function, for `predict` to return.
+    cv : int, splitter, list of (train, test) indices or False, optional
+        The held-out folds on which to calibrate the probabilities and choose alpha. By default,
+        five folds test the classifier, and that is done only if its probabilities are clearly off,
+        as with class weights or a forest that memorises its rows. False takes the probabilities
+        as they are, and fits the classifier only once.
+    max_mean : float, optional
+        A cap on the mean cost. Like every limit, it holds under the forecast for the training
+        examples, and limits that clash raise `InfeasibleError`.
+    max_cvar : dict, optional
+        ``{level: cap}``: caps on the CVaR.
+    rates : dict, optional
+        ``{action: (least, most)}``: the share of the examples that get an action.
+    max_rate_gap : float, optional
+        The most by which two of the `groups` may differ in the rate of any action.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted copy of `estimator`.
+    calibrated_ : bool
+        Whether the probabilities were calibrated on held-out folds.
+    classes_ : ndarray of shape (n_outcomes,)
+    actions_ : ndarray of shape (n_actions,)
+        The actions' names, or their positions.
+    alpha_ : float
+        The cost above which the rule counts an outcome as part of the tail.
+    objective_, lower_bound_, gap_ : float
+        The rule's mean-CVaR mix under the forecast; a bound on that of any rule within the
+        limits; and their difference.
+    constant_action_ : action or None
+        The action that every training row gets, if there is one.
+    advice_ : str or None
+        What to try next, if the rule is constant.
+
+    Examples
+    --------
+    With an 8% chance of a loss of 10, insuring for 3 is dearer on average but has the better tail:
+
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 100, [0] * 92 + [1] * 8
+    >>> policy = PlugInPolicy(DummyClassifier(), [[0, 3], [10, 3]], beta=0.8).fit(X, y)
+    >>> policy.predict([[0]]), policy.score(X, y)
+    (array([1]), -3.0)
+    """
+
+    # For the pickles and subclasses of release 1.0, which had no folds.
+    cv: Any = None
+    _calibration: Floats | None = None
+
+    def __init__(
+        self,
+        estimator: Any,
+        costs: ArrayLike | Callable[[Any], ArrayLike],
+        *,
+        beta: float = 0.95,
+        mean_weight: float = 0.0,
+        allocate: bool = False,
+        actions: Sequence[Any] | None = None,
+        cv: Any = None,
+        max_mean: float | None = None,
+        max_cvar: Mapping[float, float] | None = None,
+        rates: Mapping[Any, tuple[float | None, float | None]] | None = None,
+        max_rate_gap: float | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.costs = costs
+        self.beta = beta
+        self.mean_weight = mean_weight
+        self.allocate = allocate
+        self.actions = actions
+        self.cv = cv
+        self.max_mean = max_mean
+        self.max_cvar = max_cvar
+        self.rates = rates
+        self.max_rate_gap = max_rate_gap
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 1.0 gave no advice.
+        added = dict.fromkeys(["constant_action_", "advice_"] if "alpha_" in state else [])
+        super().__setstate__(added | state)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        tags.target_tags.required = True
+        return tags
+
+    @property
+    def calibrated_(self) -> bool:
+        """Whether the probabilities were calibrated on held-out folds."""
+        check_is_fitted(self)
+        return self._calibration is not None
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features that the classifier saw."""
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the features that the classifier saw."""
+        return self.estimator_.feature_names_in_
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the classifier, then choose alpha and the prices of the limits.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The examples, in any form that `estimator` and `costs` both read.
+        y : array-like of shape (n,)
+            The outcome of each, as a class label.
+        sample_weight : array-like of shape (n,), optional
+            The weight of each example, in any units. `estimator` gets whole multiples of the least
+            weight as counts, and any other weights scaled to a mean of 1.
+        groups : array-like of shape (n,), optional
+            With `max_rate_gap`, the groups that it compares. Otherwise, rows that belong together,
+            such as those of one customer: each group stays in one fold.
+
+        Returns
+        -------
+        self
+        """
+        self._start_fit()
+        y, sample_weight, groups = read_examples(X, y=y, sample_weight=sample_weight, groups=groups)
+        check_feature_labels(self, X, reset=True)
+        labels = _read_labels(y)
+        given = check_weights(sample_weight, len(labels))
+        given = None if given is None else held_out.unitless(given)
+        check_classifier(self.estimator, weighted=given is not None)
+        X = self._fit_spellings(X)
+        self.estimator_ = self._fit_classifier(X, labels, given)
+        self.classes_ = np.asarray(self.estimator_.classes_)
+        self._calibration = None
+        costs, probabilities = self._all_scenarios(X)
+        # A frozen classifier has not compared X with y.
+        _check_one_each(len(costs), len(labels))
+        if callable(self.costs):
+            _check_unscaled(self.costs, X)
+        elif not self._row_names():
+            way_out = "Pass costs as a pandas DataFrame whose index names the outcomes."
+            check_row_order(y, self.costs, self.classes_.tolist(), "costs", way_out, self.actions)
+        names = action_names(self.costs, "costs", self.actions, costs.shape[2])
+        self.actions_ = np.arange(costs.shape[2]) if names is None else names
+        limits = self._read_limits()
+        codes = self._fold_groups(groups, len(labels))
+
+        weights = np.ones(len(labels)) if given is None else given
+        rows = np.flatnonzero(weights)
+        forecast = probabilities[rows]
+        if self.cv is not False:
+            rows, forecast = self._calibrate(X, labels, given, probabilities, groups, codes) or (
+                rows,
+                forecast,
+            )
+        positions = self._fit_groups(groups, len(labels), rows)
+        self._fit_rule((costs[rows], forecast), weights[rows], positions, limits)
+        self._note_constant(X, groups, weights > 0)
+        return self
+
+    def outcome_proba(self, X: Any) -> Floats:
+        """Return the probabilities that the rule decides by, after any calibration.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n, n_outcomes)
+            In the order of `classes_`.
+        """
+        check_is_fitted(self)
+        return self._probabilities(self._respell(X))
+
+    def _fit_classifier(self, X: Any, labels: NDArray[Any], weights: Floats | None) -> Any:
+        try:
+            with reading_features(X):
+                return fit_clone(self.estimator, X, labels, weights)
+        except ValueError as error:
+            if not is_continuous(labels):
+                raise
+            raise ValueError(
+                f"y holds continuous values, not outcomes ({error}) To predict a number, use "
+                "CVaRRegressor. To decide from it, give each action's cost to ForecastPolicy."
+            ) from None
+
+    def _probabilities(self, X: Any) -> Floats:
+        check_feature_labels(self, X, reset=False)
+        with reading_features(X):
+            return self._calibrated(held_out.probabilities_of(self.estimator_, X))
+
+    def _calibrated(self, probabilities: Floats) -> Floats:
+        if self._calibration is None:
+            return probabilities
+        return held_out.calibrate(probabilities, self._calibration)
+
+    def _calibrate(
+        self,
+        X: Any,
+        labels: NDArray[Any],
+        weights: Floats | None,
+        trained: Floats,
+        groups: Any,
+        codes: Indices | None,
+    ) -> tuple[Indices, Floats] | None:
+        """Return the held-out rows and their calibrated probabilities, or None if not needed.
+
+        `trained` holds the probabilities of all the rows from the classifier that saw them.
+        """
+        (X,) = indexable(X)
+        classes, every = (
+            self.classes_.tolist(),
+            np.ones(len(labels)) if weights is None else weights,
+        )
+        # A frozen classifier may never have seen some of these labels.
+        is_testable = np.count_nonzero(every) >= _LEAST_ROWS and set(labels.tolist()) <= set(
+            classes
+        )
+        if self.cv is None and not is_testable:
+            return None
+        order = held_out.content_order(X, labels, every, codes)
+        given = None if weights is None else weights[order]
+        data = self.estimator, _safe_indexing(X, order), labels[order], given
+        if self.cv is None:
+            own_codes = None if codes is None else codes[order]
+            tested, raw = held_out.trial_probabilities(
+                *data, own_codes, self.classes_, trained[order]
+            )
+        else:
+            splits = held_out.make_splits(self.cv, X, labels, order, groups, codes)
+            raw = held_out.held_out_probabilities(*data, splits, self.classes_)
+            tested = held_out.tested_rows(splits, len(order))
+        rows = order[tested]
+        outcomes = np.array(_find(labels[rows], classes))
+        if self.cv is None and not held_out.is_misleading(
+            trained[rows], raw, outcomes, every[rows]
+        ):
+            return None
+        self._calibration = held_out.fit_calibration(raw, outcomes, every[rows])
+        return rows, self._calibrated(raw)
+
+    def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
+        scenarios = self._all_scenarios(self._respell(X))
+        return len(scenarios[0]), iter([scenarios])
+
+    def _all_scenarios(self, X: Any) -> Scenarios:
+        probabilities = self._probabilities(X)
+        costs, outcomes = self._priced_outcomes(X, len(probabilities))
+        return costs[:, _find(self.classes_, outcomes)], probabilities
+
+    def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:
+        labels = _read_labels(y)
+        _check_one_each(n_rows, len(labels))
+        costs, outcomes = self._priced_outcomes(self._respell(X), n_rows)
+        return costs[np.arange(n_rows), _find(labels, outcomes)]
+
+    def _priced_outcomes(self, X: Any, n: int) -> tuple[Floats, list[Any]]:
+        """Return the (n, outcomes, actions) costs, and the label of each outcome."""
+        outcomes = self.classes_.tolist()
+        if callable(self.costs):
+            costs = check_floats(self.costs(X), "costs(X)", ndim=(3,))
+        else:
+            matrix = _read_matrix(self.costs)
+            costs = np.broadcast_to(matrix, (n, *matrix.shape))
+            outcomes = self._row_names() or outcomes
+        if costs.shape[:2] != (n, len(outcomes)):
+            raise ValueError(
+                f"costs gives shape {costs.shape if callable(self.costs) else costs.shape[1:]}, "
+                f"but there are {n} examples and {len(outcomes)} outcomes, {outcomes[:10]}. Give "
+                "a matrix with a row for each outcome, or a function that gives one per example."
+            )
+        return costs, outcomes
+
+    def _row_names(self) -> list[Any]:
+        """Return the outcomes that the cost matrix's index names, if it does."""
+        index = list(labels_of(self.costs, "index") or ())
+        if len(set(index)) < len(index):
+            raise ValueError(f"costs repeats a label in its index, {index}. List each once.")
+        # An index of 0, 1, ... is also what pandas gives rows that were never named.
+        return index if set(self.classes_.tolist()) <= set(index) or not only_counts(index) else []
+
+
+def _check_unscaled(price: Callable[[Any], ArrayLike], X: Any) -> None:
+    """Refuse a pricing function that reads a standardised column, as it does behind a scaler."""
+    columns = enumerate(table_columns(X))
+    reversed_cells = {at: cells[::-1] for at, (_, cells, _) in columns if _is_standardised(cells)}
+    if reversed_cells and not np.array_equal(price(X), price(with_columns(X, reversed_cells))):
+        raise ValueError(
+            "costs(X) reads a column of X whose mean is 0 and whose variance is 1, as behind a "
+            "scaler, where amounts are wrong. Pass X in its own units, and put the scaler inside "
+            "the classifier: PlugInPolicy(make_pipeline(StandardScaler(), classifier), costs)."
+        )
+
+
+def _is_standardised(cells: NDArray[Any]) -> bool:
+    if cells.dtype.kind != "f" or len(np.unique(values := cells[np.isfinite(cells)])) <= 2:
+        return False
+    variances = np.array([values.var(ddof=ddof, dtype=float) for ddof in (0, 1)])
+    return bool(max(abs(values.mean(dtype=float)), np.abs(variances - 1).min()) < _SCALER_ERROR)
+
+
+def _read_matrix(costs: Any) -> Floats:
+    check_matrix_form(costs, "costs")
+    if len(shape := as_numbers(costs, "costs").shape) == 3:
+        raise ValueError(
+            f"costs has shape {shape}, a matrix for each example, but new examples need costs too. "
+            "Pass a function costs(X) that builds them, or fit ForecastPolicy on "
+            "cost_table(y, costs)."
+        )
+    return check_floats(costs, "costs", ndim=(2,))
+
+
+def _check_one_each(n_rows: int, n_labels: int) -> None:
+    if n_rows != n_labels:
+        raise ValueError(f"X has {n_rows} rows, but y has {n_labels}. Give a label for each row.")
+
+
+def _read_labels(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("PlugInPolicy requires y to be passed, but the target y is None.")
+    check_unmasked(y, "y")
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"y must hold each example's outcome, but has shape {labels.shape}. "
+            "To learn from a cost table, use CVaRPolicy, CVaRAllocator or ForecastPolicy."
+        )
+    return column_or_1d(labels, warn=True)
+
+
+def _find(labels: NDArray[Any], outcomes: list[Any]) -> list[int]:
+    position = {outcome: at for at, outcome in enumerate(outcomes)}
+    if unknown := set(labels.tolist()) - set(position):
+        raise ValueError(
+            f"y holds {sorted(unknown, key=str)[:10]}, but the costs are for the outcomes "
+            f"{outcomes[:10]}. Fit on every outcome, or index a DataFrame of costs by all of them."
+        )
+    return [position[label] for label in labels.tolist()]
