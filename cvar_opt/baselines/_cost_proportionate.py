@@ -34,7 +34,7 @@ class CostProportionate(Wrapper):
     """Make any classifier choose the action of least mean cost.
 
     Each example is shown to the classifier once for each action, labelled with it and weighted by
-    what it saves against the example's dearest action. The weighted number of errors is then the
+    what it saves against the example's costliest action. The weighted number of errors is then the
     rule's cost plus a constant. With two actions, that is the cheaper action as the label and the
     difference in cost as the weight (Zadrozny, Langford and Abe, 2003).
 
@@ -149,7 +149,7 @@ def _draw(weights: Floats, size: int, rng: np.random.RandomState) -> Indices:
 def _weighted_labels(costs: Floats, weights: Floats) -> tuple[Indices, Indices, Floats]:
     """Turn a cost table into (rows, labels, weights) with the same best classifier.
 
-    A row appears once for each action that saves something against its dearest one, weighted by
+    A row appears once for each action that saves something against its costliest one, weighted by
     the saving. The weighted errors of a rule are then its cost plus a constant (Abe, Zadrozny and
     Langford, 2004). The weights are scaled to the total weight of the rows that appear.
     """

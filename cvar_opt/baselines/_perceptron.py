@@ -178,8 +178,9 @@ class CostSensitivePerceptron(CostTableEstimator):
         # What a pair's first action saves against its second: the sign of the update.
         savings = (costs[:, second] - costs[:, first]).T
         dual = self.kernel == "rbf"
-        reach = np.ones(n) if dual else np.einsum("ij,ij->i", design, design)
-        typical = np.abs(savings) @ reach / np.maximum(np.count_nonzero(savings, axis=1), 1)
+        squared_norms = np.ones(n) if dual else np.einsum("ij,ij->i", design, design)
+        counts = np.maximum(np.count_nonzero(savings, axis=1), 1)
+        typical = np.abs(savings) @ squared_norms / counts
         steps = self.learning_rate * savings / np.where(typical > 0, typical, 1.0)[:, None]
 
         rng, rows = check_random_state(self.random_state), list(design)

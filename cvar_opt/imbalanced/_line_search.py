@@ -1,9 +1,9 @@
 """The exact best value of one cost.
 
-Raising a cost ``C[i, j]`` makes only class ``j`` dearer, and raising the weight of class ``j``
-makes every other class dearer by the same amount. Either way a row can only switch between ``j``
-and its *rival*, the cheapest other class, and does so at one threshold. Sorting the thresholds
-lists every confusion matrix on the line.
+Raising a cost ``C[i, j]`` adds only to the expected cost of class ``j``, and raising the weight of
+class ``j`` adds the same amount to that of every other class. Either way a row can only switch
+between ``j`` and its *rival*, the cheapest other class, and does so at one threshold. Sorting the
+thresholds lists every confusion matrix on the line.
 """
 
 from dataclasses import dataclass

@@ -32,14 +32,14 @@ def section_through(problem: Problem, points: Floats) -> Section:
     """Return the straight line through the points if there is one, or else join them in order."""
     offsets, size = points - points[-1], float(np.abs(points).max()) or 1.0
     farthest = offsets[np.abs(offsets).max(axis=1).argmax()]
-    reach = float(np.abs(farthest).max())
-    if reach <= _STRAIGHT * size:
-        farthest, reach = _free_direction(problem), size
+    length = float(np.abs(farthest).max())
+    if length <= _STRAIGHT * size:
+        farthest, length = _free_direction(problem), size
     # Of variables that move equally, as two weights do, take the first.
     variable = int(np.argmax(np.abs(farthest) >= (1 - _STRAIGHT) * np.abs(farthest).max()))
     direction = farthest / farthest[variable]
     if np.abs(offsets - np.outer(offsets[:, variable], direction)).max() <= 3 * _STRAIGHT * size:
-        return _line(problem, points, direction, variable, reach)
+        return _line(problem, points, direction, variable, length)
 
     places = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
     # A little of the first and last legs' lines shows the ground beyond the two ends.
@@ -55,16 +55,16 @@ def section_through(problem: Problem, points: Floats) -> Section:
 
 
 def _line(
-    problem: Problem, points: Floats, direction: Floats, variable: int, reach: float
+    problem: Problem, points: Floats, direction: Floats, variable: int, length: float
 ) -> Section:
     """Run the line half its length past the points, as far as the bounds allow."""
     limits, places = problem._model.constraints, points[:, variable]
-    wanted = np.array([places.min() - reach / 2, places.max() + reach / 2])
+    wanted = np.array([places.min() - length / 2, places.max() + length / 2])
     moving = np.abs(direction) > 100 * _STRAIGHT
-    room = np.array([limits.lower, limits.upper]) - points[-1]
-    stops = places[-1] + np.sort(room[:, moving] / direction[moving], axis=0)
+    to_bounds = np.array([limits.lower, limits.upper]) - points[-1]
+    stops = places[-1] + np.sort(to_bounds[:, moving] / direction[moving], axis=0)
     knots = np.clip(wanted, min(stops[0].max(), places.min()), max(stops[1].min(), places.max()))
-    knots = knots if knots[1] - knots[0] > 100 * _STRAIGHT * reach else wanted
+    knots = knots if knots[1] - knots[0] > 100 * _STRAIGHT * length else wanted
     name = variable if problem.names is None else problem.names[variable]
     corners = points[-1] + np.outer(knots - places[-1], direction)
     others = ", on the line through the path" * (problem.n_variables > 2)

@@ -15,8 +15,8 @@ import cvar_opt as co
 from benchmarks.defaults import triage
 from cvar_opt import CVaRAllocator, CVaRPolicy
 from cvar_opt._learn.joint import selection
-from cvar_opt._learn.joint import trials as folds
 from cvar_opt._solve import monitor
+from cvar_opt._solve.first_order import choice
 
 X, COSTS = co.datasets.make_synthetic(200, random_state=0)
 FRAME = pd.DataFrame(X * [1, 50] + 3, columns=["age", "income"])
@@ -123,14 +123,18 @@ def test_a_pickle_of_the_first_release_has_the_new_names():
 
 def test_the_selection_keeps_its_best_when_time_runs_out(monkeypatch):
     # Each solve of a fold takes one second of a clock that otherwise stands still.
-    clock, ticks, rough_solve = SimpleNamespace(now=0), itertools.count(1), folds.rough_solve
+    clock, ticks, general = (
+        SimpleNamespace(now=0),
+        itertools.count(1),
+        choice.solve_by_general_solver,
+    )
 
     def solve(*arguments):
-        found, clock.now = rough_solve(*arguments), next(ticks)
+        found, clock.now = general(*arguments), next(ticks)
         return found
 
     monkeypatch.setattr(monitor, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(folds, "rough_solve", solve)
+    monkeypatch.setattr(choice, "solve_by_general_solver", solve)
     with pytest.warns(co.ConvergenceWarning, match="time_limit=12 ended the selection"):
         hurried = CVaRAllocator(0.8, cv=2, time_limit=12).fit(X, COSTS)
     assert clock.now == 8

@@ -227,16 +227,16 @@ def logistic_rule(prices=PRICES, weights=None, groups=None, **options):
 
 
 @pytest.mark.parametrize("allocate", [False, True])
-@pytest.mark.parametrize("dear", [1e4, 1e9])
-def test_a_dear_action_changes_nothing_unless_it_is_needed(dear, allocate):
-    prices = np.c_[PRICES, [dear, dear]]
+@pytest.mark.parametrize("prohibitive", [1e4, 1e9])
+def test_a_prohibitive_action_changes_nothing_unless_it_is_needed(prohibitive, allocate):
+    prices = np.c_[PRICES, [prohibitive, prohibitive]]
     with pytest.raises(InfeasibleError, match="max_mean=1"):
         logistic_rule(prices, max_mean=1.0, allocate=allocate)
     for limits in ({"max_mean": 2.5}, {"rates": {1: (0, 0.1)}}):
         plain, rule = (logistic_rule(c, allocate=allocate, **limits) for c in (PRICES, prices))
         assert rule.objective_ == pytest.approx(plain.objective_, rel=1e-3)
     needed = logistic_rule(prices, rates={2: (0.1, 1)}, mean_weight=1, allocate=allocate)
-    assert needed.lower_bound_ == pytest.approx(0.1 * dear, rel=0.02)
+    assert needed.lower_bound_ == pytest.approx(0.1 * prohibitive, rel=0.02)
     taken = needed.predict(SCORES)
     assert np.mean(taken[:, 2] if allocate else taken == 2) >= 0.1 - 1e-8
 

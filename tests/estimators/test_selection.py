@@ -9,7 +9,7 @@ import cvar_opt as co
 from benchmarks.defaults import assets, doses, triage
 from cvar_opt import CVaRAllocator, CVaRPolicy
 from cvar_opt._learn.joint import selection
-from cvar_opt._learn.joint import trials as folds
+from cvar_opt._solve.first_order import choice
 
 X, COSTS = co.datasets.make_synthetic(300, random_state=0)
 
@@ -17,13 +17,13 @@ X, COSTS = co.datasets.make_synthetic(300, random_state=0)
 @pytest.fixture
 def solves(monkeypatch):
     """The problems that the selection solves, each with its warm start."""
-    calls, rough_solve = [], folds.rough_solve
+    calls, general = [], choice.solve_by_general_solver
 
     def solve(problem, solver, start, clock):
         calls.append((problem, start))
-        return rough_solve(problem, solver, start, clock)
+        return general(problem, solver, start, clock)
 
-    monkeypatch.setattr(folds, "rough_solve", solve)
+    monkeypatch.setattr(choice, "solve_by_general_solver", solve)
     return calls
 
 
@@ -128,7 +128,7 @@ def test_cv_sets_the_folds(cv, sizes, solves):
     assert {problem.loss.n_rows for problem, _ in solves} == sizes
 
 
-def test_very_many_rows_are_sampled_without_missing_the_rare_dear_ones(solves, monkeypatch):
+def test_very_many_rows_are_sampled_without_missing_the_rare_costly_ones(solves, monkeypatch):
     monkeypatch.setattr(selection, "_SAMPLE_ROWS", 600)
     rows = np.random.default_rng(0).normal(size=(30_000, 2))
     fraud = rows[:, 0] > 3.1  # 1 in 1,000: a uniform sample would hold about none
@@ -150,9 +150,22 @@ def test_a_large_kernel_is_selected_on_its_leading_components(solves, monkeypatc
     assert -rule.score(test, costs(test)) < 0.1
 
 
-def test_verbose_shows_the_candidates_and_the_default_is_silent(capsys):
-    CVaRPolicy(0.8, cv=2).fit(X, COSTS)
-    assert not capsys.readouterr().out
-    CVaRPolicy(0.8, cv=2, verbose=True).fit(X, COSTS)
-    printed = capsys.readouterr().out
-    assert all(word in printed for word in ("constant", "margin", "held-out risk", "lower bound"))
+def test_the_constant_rule_is_tried_first_and_then_each_loss(monkeypatch):
+    tried, trial = [], selection.Folds.trial
+
+    def record(folds, setting):
+        tried.append(trial(folds, setting))
+        return tried[-1]
+
+    monkeypatch.setattr(selection.Folds, "trial", record)
+    rule = CVaRPolicy(0.8, cv=2).fit(X, COSTS)
+    assert [each.setting.loss for each in tried[:3]] == ["constant", "margin", "logistic"]
+    risks = {each.setting: each.risk for each in tried}
+    assert risks[rule.surrogate_, rule.l2_] < risks["constant", np.inf]
+    assert rule.certificate_.lower_bound == pytest.approx(rule.certificate_.objective)
+
+
+@pytest.mark.parametrize("options", [{}, {"verbose": True}])
+def test_only_verbose_prints(options, capsys):
+    CVaRPolicy(0.8, cv=2, **options).fit(X, COSTS)
+    assert bool(capsys.readouterr().out) == bool(options)

@@ -31,16 +31,17 @@ class Measures:
 
     def _tails(self, rule: int, all_weights: Floats, total: Floats) -> Floats:
         # The slack is that of value_at_risk: 1 - 0.9 is just under 0.1.
-        rooms = [total * ((1 - level) * (1 + 1e-13) + 2e-16 * (level < 1)) for level in self.levels]
+        shares = [(1 - level) * (1 + 1e-13) + 2e-16 * (level < 1) for level in self.levels]
+        masses = np.outer(shares, total)
         for order in (self.heads[rule], self.orders[rule]):
             weights = all_weights.take(order, axis=1)
             passed = np.cumsum(weights, axis=1)
-            if (passed[:, -1] > np.max(rooms, axis=0)).all():
+            if (passed[:, -1] > masses.max(axis=0)).all():
                 break
         costs, figures = self.table[order, rule], []
-        for level, room in zip(self.levels, rooms, strict=True):
-            # At level 0 nothing exceeds the room, and the VaR is the last cost that was drawn.
-            reached = (passed > room[:, None]) | (passed == passed[:, -1:])
+        for level, mass in zip(self.levels, masses, strict=True):
+            # At level 0 the tail is all the rows, and the VaR is the last cost that was drawn.
+            reached = (passed > mass[:, None]) | (passed == passed[:, -1:])
             var = costs[reached.argmax(axis=1)]
             excess = np.einsum("bi,bi->b", weights, np.maximum(costs - var[:, None], 0))
             figures += [var, var if level == 1 else var + excess / (total * (1 - level))]

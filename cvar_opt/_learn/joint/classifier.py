@@ -49,7 +49,7 @@ class ClassificationProgram(Program):
         return -log_softmax(scores, axis=1)[own]
 
     @property
-    def stakes(self) -> Floats:
+    def importance(self) -> Floats:
         return 1 / np.bincount(self.targets)[self.targets]  # so that a sample keeps a rare class
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from cvar_opt._data.measures import THIN_TAIL
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.joint.program import Program
-from cvar_opt._learn.joint.trials import FOLD_TOL
+from cvar_opt._solve.first_order.choice import ROUGH_TOL
 from cvar_opt._solve.first_order.projection import project_on_simplex
 
 _SAME_SHARE = 1e-3  # a gap of 1e-7 under a ridge fixes the scores only to about its square root
@@ -36,7 +36,8 @@ def advise(rule: Any, program: Program, decision: str) -> str:
     if len(rule.actions_) == 1:
         return f"{opening} y has only one column: give it one for each action."
     is_capped = bool(program.caps.by_level)
-    if program.room <= FOLD_TOL * program.unit and not (is_capped or rule._allocates):
+    has_no_gain = program.attainable_gain <= ROUGH_TOL * program.unit
+    if has_no_gain and not (is_capped or rule._allocates):
         remedy = " Raise mean_weight or lower beta to count more than the tail."
         proof = " No rule has less risk on these rows, even with foresight."
         return opening + proof + (remedy if program.beta > 0 and program.mean_weight < 1 else "")
@@ -49,7 +50,7 @@ def advise(rule: Any, program: Program, decision: str) -> str:
     if rule.l2 != "auto":
         steps.append("lower l2, or leave it at 'auto'")
     if not rule._allocates and "logistic" not in rule._candidate_losses(program):
-        steps.append("use surrogate='logistic', as a hinge gives up on a rare, dear outcome")
+        steps.append("use surrogate='logistic', as a hinge gives up on a rare, costly outcome")
     if program.beta > 0 and program.mean_weight < 1:
         thin = f", as the tail holds only {tail_rows:.3g} rows" if tail_rows < THIN_TAIL else ""
         steps.append(f"raise mean_weight or lower beta{thin} (rule_frontier shows the trade)")

@@ -46,14 +46,14 @@ class CostProgram(Program):
         return CONSTANT
 
     @cached_property
-    def room(self) -> float:
+    def attainable_gain(self) -> float:
         """How much of the best action's risk foresight would remove."""
         risks = self._action_risks[self._allowed]
         best = risks.min() if len(risks) else self._action_risks.max()
         return float(best - self.risk(self.targets.min(axis=1)))
 
     @property
-    def stakes(self) -> Floats:
+    def importance(self) -> Floats:
         return np.ptp(self.targets, axis=1)
 
     @property
@@ -99,13 +99,3 @@ class CostProgram(Program):
         for level, cap in self.caps.by_level:
             allowed &= cvar(self.targets, level, sample_weight=self.weights) <= cap
         return allowed
-
-
-def cost_unit(costs: Floats, weights: Floats | None) -> float:
-    """Return the least mean regret of an action that has any: the unit of the ridge.
-
-    It scales with the costs, and ignores a common offset and an action too dear to use.
-    """
-    by_action = np.ascontiguousarray(costs.T)  # a minimum along short rows is slow
-    regrets = np.average(by_action - by_action.min(axis=0), axis=1, weights=weights)
-    return float(regrets[regrets > 0].min()) if regrets.any() else 1.0

@@ -10,9 +10,10 @@ from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.base.cost_table import CostTableEstimator
 from cvar_opt._learn.joint.constant_rules import advise, constant_column, has_constant_shares
-from cvar_opt._learn.joint.cost_program import CONSTANT, SURROGATES, CostProgram, cost_unit
+from cvar_opt._learn.joint.cost_program import CONSTANT, SURROGATES, CostProgram
 from cvar_opt._learn.joint.estimator import JointEstimator, check_choice
 from cvar_opt._learn.joint.program import Program, Setting
+from cvar_opt._solve.decomposition.scale import cost_unit
 from cvar_opt._solve.first_order.projection import project_on_simplex
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.solve import check_solver

@@ -32,7 +32,7 @@ from cvar_opt._learn.joint.selection import leading_components, select
 from cvar_opt._learn.policies.limits import read_caps
 from cvar_opt._learn.validation.folds import Splits, group_codes, splitter_folds
 from cvar_opt._model.problem import Problem
-from cvar_opt._solve.first_order.augmented_lagrangian import solve_sparse
+from cvar_opt._solve.first_order.choice import solve_large_sparse
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.solution.solution import Solution
 from cvar_opt._solve.solve import check_solver, solve_by
@@ -360,7 +360,10 @@ class JointEstimator(BaseEstimator):
     def _solve(self, program: Program, setting: Setting, clock: Monitor) -> Solution:
         seconds = max(clock.remaining, (1 - _SELECTION_SHARE) * clock.time_limit)
         clock, solver = Monitor(seconds, self.verbose), check_solver(self.solver)
-        first = solve_sparse(program, setting, solver, self.tol, clock)
+        ridge_problem = program.ridge_problem(setting)
+        first = (
+            solve_large_sparse(ridge_problem, solver, self.tol, clock) if ridge_problem else None
+        )
         if first is not None and first.certificate.optimal:
             return first
         if first is not None and clock.expired:

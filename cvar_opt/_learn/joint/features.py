@@ -19,7 +19,7 @@ from cvar_opt._learn.features.scaling import (
     scale_dense,
     scale_sparse,
 )
-from cvar_opt._solve.first_order.augmented_lagrangian import LARGE_SIDE
+from cvar_opt._solve.first_order.choice import LARGE_SIDE
 
 # A landmark adds nothing once the others explain its kernel function to this squared distance.
 _RANK_TOLERANCE = 1e-10

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cvar_opt._data.measures import cvar, mean_cvar
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.problem import Problem
+from cvar_opt._solve.first_order.augmented_lagrangian import RidgeProblem
 
 
 class Setting(NamedTuple):
@@ -89,7 +90,7 @@ class Program(ABC):
         return Setting(loss, math.inf)
 
     @cached_property
-    def room(self) -> float:
+    def attainable_gain(self) -> float:
         """About the most that a rule can gain on the constant one. It sets the first ridge."""
         return self.unit
 
@@ -99,8 +100,8 @@ class Program(ABC):
         return self.unit
 
     @property
-    def stakes(self) -> Floats:
-        """How much each row can matter. A sample of very many rows favours those of high stakes."""
+    def importance(self) -> Floats:
+        """How much each row can matter. A sample of very many rows favours those that do."""
         return np.ones(self.n_rows)
 
     @property
@@ -135,6 +136,21 @@ class Program(ABC):
         """Build the problem whose solution is the rule for this setting."""
         ridge = (1.0 if setting.is_constant else setting.l2) * self.ridge_unit
         return Problem(self.loss(setting), self.beta, l2=ridge, **self._risk_options())
+
+    def ridge_problem(self, setting: Setting) -> RidgeProblem | None:
+        """Return that problem in the form of the first-order solver, if it has that form."""
+        if self.caps.by_level or not 0 < setting.l2 < math.inf:
+            return None
+        l2 = setting.l2 * self.ridge_unit
+        return RidgeProblem(
+            self.loss(setting),
+            self.features,
+            self.weights,
+            self.beta,
+            self.mean_weight,
+            l2,
+            self.unit,
+        )
 
     def rule(self, setting: Setting, x: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients and the intercepts of the scores, on the features."""

@@ -47,7 +47,7 @@ class RegressionProgram(Program):
         return self.scale**2 if self.squared else self.scale * min(self.under, self.over)
 
     @property
-    def room(self) -> float:
+    def attainable_gain(self) -> float:
         return self.ridge_unit
 
     def make_loss(self, name: str, features: Any) -> ResidualLoss:

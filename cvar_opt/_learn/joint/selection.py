@@ -13,8 +13,9 @@ from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.cost_table import check_some_split
 from cvar_opt._learn.features.scaling import column_variances
 from cvar_opt._learn.joint.program import Program, Setting
-from cvar_opt._learn.joint.trials import FOLD_TOL, Folds, Sample, Trial
+from cvar_opt._learn.joint.trials import Folds, Subsample, Trial
 from cvar_opt._learn.validation.folds import Splits, deal_folds
+from cvar_opt._solve.first_order.choice import ROUGH_TOL
 from cvar_opt._solve.monitor import Monitor
 
 _RIDGE_STEP = 5.0
@@ -39,13 +40,13 @@ def select(
 
     The constant rule is the simplest, then the largest ridge, then the first of `losses`.
     If `l2` is given, only the loss is chosen. A loss that cannot meet the caps is left out.
-    When the clock runs out, the choice is among the
-    settings that were tried by then.
+    When the clock runs out, the choice is among the settings that were tried by then.
     """
     constant, is_capped = program.constant(losses[0]), bool(program.caps.by_level)
     rows, weights = _sample(program, rng)
     sample = replace(program.take(rows), weights=weights)
-    if l2 is None and not is_capped and (len(rows) < 2 or sample.room <= FOLD_TOL * sample.unit):
+    is_free = l2 is None and not is_capped
+    if is_free and (len(rows) < 2 or sample.attainable_gain <= ROUGH_TOL * sample.unit):
         clock.say("No rule can have less risk on these rows than the best constant one.")
         return constant
     ridges = _ridges(sample) if l2 is None else [l2]
@@ -53,7 +54,7 @@ def select(
     if len(rows) < 2:
         return untried
     splits = _split(cv, groups, rows, program.n_rows, rng)
-    folds = Folds(Sample(sample, program, rows), splits, solver, clock)
+    folds = Folds(Subsample(sample, program, rows), splits, solver, clock)
 
     trials = _walk(folds, losses, ridges, constant if l2 is None else None)
     if not trials or (clock.expired and all(trial.setting.is_constant for trial in trials)):
@@ -121,7 +122,8 @@ def _ridges(program: Program) -> list[float]:
     best ridge moves by orders of magnitude with beta, and so does this.
     """
     variance = column_variances(program.features, program.weights).max() or 1.0
-    first = round(math.log(10 * max(program.room / program.ridge_unit, 1) * variance, _RIDGE_STEP))
+    gain = max(program.attainable_gain / program.ridge_unit, 1)
+    first = round(math.log(10 * gain * variance, _RIDGE_STEP))
     return [_RIDGE_STEP ** (first - step) for step in range(_MAX_RIDGES)]
 
 
@@ -132,11 +134,12 @@ def _sample(program: Program, rng: RandomState) -> tuple[Indices, Floats | None]
     size = max(_SAMPLE_ROWS, _SAMPLE_TAIL_ROWS / (1 - program.beta)) if program.beta < 1 else np.inf
     if len(rows) <= size:
         return rows, None if weights is None else weights[rows]
-    # A uniform sample would miss rare dear rows, such as frauds. So half of it is drawn by what is
-    # at stake in each row, and the weights undo that preference.
+    # A uniform sample would miss rare costly rows, such as frauds. So half of it is drawn by each
+    # row's importance, and the weights undo that preference.
     p = np.ones(len(rows)) if weights is None else weights[rows]
-    stakes = p * program.stakes[rows]
-    chance = np.minimum(size / 2 * (p / p.sum() + stakes / (stakes.sum() or 1.0)), 1.0)
+    importance = p * program.importance[rows]
+    importance = importance / (importance.sum() or 1.0)
+    chance = np.minimum(size / 2 * (p / p.sum() + importance), 1.0)
     drawn = rng.random_sample(len(rows)) < chance
     return rows[drawn], p[drawn] / chance[drawn]
 

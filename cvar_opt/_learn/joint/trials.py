@@ -10,23 +10,13 @@ from cvar_opt._data.measures import value_at_risk
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.joint.program import Program, Setting
 from cvar_opt._learn.validation.folds import Splits
-from cvar_opt._model.problem import Problem
-from cvar_opt._solve.diagnosis import diagnose
-from cvar_opt._solve.first_order.augmented_lagrangian import (
-    AugmentedLagrangian,
-    Iterate,
-    suits_folds,
-)
+from cvar_opt._solve.first_order.choice import ROUGH_TOL, RoughPoint, solve_roughly
 from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.solve import WARM_COARSENESS
-from cvar_opt._solve.start import Start
-from cvar_opt._solve.workspace import propose
 
-FOLD_TOL = 1e-4  # far below the noise of a held-out risk
 _NEAR_TIE = 0.5  # in standard errors of the difference between two risks
 
 
-class Sample(NamedTuple):
+class Subsample(NamedTuple):
     """The program on some `rows` of the `whole`, which are often all of them."""
 
     program: Program
@@ -50,14 +40,14 @@ class Trial(NamedTuple):
 class Folds:
     """A sample of a program, cut into (training, held-out) parts on which settings are tried."""
 
-    def __init__(self, sample: Sample, splits: Splits, solver: str, clock: Monitor) -> None:
+    def __init__(self, sample: Subsample, splits: Splits, solver: str, clock: Monitor) -> None:
         self.sample, self.splits, self.solver, self.clock = sample, splits, solver, clock
         self.program = program = sample.program
         self.parts = [(program.take(train), program.take(test)) for train, test in splits]
         self.pooled = program.take(np.concatenate([test for _, test in splits]))
         # By loss, and by whether the rule is constant: the training parts, and their last points.
         self._training: dict[tuple[str, bool], list[Program]] = {}
-        self._points: dict[tuple[str, bool], dict[int, Iterate | Floats]] = {}
+        self._points: dict[tuple[str, bool], dict[int, RoughPoint]] = {}
 
     def trial(self, setting: Setting) -> Trial | None:
         """Try a setting, from the last one of its loss. Return None if caps or time forbid it."""
@@ -68,11 +58,14 @@ class Folds:
             return None
         points, coefs, costs, training_risks = self._points[key], [], [], []
         for fold, train in enumerate(self._training[key]):
-            start = points.get(fold, _x_of(points[0]) if points else None)
-            if (found := self._solve(train, setting, start)) is None:
+            if self.clock.expired:
+                return None
+            start = points.get(fold, RoughPoint(points[0].x) if points else None)
+            problem = train.ridge_problem(setting) or train.problem(setting)
+            if (found := solve_roughly(problem, self.solver, start, self.clock)) is None:
                 return None
             points[fold] = found
-            coef, intercept = train.rule(setting, _x_of(found))
+            coef, intercept = train.rule(setting, found.x)
             coefs.append(coef)
             costs.append(self.parts[fold][1].costs_of(coef, intercept))
             training_risks.append(train.risk(train.costs_of(coef, intercept)))
@@ -98,18 +91,7 @@ class Folds:
 
         difference = terms(trial.costs) - terms(best.costs)
         error = float(np.linalg.norm(p * (difference - p @ difference)))
-        return trial.risk - best.risk > _NEAR_TIE * error + FOLD_TOL * self.pooled.unit
-
-    def _solve(
-        self, train: Program, setting: Setting, start: Iterate | Floats | None
-    ) -> Iterate | Floats | None:
-        if self.clock.expired:
-            return None
-        if suits_folds(train, setting, self.solver):
-            found = AugmentedLagrangian(train, setting).roughly(start, self.clock)
-            return None if self.clock.expired else found
-        guess = None if start is None else _x_of(start)
-        return rough_solve(train.problem(setting), self.solver, guess, self.clock)
+        return trial.risk - best.risk > _NEAR_TIE * error + ROUGH_TOL * self.pooled.unit
 
     def _within_caps(self, setting: Setting) -> list[Program]:
         """Return the training parts, or none if this loss cannot meet the caps on all rows.
@@ -122,36 +104,14 @@ class Folds:
         if not whole.caps.by_level:
             return training
         try:
-            x = rough_solve(whole.problem(setting), self.solver, None, self.clock)
+            found = solve_roughly(whole.problem(setting), self.solver, None, self.clock)
         except InfeasibleError:  # no single action meets them
             return []
-        if x is None:
+        if found is None:
             return []
-        losses, slack = whole.training_losses(setting, x)[self.sample.rows], FOLD_TOL * whole.unit
+        losses = whole.training_losses(setting, found.x)[self.sample.rows]
+        slack = ROUGH_TOL * whole.unit
         return [
             replace(train, caps=train.caps.admitting(losses[rows], train.weights, slack))
             for train, (rows, _) in zip(training, self.splits, strict=True)
         ]
-
-
-def rough_solve(
-    problem: Problem, solver: str, start: Floats | None, clock: Monitor
-) -> Floats | None:
-    """Return a nearly optimal point, or None if no feasible one was found in time.
-
-    A fold's rule is judged by what it costs, so unlike `solve` this never warns of an open gap.
-    """
-    problem, monitor = problem._afresh(), clock.aside()
-    guess = None if start is None else Start(start, WARM_COARSENESS, doubtful=True)
-    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor, early=True))
-    try:
-        verdict = propose(problem._model, solver, FOLD_TOL, monitor, guess)
-    except InfeasibleError:
-        return None
-    finally:
-        monitor.on_suspicion(None)
-    return verdict.point.x if verdict and verdict.feasible and not clock.expired else None
-
-
-def _x_of(point: Iterate | Floats) -> Floats:
-    return point.x if isinstance(point, Iterate) else point

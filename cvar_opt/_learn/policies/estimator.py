@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -14,17 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from cvar_opt._data.inputs.checks import check_fraction
 from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.inputs.labels import aligned
-from cvar_opt._data.measures import mean_cvar, value_at_risk
+from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._learn.features.categories import Vocabulary, fit_vocabularies, respell
 from cvar_opt._learn.policies.explanation import Explanation
 from cvar_opt._learn.policies.groups import compared_groups, group_positions, required_groups
-from cvar_opt._learn.policies.limits import Limits, read_limits
+from cvar_opt._learn.policies.limits import read_limits
 from cvar_opt._learn.validation.folds import group_codes
-from cvar_opt._solve.decomposition.alpha import alpha_for_actions, alpha_for_shares
-from cvar_opt._solve.decomposition.lagrangian import Lagrangian
-from cvar_opt._solve.decomposition.scenarios import ROUNDING, Forecast, Prices
-from cvar_opt._solve.decomposition.solve import Mixture, decide, limit_rule
+from cvar_opt._solve.decomposition.problem import Limits, RuleProblem
+from cvar_opt._solve.decomposition.scenarios import ROUNDING, Forecast, Mixture, Prices
+from cvar_opt._solve.decomposition.solve import solve_rule
 
 # The costs (rows, scenarios, actions) and the probabilities (rows, scenarios) of some rows.
 Scenarios = tuple[Floats, Floats]
@@ -170,7 +168,7 @@ class ScenarioPolicy(BaseEstimator):
 
     def _decide(self, forecast: Forecast) -> Floats:
         shares = np.zeros_like(forecast.costs[:, 0])
-        shares[:, self._allowed] = decide(self._narrow(forecast), self._rule()[0], self.allocate)
+        shares[:, self._allowed] = self._narrow(forecast).mix(self._rule()[0], self.allocate)
         return shares
 
     def _rule(self) -> tuple[Mixture, tuple[float, float, float]]:
@@ -242,24 +240,11 @@ class ScenarioPolicy(BaseEstimator):
         allowed, limits = limits.drop_forbidden()
         self._allowed = allowed if len(allowed) < len(self.actions_) else slice(None)
         forecast = self._narrow(Forecast(*scenarios, groups, self._least_weight))
-        search = alpha_for_shares if self.allocate else alpha_for_actions
-        alpha = search(forecast, p, beta, mean_weight)
-        shares = forecast.decide(Prices.without_limits(beta, mean_weight, alpha), self.allocate)
-
-        state = partial(Lagrangian, forecast, p, beta, mean_weight, limits)
-        program, bound, self._limited = state(), np.inf, None
-        figures = program.figures(shares)
-        if not program.is_met(figures):
-            mixture, bound = limit_rule(state, program.quantiles(shares), self.allocate)
-            bound = max(bound, float(program.objective @ figures))
-            shares = decide(forecast, mixture, self.allocate)
-            figures = program.figures(shares)
-            losses, chances = forecast.distribution(shares, p)
-            alpha = float(value_at_risk(losses, beta, sample_weight=chances))
-            self._limited = mixture, (beta, mean_weight, alpha)
-        self.alpha_: float = alpha
-        self.objective_ = float(program.objective @ figures)
-        self.lower_bound_ = min(bound, self.objective_)
+        found = solve_rule(RuleProblem(forecast, p, beta, mean_weight, limits, self.allocate))
+        settings = beta, mean_weight, found.alpha
+        self._limited = None if found.mixture is None else (found.mixture, settings)
+        self.alpha_: float = found.alpha
+        self.objective_, self.lower_bound_ = found.objective, found.lower_bound
         self.gap_ = self.objective_ - self.lower_bound_
 
     def _note_constant(self, X: Any, groups: ArrayLike | None, counted: Mask) -> None:

@@ -97,7 +97,7 @@ class PlugInPolicy(ScenarioPolicy):
 
     Examples
     --------
-    With an 8% chance of a loss of 10, insuring for 3 is dearer on average but has the better tail:
+    With an 8% chance of a loss of 10, insuring for 3 costs more on average but has the better tail:
 
     >>> from sklearn.dummy import DummyClassifier
     >>> X, y = [[0]] * 100, [0] * 92 + [1] * 8

@@ -49,11 +49,9 @@ def alpha_for_shares(forecast: Forecast, p: Floats, beta: float, mean_weight: fl
     """
 
     def tangent(alpha: float) -> tuple[float, float, float]:
-        shares, falls = forecast.shares(Prices.without_limits(beta, mean_weight, alpha))
-        costs, rise = forecast.losses(shares), 1 - mean_weight
-        terms = mean_weight * forecast.probabilities * costs
-        terms += rise * forecast.tail_weights(beta) * np.maximum(costs - alpha, 0)
-        return alpha, float(rise * alpha + p @ terms.sum(axis=1)), float(rise - p @ falls[:, 0])
+        prices = Prices.without_limits(beta, mean_weight, alpha)
+        _, value, slopes = forecast.dual_function(prices, p)
+        return alpha, value, float(slopes[0])
 
     left, right = tangent(float(forecast.costs.min())), tangent(float(forecast.costs.max()))
     for _ in range(_MAX_CUTS):

@@ -8,20 +8,17 @@ from numpy.typing import NDArray
 
 from cvar_opt._data.errors import InfeasibleError, SolveError
 from cvar_opt._data.measures import cvar, mean_cvar, value_at_risk
-from cvar_opt._data.types import Floats, Mask
-from cvar_opt._learn.joint.cost_program import cost_unit
-from cvar_opt._learn.policies.limits import Limits
-from cvar_opt._solve.decomposition.scenarios import Forecast, Prices
+from cvar_opt._data.types import Floats
+from cvar_opt._solve.decomposition.problem import Limits, RuleProblem
+from cvar_opt._solve.decomposition.scale import FEASIBLE, cost_scales
+from cvar_opt._solve.decomposition.scenarios import Prices
 
-FEASIBLE = 1e-8  # of `Lagrangian.unit`: ten times the tolerance of the master program
 # Under the VaR all decisions tie, and a limit's price could not rank the examples. This much of
 # the mean in the objective ranks them by expected cost, and moves the optimum by about as much.
 TIE_BREAK = 1e-4
 _GROWTH = 1.5  # of a margin that was too small, so that a few rounds reach any size
 _PARITY_STEPS = 3  # rounding moves each of two groups by about an example, which leaves one
 _CLASHING = 1e-3  # of the largest multiplier; the limits that clash are at the elastic penalty
-_DEAR = 100  # in spreads of the costs; a unit that large brings the tolerances up to 1% of them
-_SWAMPED = 10  # dear actions matter once they make the unit this many times too large
 
 
 class Lagrangian:
@@ -30,35 +27,27 @@ class Lagrangian:
     A rule's figures f are its mean cost, its CVaR at each of `levels`, and the rate of each
     action in each group. Every row is in the units of the costs, of which `unit` is typical.
 
-    An action that is too dear to use would swamp `unit`, and the tolerances with it. Then `unit`
-    and `ceiling` leave it out, unless `count_dear`. `widen` eases rates finer than one example.
+    `unit` and `ceiling` leave out actions of prohibitive cost, unless `count_prohibitive`.
+    `widen` eases the limits on rates that are finer than one example.
     """
 
     def __init__(
-        self,
-        forecast: Forecast,
-        p: Floats,
-        beta: float,
-        mean_weight: float,
-        limits: Limits,
-        *,
-        count_dear: bool = False,
-        widen: bool = False,
+        self, problem: RuleProblem, *, count_prohibitive: bool = False, widen: bool = False
     ) -> None:
+        forecast, p, limits = problem.forecast, problem.p, problem.limits
+        beta, mean_weight = problem.beta, problem.mean_weight
         self.forecast, self.p = forecast, p
         self.levels = np.array(sorted({*limits.max_cvar, *([beta] if mean_weight < 1 else [])}))
         self.group_sizes = np.bincount(forecast.groups, p)
         self.n_actions = forecast.costs.shape[2]
-        counted, affordable = np.ones(forecast.means.shape, bool), _affordable(forecast, p)
-        self.centre, unit = _centre_and_unit(forecast, p, counted)
-        centre, fine = _centre_and_unit(forecast, p, affordable)
-        self.has_dear = unit > _SWAMPED * fine > 0
-        if self.has_dear and not count_dear:
-            counted, self.centre, unit = affordable, centre, fine
-        self.unit = unit or 1.0
-        dearest = forecast.costs.max(axis=2, where=counted[:, None], initial=-np.inf)
+
+        whole, affordable = cost_scales(forecast, p)
+        self.has_prohibitive = affordable is not None
+        scale = whole if affordable is None or count_prohibitive else affordable
+        self.centre, self.unit = scale.centre, scale.unit or 1.0
+        highest = forecast.costs.max(axis=2, where=scale.counted[:, None], initial=-np.inf)
         chances = (p[:, None] * forecast.probabilities).ravel()
-        worst = mean_cvar(dearest.ravel(), beta, mean_weight, chances)
+        worst = mean_cvar(highest.ravel(), beta, mean_weight, chances)
         self.ceiling = worst + self.unit  # above the objective of every rule, tie-broken or not
 
         self.objective = self._row(mean_weight, (1 - mean_weight) * (self.levels == beta))
@@ -70,8 +59,8 @@ class Lagrangian:
         self.rows = np.reshape([row for _, row, _ in stated], (len(stated), len(self.objective)))
         self.caps = np.array([cap for _, _, cap in stated])
         self.tolerances = np.full(len(stated), FEASIBLE * self.unit)
-        if self.has_dear:
-            self.tolerances[: len(on_costs)] = FEASIBLE * fine
+        if affordable is not None:
+            self.tolerances[: len(on_costs)] = FEASIBLE * affordable.unit
 
     def _row(self, mean: float = 0.0, tails: Any = 0.0, rates: Any = 0.0) -> Floats:
         rates = np.broadcast_to(rates, (len(self.group_sizes), self.n_actions))
@@ -94,8 +83,9 @@ class Lagrangian:
             name = limits.name_rate(action)
             rate = np.outer(sizes, actions[action])
             # A band that holds 0 or 1 is met by giving the action to none or to all.
-            room = max(weights.max() - (most - least), 0) / 2 if least > 0 and most < 1 else 0.0
-            stated += [(name, rate, most + room), (name, -rate, room - least)]
+            is_interior = least > 0 and most < 1
+            widening = max(weights.max() - (most - least), 0) / 2 if is_interior else 0.0
+            stated += [(name, rate, most + widening), (name, -rate, widening - least)]
         if limits.max_rate_gap is not None:
             name, groups = f"max_rate_gap={limits.max_rate_gap:g}", np.eye(len(sizes))
             steps = [weights[self.forecast.groups == g].max() / s for g, s in enumerate(sizes)]
@@ -124,7 +114,7 @@ class Lagrangian:
         return np.array([value_at_risk(losses, at, sample_weight=chances) for at in self.levels])
 
     def excess(self, figures: Floats) -> Floats:
-        """Return by how much each limit is broken; it is negative where there is room."""
+        """Return by how much each limit is broken; it is negative where there is slack."""
         return self.rows @ figures - self.caps
 
     def is_met(self, figures: Floats) -> bool:
@@ -141,8 +131,8 @@ class Lagrangian:
             own = names == name
             if (excess > self.tolerances)[own].any():
                 # The rows of a band come in opposite pairs, and must not pass each other.
-                room = self.caps[own].mean() if own.sum() > 1 else np.inf
-                margins[own] = np.minimum(_GROWTH * margins[own] + excess[own].max(), room)
+                half_width = self.caps[own].mean() if own.sum() > 1 else np.inf
+                margins[own] = np.minimum(_GROWTH * margins[own] + excess[own].max(), half_width)
         return margins
 
     def prices(self, objective: Floats, multipliers: Floats, alphas: Floats) -> Prices:
@@ -162,19 +152,3 @@ class Lagrangian:
         clash = list(dict.fromkeys(self.names[at] for at in priced)) + self.forbidden
         remedy = "Loosen it." if len(clash) == 1 else "Loosen one of them."
         return InfeasibleError(f"Under the forecast, no rule meets {' and '.join(clash)}. {remedy}")
-
-
-def _centre_and_unit(forecast: Forecast, p: Floats, counted: Mask) -> tuple[float, float]:
-    """Return the mean and the mean absolute deviation of each example's counted actions' costs."""
-    centre = float(p @ forecast.means.mean(axis=1, where=counted))
-    deviations = np.abs(forecast.costs - centre).mean(axis=2, where=counted[:, None])
-    return centre, float(p @ (forecast.probabilities * deviations).sum(axis=1))
-
-
-def _affordable(forecast: Forecast, p: Floats) -> Mask:
-    """Tell which of each example's actions are not far dearer than its cheapest."""
-    regrets = forecast.means - forecast.means.min(axis=1, keepdims=True)
-    centre, spread = _centre_and_unit(forecast, p, regrets == 0)
-    if spread <= FEASIBLE * abs(centre):
-        spread = cost_unit(forecast.means, p)
-    return regrets <= _DEAR * spread

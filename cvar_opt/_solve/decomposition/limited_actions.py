@@ -13,7 +13,7 @@ import numpy as np
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._solve.decomposition.lagrangian import TIE_BREAK, Lagrangian
 from cvar_opt._solve.decomposition.master import Column, Master
-from cvar_opt._solve.decomposition.scenarios import Prices
+from cvar_opt._solve.decomposition.scenarios import Mixture, Prices
 
 _TOLERANCE = 1e-4  # of the bound, in units: far below the error of any forecast
 _ROUNDING_TOLERANCE = TIE_BREAK * 1e-4  # fine enough for the tie-break to rank the examples
@@ -26,7 +26,7 @@ _REPAIR_PENALTY = 10  # several times the usual multiplier of a rate
 _POLISHES = 3  # moves of the alphas to the best rule's VaRs; later ones gain next to nothing
 
 
-def limit_actions(program: Lagrangian, alphas: Floats) -> tuple[list[tuple[float, Prices]], float]:
+def limit_actions(program: Lagrangian, alphas: Floats) -> tuple[Mixture, float]:
     """Return the prices of the best rule found, with weight 1, and a bound on the objective."""
     search = _Search(program)
     search.relax(_Tables(program, alphas), search.multipliers)

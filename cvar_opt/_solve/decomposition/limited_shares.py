@@ -6,14 +6,14 @@ from scipy.optimize import linprog
 from cvar_opt._data.types import Floats
 from cvar_opt._solve.decomposition.lagrangian import TIE_BREAK, Lagrangian
 from cvar_opt._solve.decomposition.master import Column, Master
-from cvar_opt._solve.decomposition.scenarios import Prices
+from cvar_opt._solve.decomposition.scenarios import Mixture
 
 _TOLERANCE = TIE_BREAK / 100  # fine enough for the tie-break to count
 _MAX_CUTS = 60  # for the alphas at one set of multipliers; the bound holds wherever they stop
 _LEAST_RADIUS = 1e-4  # of the trust region on the alphas, in units
 
 
-def limit_shares(program: Lagrangian, alphas: Floats) -> tuple[list[tuple[float, Prices]], float]:
+def limit_shares(program: Lagrangian, alphas: Floats) -> tuple[Mixture, float]:
     """Return the weights and prices of the rules to mix, and a lower bound on the objective."""
     master = Master(program, program.tie_broken, np.zeros(len(program.caps)))
     search = _AlphaSearch(program, alphas)
@@ -43,7 +43,7 @@ class _AlphaSearch:
         trial, best, cuts = start, np.inf, []
         for _ in range(_MAX_CUTS):
             prices = program.prices(objective, multipliers, trial)
-            shares, value, slopes = self._evaluate(prices)
+            shares, value, slopes = program.forecast.dual_function(prices, program.p)
             value -= multipliers @ program.caps
             cuts.append((trial, value, slopes))
             if value < best:
@@ -56,16 +56,6 @@ class _AlphaSearch:
         moved = np.abs(self.alphas - start).max(initial=0.0)
         self.radius = max(moved, self.radius / 2, _LEAST_RADIUS * program.unit)
         return Column(chosen[0], program.figures(chosen[1])), bound
-
-    def _evaluate(self, prices: Prices) -> tuple[Floats, float, Floats]:
-        """Return the best shares at these prices, their priced figures, and the slopes in alpha."""
-        forecast, p = self.program.forecast, self.program.p
-        shares, falls = forecast.shares(prices)
-        losses = forecast.losses(shares)
-        terms = (shares * forecast.linear(prices)).sum(1)
-        for level, price, alpha in zip(prices.levels, prices.tails, prices.alphas, strict=True):
-            terms += price * (forecast.tail_weights(level) * np.maximum(losses - alpha, 0)).sum(1)
-        return shares, float(prices.tails @ prices.alphas + p @ terms), prices.tails - p @ falls
 
     def _lowest_point(
         self, cuts: list[tuple[Floats, float, Floats]], radius: float

@@ -12,7 +12,8 @@ import numpy as np
 
 from cvar_opt._data.errors import SolveError
 from cvar_opt._data.types import Floats
-from cvar_opt._solve.decomposition.lagrangian import FEASIBLE, Lagrangian
+from cvar_opt._solve.decomposition.lagrangian import Lagrangian
+from cvar_opt._solve.decomposition.scale import FEASIBLE
 from cvar_opt._solve.decomposition.scenarios import Prices
 
 # The elastic penalty on a broken limit. It proves a clash of about its inverse, and leaves ten

@@ -32,6 +32,10 @@ class Prices(NamedTuple):
         return cls(mean_weight, levels, tails, alphas, np.zeros((1, 1)))
 
 
+#: Priced rules with weights that sum to 1.
+Mixture = list[tuple[float, Prices]]
+
+
 @dataclass(frozen=True)
 class Forecast:
     """`costs` is (n, scenarios, actions), `probabilities` (n, scenarios) and `groups` (n,).
@@ -103,6 +107,19 @@ class Forecast:
         if allocate:
             return self.shares(prices)[0]
         return np.eye(self.costs.shape[2])[self.cheapest(self.values(prices))]
+
+    def mix(self, mixture: Mixture, allocate: bool) -> Floats:
+        """Return each example's shares under a mixture of priced rules."""
+        return np.sum([w * self.decide(prices, allocate) for w, prices in mixture], axis=0)
+
+    def dual_function(self, prices: Prices, p: Floats) -> tuple[Floats, float, Floats]:
+        """Return the best shares at these prices, their priced cost, and its slope by alpha."""
+        shares, falls = self.shares(prices)
+        losses = self.losses(shares)
+        terms = (shares * self.linear(prices)).sum(axis=1)
+        for level, price, alpha in zip(prices.levels, prices.tails, prices.alphas, strict=True):
+            terms += price * (self.tail_weights(level) * np.maximum(losses - alpha, 0)).sum(axis=1)
+        return shares, float(prices.tails @ prices.alphas + p @ terms), prices.tails - p @ falls
 
     def losses(self, shares: Floats) -> Floats:
         """Return what the shares cost in each scenario, with shape (n, scenarios)."""

@@ -1,4 +1,4 @@
-"""The method of multipliers, for joint programs whose Newton matrix is too dear to form.
+"""The method of multipliers, for joint programs whose Newton matrix is too large to form.
 
 The objective has kinks of two kinds, each a maximum over some multipliers: over a row's piece
 weights, and over its weight in the tail. Subtracting the squared distance from the last
@@ -8,34 +8,49 @@ products with the features. Only the judge says how good the result is.
 """
 
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize
 
 from cvar_opt._certify.multipliers import Multipliers
 from cvar_opt._data.measures import tail_weights, value_at_risk
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.features.scaling import column_means
-from cvar_opt._learn.joint.program import Program, Setting
+from cvar_opt._model.problem import Problem
 from cvar_opt._solve.first_order.projection import project_on_simplex
 from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import solution_at
 
 # All measured on generated one-hot columns and on tables of 10 to 30 actions.
-_DEAR_SIDE = 500  # of the Newton matrix: from here on, a rough answer comes sooner without it
-_DEAR_ROW_WORK = 1e6  # rows times scores cubed, the work of each row's own block: likewise
-_FEW_SCORES = 6  # with no more, screening the rows keeps that work small
-LARGE_SIDE = 1000  # from here on, with sparse features, even a certified answer comes sooner
-_SIDE_OF_A_STEP = 100  # a whole interior-point solve costs about (side / this)**3 small steps
-_ENTRIES_OF_A_STEP = 200_000  # the products with this many entries double a step's cost
 _ON_KINKS = 0.3  # about the share of the rows' weight that gives curvature; it only scales steps
 # The (penalty, steps) of each round. With no start, the cold rounds precede the warm ones.
 _COLD = (0.5, 15), (1.0, 15)
 _WARM = (2.0, 20), (6.0, 20)
-_FINAL = (12.0, 50), (25.0, 100), (50.0, 200), (100.0, 400)  # the last repeats
+
+
+@dataclass(frozen=True)
+class RidgeProblem:
+    """Minimise the mean-CVaR mix of a loss of linear scores plus a positive ridge, with no limits.
+
+    `features` are those of the `loss`, and `unit` is a typical size of its values.
+    """
+
+    loss: Any
+    features: Any
+    weights: Floats | None
+    beta: float
+    mean_weight: float
+    l2: float
+    unit: float
+
+    def as_problem(self) -> Problem:
+        """Return the same problem for the judge and the general solvers."""
+        return Problem(
+            self.loss,
+            self.beta,
+            sample_weight=self.weights,
+            mean_weight=self.mean_weight,
+            l2=self.l2,
+        )
 
 
 @dataclass(frozen=True)
@@ -49,20 +64,20 @@ class Iterate:
 
 
 class AugmentedLagrangian:
-    """The smoothed objective of one setting. It takes no caps, and needs a ridge."""
+    """The smoothed objective of a problem, and the rounds that minimise it."""
 
-    def __init__(self, program: Program, setting: Setting) -> None:
-        self.program, self.rows = program, program.loss(setting)._rows
-        weights = np.ones(program.n_rows) if program.weights is None else program.weights
+    def __init__(self, problem: RidgeProblem) -> None:
+        self.problem, self.rows = problem, problem.loss._rows
+        weights = np.ones(problem.features.shape[0]) if problem.weights is None else problem.weights
         self.p = weights / weights.sum()
-        self.most_tail = 1 / max(1 - program.beta, self.p[self.p > 0].min())
-        self.ridge = setting.l2 * program.ridge_unit * self.rows.penalized
+        self.most_tail = 1 / max(1 - problem.beta, self.p[self.p > 0].min())
+        self.ridge = problem.l2 * self.rows.penalized
         # A kink is smoothed over a width in the scores, so a steep one over more of the loss.
         slopes = self.rows.slopes
         steepness = np.sqrt(np.einsum("gpmn,gpmn->gpn", slopes, slopes)).max(axis=1, keepdims=True)
-        self.slope = float(self.p @ steepness.max(axis=(0, 1))) or program.unit
+        self.slope = float(self.p @ steepness.max(axis=(0, 1))) or problem.unit
         self.widths = np.where(steepness > 0, steepness, self.slope)
-        squares = np.append(column_means(program.features**2, program.weights), 1.0)
+        squares = np.append(self.p @ problem.features**2, 1.0)
         self.squares = np.tile(squares, self.rows.n_scores)
         self.is_smooth = self.rows.costs.curved
 
@@ -72,8 +87,8 @@ class AugmentedLagrangian:
         if not isinstance(start, Iterate):
             x = np.zeros(self.rows.n_variables) if start is None else start
             losses, pieces = self.rows.evaluate(x)
-            alpha = float(value_at_risk(losses, self.program.beta, sample_weight=self.p))
-            tail = tail_weights(losses, self.program.beta, self.p) / np.where(self.p, self.p, 1)
+            alpha = float(value_at_risk(losses, self.problem.beta, sample_weight=self.p))
+            tail = tail_weights(losses, self.problem.beta, self.p) / np.where(self.p, self.p, 1)
             start = Iterate(x, alpha, tail, self.rows.exact_weights(pieces))
         for penalty, steps in rounds:
             start = self.round(start, penalty, steps, clock)
@@ -109,7 +124,7 @@ class AugmentedLagrangian:
         self, point: Floats, last: Iterate, penalty: float
     ) -> tuple[float, Floats, Iterate]:
         """Return the value and the gradient at (x, alpha), and the maximising multipliers."""
-        x, alpha, mean_weight = point[:-1], point[-1], self.program.mean_weight
+        x, alpha, mean_weight = point[:-1], point[-1], self.problem.mean_weight
         width = self.slope / (penalty * self.most_tail)
         floor = -np.inf if mean_weight else alpha - width * last.tail
         losses, piece_weights = self._smoothed_losses(x, last.piece_weights, penalty, floor)
@@ -135,50 +150,6 @@ class AugmentedLagrangian:
         smoothed = after * pieces - widths / 2 * (after - before) ** 2
         losses[rows] = self.rows.base[rows] + smoothed.sum(axis=(0, 1))
         return losses, weights
-
-
-def suits_folds(program: Program, setting: Setting, solver: str) -> bool:
-    """Tell whether a rough answer comes sooner from this method than from the interior point."""
-    if not _applies(program, setting, solver):
-        return False
-    n_scores = program.loss(setting)._rows.n_scores
-    has_dear_rows = n_scores > _FEW_SCORES and program.n_rows * n_scores**3 > _DEAR_ROW_WORK
-    return has_dear_rows or _side(program, setting) > _DEAR_SIDE
-
-
-def solve_sparse(
-    program: Program, setting: Setting, solver: str, tol: float, clock: Monitor
-) -> Solution | None:
-    """Return the judge's verdict on a large sparse program, or None for any other.
-
-    It stops when that is optimal, or after as much work as the interior point would need.
-    """
-    if not (sparse.issparse(program.features) and _applies(program, setting, solver)):
-        return None
-    if (side := _side(program, setting)) <= LARGE_SIDE:
-        return None
-    method, problem = AugmentedLagrangian(program, setting), program.problem(setting)
-    entries = program.features.nnz * method.rows.n_scores + method.rows.slopes.size
-    budget = (side / _SIDE_OF_A_STEP) ** 3 / (1 + entries / _ENTRIES_OF_A_STEP)
-    iterate, rounds = method.roughly(None, clock), chain(_FINAL, repeat(_FINAL[-1]))
-    while True:
-        penalty, steps = next(rounds)
-        iterate, budget = method.round(iterate, penalty, steps, clock), budget - steps
-        found = solution_at(
-            problem, iterate.x, method.multipliers(iterate), solver="native", tol=tol
-        )
-        clock.say(f"method of multipliers: relative gap {found.certificate.relative_gap:.1e}")
-        if found.certificate.optimal or budget <= 0 or clock.expired:
-            return found
-
-
-def _applies(program: Program, setting: Setting, solver: str) -> bool:
-    return solver == "auto" and 0 < setting.l2 < np.inf and not program.caps.by_level
-
-
-def _side(program: Program, setting: Setting) -> int:
-    """Return the side of the Newton matrix."""
-    return min(program.features.shape) * program.loss(setting)._rows.n_scores
 
 
 def _nearest_piece_weights(values: Floats) -> Floats:

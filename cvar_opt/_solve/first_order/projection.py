@@ -1,4 +1,4 @@
-"""Turn the scores of the actions into shares."""
+"""Euclidean projection on the simplex, which also turns the scores of actions into shares."""
 
 import numpy as np
 

@@ -7,12 +7,11 @@ from scipy import sparse
 
 import cvar_opt as co
 from benchmarks.defaults import doses
-from cvar_opt._learn.joint import estimator as joint_base
-from cvar_opt._learn.joint import features
-from cvar_opt._learn.joint import trials as folds
+from cvar_opt._learn.joint import estimator, features
 from cvar_opt._learn.joint.cost_program import CostProgram
 from cvar_opt._learn.joint.program import Caps, Setting
-from cvar_opt._solve.first_order import augmented_lagrangian as matrix_free
+from cvar_opt._solve.first_order import choice
+from cvar_opt._solve.first_order.augmented_lagrangian import AugmentedLagrangian
 from cvar_opt._solve.monitor import Monitor
 
 
@@ -26,9 +25,9 @@ def one_hot(n_rows, n_levels, n_actions):
 
 @pytest.fixture
 def all_large(monkeypatch):
-    monkeypatch.setattr(matrix_free, "LARGE_SIDE", 0)
+    monkeypatch.setattr(choice, "LARGE_SIDE", 0)
     monkeypatch.setattr(features, "LARGE_SIDE", 0)
-    monkeypatch.setattr(matrix_free, "_SIDE_OF_A_STEP", 2)
+    monkeypatch.setattr(choice, "_SIDE_OF_A_STEP", 2)
 
 
 @pytest.mark.parametrize("loss", ["margin", "simplex_hinge", "logistic"])
@@ -39,7 +38,7 @@ def test_the_gradient_is_that_of_the_smoothed_objective(loss, mean_weight):
         features=X, targets=costs, weights=np.arange(40.0) % 3, beta=0.7, mean_weight=mean_weight,
         caps=Caps(), unit=1.0, allocate=False,
     )  # fmt: skip
-    method = matrix_free.AugmentedLagrangian(program, Setting(loss, 0.1))
+    method = AugmentedLagrangian(program.ridge_problem(Setting(loss, 0.1)))
     last = method.roughly(None, Monitor())
     point = np.append(last.x, last.alpha) + 0.1 * np.random.default_rng(1).normal(size=31)
     ahead, behind = (
@@ -65,7 +64,7 @@ def test_a_wide_sparse_rule_is_certified_without_the_interior_point(
     X, costs = one_hot(90, 40, n_actions)
     data = X, 1000 * costs, np.arange(90) % 4
     exact = co.CVaRPolicy(surrogate=surrogate, l2=0.05, solver="native", **options).fit(*data)
-    monkeypatch.delattr(joint_base, "solve_by")
+    monkeypatch.delattr(estimator, "solve_by")
     rule = co.CVaRPolicy(surrogate=surrogate, l2=0.05, **options).fit(*data)
     assert rule.certificate_.optimal
     assert rule.certificate_.objective == pytest.approx(exact.certificate_.objective, rel=1e-6)
@@ -74,8 +73,8 @@ def test_a_wide_sparse_rule_is_certified_without_the_interior_point(
 
 @pytest.mark.usefixtures("all_large")
 def test_the_interior_point_finishes_what_is_left_open(monkeypatch):
-    monkeypatch.setattr(matrix_free, "_FINAL", [(1.0, 1)])
-    monkeypatch.setattr(matrix_free, "_SIDE_OF_A_STEP", 1000)
+    monkeypatch.setattr(choice, "_FINAL", [(1.0, 1)])
+    monkeypatch.setattr(choice, "_SIDE_OF_A_STEP", 1000)
     assert co.CVaRPolicy(l2=0.01).fit(*one_hot(90, 40, 2)).certificate_.optimal
 
 
@@ -94,10 +93,10 @@ def test_rough_folds_choose_about_as_well_as_exact_ones(monkeypatch):
     train, test = doses(400, rng), doses(10_000, rng)
     rule = co.CVaRPolicy(0.8, surrogate="margin", cv=2)
     exact = -rule.fit(*train).score(*test)
-    monkeypatch.setattr(matrix_free, "_DEAR_SIDE", 0)
-    solved, rough_solve = [], folds.rough_solve
+    monkeypatch.setattr(choice, "_ROUGH_SIDE", 0)
+    solved, general = [], choice.solve_by_general_solver
     monkeypatch.setattr(
-        folds, "rough_solve", lambda *given: solved.append(1) or rough_solve(*given)
+        choice, "solve_by_general_solver", lambda *given: solved.append(1) or general(*given)
     )
     assert -rule.fit(*train).score(*test) < 1.05 * exact
     assert len(solved) == 2  # the constant rule's
