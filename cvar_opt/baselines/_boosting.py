@@ -8,15 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvar_opt._data.inputs.checks import check_count, check_number
+from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.measures import mean_cvar, value_at_risk
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.base.learners import fit_rule
 from cvar_opt._learn.base.mixture import mixed_shares, rule_shares
-from cvar_opt._learn.base.wrapper import Wrapper
-from cvar_opt.baselines._alternation import check_level, run_from, starting_values
-from cvar_opt.baselines._meta_risk import cost_learner
+from cvar_opt.baselines._meta_risk import AlternatingRule
 
 # A line search ends with a row exactly on alpha. Rounding must not decide which side it is on.
 _ROUNDING = 1e-10
@@ -38,7 +36,7 @@ class _Mixture:
 
 
 @public("cvar_opt.baselines")
-class BoostingAllocator(Wrapper):
+class BoostingAllocator(AlternatingRule):
     """Split each example over the actions, by boosting inside MetaRisk's alternation.
 
     At a fixed alpha, each round fits a base rule on the examples that now cost more than alpha,
@@ -117,19 +115,12 @@ class BoostingAllocator(Wrapper):
         -------
         self
         """
-        check_level(self.beta)
+        self._check_options()
         check_count(self.n_rounds, "n_rounds")
-        limits = check_count(self.max_iter, "max_iter"), check_number(self.tol, "tol", minimum=0)
         X, costs, weights = self._validate_fit(X, y, sample_weight)
-        step = partial(self._boost, X, costs, weights)
-        runs = [run_from(at, step, *limits) for at in starting_values(self.start, costs, weights)]
-
-        run = min(runs, key=lambda run: run.best.objective)
-        self.rules_, self.weights_ = list(run.rule.rules), run.rule.weights
-        self.steps_, self.stop_reason_ = np.array(run.rule.steps), run.stop_reason
-        self.alpha_, self.objective_ = run.best.alpha, run.best.objective
-        self.history_ = tuple(entry for run in runs for entry in run.rounds)
-        self.n_iter_ = len(self.history_)
+        mixture = self._alternate(partial(self._boost, X, costs, weights), costs, weights)
+        self.rules_, self.weights_ = list(mixture.rules), mixture.weights
+        self.steps_ = np.array(mixture.steps)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -152,7 +143,7 @@ class BoostingAllocator(Wrapper):
         self, X: Any, costs: Floats, weights: Floats | None, alpha: float, mixture: _Mixture | None
     ) -> tuple[_Mixture, float, float]:
         """Add rules at a fixed alpha; return the mixture, its VaR and its objective."""
-        learner, positions = cost_learner(self.estimator), np.arange(costs.shape[1])
+        learner, positions = self._learner(), np.arange(costs.shape[1])
         mix, tail_price = self.mean_weight, (1 - self.mean_weight) / (1 - self.beta)
         p = np.ones(len(costs)) if weights is None else weights
         noise = _ROUNDING * np.ptp(costs, axis=1)

@@ -1,6 +1,6 @@
 """MetaRisk for one action per example (Figure 2 and Eq. 13 of Kashima's paper)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cvar_opt._data.inputs.checks import check_count, check_number
 from cvar_opt._data.measures import mean_cvar, value_at_risk
 from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats
 from cvar_opt._learn.base.learners import check_cost_learner, fit_rule
 from cvar_opt._learn.base.wrapper import Wrapper
 from cvar_opt._learn.costs.realized import realized_costs
@@ -16,8 +17,38 @@ from cvar_opt.baselines._alternation import check_level, run_from, starting_valu
 from cvar_opt.baselines._perceptron import CostSensitivePerceptron
 
 
+class AlternatingRule(Wrapper):
+    """What `MetaRisk` and `BoostingAllocator` share: the learner, and the runs from each start."""
+
+    beta: float
+    start: float | Sequence[float] | str
+    max_iter: int
+    tol: float
+
+    def _check_options(self) -> None:
+        check_level(self.beta)
+        check_count(self.max_iter, "max_iter")
+        check_number(self.tol, "tol", minimum=0)
+
+    def _learner(self) -> Any:
+        """Return the paper's perceptron, unless another learner is given."""
+        given = self.estimator
+        return CostSensitivePerceptron() if given is None else check_cost_learner(given)
+
+    def _alternate(self, step: Callable[..., Any], costs: Floats, weights: Floats | None) -> Any:
+        """Run from each start, record the rounds, and return the rule of the best."""
+        starts = starting_values(self.start, costs, weights)
+        runs = [run_from(start, step, self.max_iter, self.tol) for start in starts]
+        run = min(runs, key=lambda run: run.best.objective)
+        self.alpha_, self.objective_ = run.best.alpha, run.best.objective
+        self.stop_reason_ = run.stop_reason
+        self.history_ = tuple(entry for run in runs for entry in run.rounds)
+        self.n_iter_ = len(self.history_)
+        return run.rule
+
+
 @public("cvar_opt.baselines")
-class MetaRisk(Wrapper):
+class MetaRisk(AlternatingRule):
     """Lower the CVaR of a cost-sensitive learner by alternating between its rule and the VaR.
 
     Each round fits the learner on the costs ::
@@ -101,8 +132,8 @@ class MetaRisk(Wrapper):
         -------
         self
         """
-        learner, beta, mix = cost_learner(self.estimator), check_level(self.beta), self.mean_weight
-        limits = check_count(self.max_iter, "max_iter"), check_number(self.tol, "tol", minimum=0)
+        self._check_options()
+        learner, beta, mix = self._learner(), float(self.beta), self.mean_weight
         X, costs, weights = self._validate_fit(X, y, sample_weight)
 
         def step(alpha: float, _: Any) -> tuple[Any, float, float]:
@@ -112,12 +143,7 @@ class MetaRisk(Wrapper):
             var = value_at_risk(losses, beta, sample_weight=weights)
             return rule, var, mean_cvar(losses, beta, mix, weights)
 
-        runs = [run_from(at, step, *limits) for at in starting_values(self.start, costs, weights)]
-        run = min(runs, key=lambda run: run.best.objective)
-        self.estimator_, self.stop_reason_ = run.rule, run.stop_reason
-        self.alpha_, self.objective_ = run.best.alpha, run.best.objective
-        self.history_ = tuple(entry for run in runs for entry in run.rounds)
-        self.n_iter_ = len(self.history_)
+        self.estimator_ = self._alternate(step, costs, weights)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -134,11 +160,6 @@ class MetaRisk(Wrapper):
         """
         X = self._validate_predict(X)
         return self._name_actions(_one_action(self.estimator_, X))
-
-
-def cost_learner(estimator: Any) -> Any:
-    """Return the learner that a baseline wraps: the paper's perceptron unless one is given."""
-    return CostSensitivePerceptron() if estimator is None else check_cost_learner(estimator)
 
 
 def _one_action(rule: Any, X: Any) -> NDArray[np.intp]:

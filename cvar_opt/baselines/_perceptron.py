@@ -10,12 +10,13 @@ from scipy.linalg.blas import daxpy, ddot
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_random_state, gen_batches
 
-from cvar_opt._data.inputs.checks import as_numbers, check_count, check_positive
+from cvar_opt._data.inputs.checks import as_numbers, check_count, check_flag, check_positive
 from cvar_opt._data.memory import check_memory
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.cost_table import CostTableEstimator
 from cvar_opt._learn.features.row_order import merge_rows
+from cvar_opt._learn.features.scaling import centred, column_deviations
 
 _ROWS_AT_ONCE = 2048
 
@@ -119,8 +120,7 @@ class CostSensitivePerceptron(CostTableEstimator):
         """
         if self.kernel not in ("linear", "rbf"):
             raise ValueError(f"kernel must be 'linear' or 'rbf', got {self.kernel!r}.")
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise ValueError(f"standardize must be True or False, got {self.standardize!r}.")
+        check_flag(self.standardize, "standardize")
         check_positive(self.learning_rate, "learning_rate")
         check_count(self.n_epochs, "n_epochs")
         X, costs, weights = self._validate_fit(X, y, sample_weight)
@@ -222,9 +222,9 @@ def _vote(scores: Floats, n_actions: int) -> Indices:
 
 
 def _moments(X: Floats, p: Floats) -> tuple[Floats, Floats]:
-    center = p @ X
+    values, center = centred(X, p)
     leave_alone = (np.ptp(X, axis=0) == 0) | ((X == 0) | (X == 1)).all(axis=0)
-    return center, np.where(leave_alone, 1.0, np.sqrt(p @ (X - center) ** 2))
+    return center, np.where(leave_alone, 1.0, column_deviations(values, p))
 
 
 def _gaussian(points: Floats, support: Floats, gamma: float) -> Floats:

@@ -14,7 +14,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
+from cvar_opt._learn.base.inputs import (
+    check_feature_labels,
+    read_examples,
+    reading_features,
+    require_target,
+)
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._default import default_estimator
 from cvar_opt.imbalanced._held_out import (
@@ -259,8 +264,7 @@ class CostMatrixSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
 def _check_labels(y: Any) -> tuple[NDArray[Any], NDArray[Any], Indices]:
     """Return the labels as an array, the classes, and each row's position among them."""
-    if y is None:
-        raise ValueError("CostMatrixSearch requires y to be passed, but the target y is None.")
+    require_target("CostMatrixSearch", y)
     classes, codes = encode_labels(y)
     column_or_1d(np.asarray(y), warn=True)
     check_classification_targets(classes[codes])

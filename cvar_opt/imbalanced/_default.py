@@ -18,7 +18,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvar_opt._data.types import Floats
-from cvar_opt.imbalanced._inputs import canonical_order, encode_labels
+from cvar_opt._learn.features.row_order import numeric_order
+from cvar_opt.imbalanced._inputs import encode_labels
 
 _N_TREES = 100
 _TREES_TO_LINEAR = 2.0  # their weights in the mean
@@ -40,7 +41,7 @@ class Blend(ClassifierMixin, BaseEstimator):
         """Fit the three models."""
         features = self._features(X, reset=True)
         self.classes_, codes = encode_labels(y)
-        order = canonical_order(features, codes)
+        order = numeric_order(features, codes)
         features, codes = features[order], codes[order]
         self.prior_ = np.bincount(codes) / len(codes)
 

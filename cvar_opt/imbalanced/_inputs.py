@@ -118,11 +118,6 @@ def has_class_names(proba: Any, classes: NDArray[Any]) -> bool:
     return _positions(proba, "proba", "columns", classes) is not None
 
 
-def canonical_order(X: NDArray[Any], codes: Indices) -> Indices:
-    """Order the rows by value, so that seeded draws do not depend on how the rows arrived."""
-    return np.lexsort((codes, *X.T))
-
-
 def _positions(table: Any, name: str, axis: str, classes: NDArray[Any]) -> list[int] | None:
     """Find each class by name along an axis of a data frame. Return None if it has no names."""
     given = list(labels_of(table, axis) or ()) if labels_of(table, "columns") else []

@@ -17,8 +17,9 @@ from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
 from cvar_opt._learn.costs.tables import check_row_order
+from cvar_opt._learn.features.row_order import numeric_order
 from cvar_opt.imbalanced._costs import ratio_costs
-from cvar_opt.imbalanced._inputs import canonical_order, check_cost_matrix, encode_labels
+from cvar_opt.imbalanced._inputs import check_cost_matrix, encode_labels
 from cvar_opt.imbalanced._metrics import score_labels
 from cvar_opt.imbalanced._network import Adam, Network, loss_terms
 
@@ -133,7 +134,7 @@ class ExpectedCostMLP(ClassifierMixin, BaseEstimator):
                 classes = self.classes_.tolist()
                 check_row_order(y, self.cost_matrix, classes, "cost_matrix", way_out)
 
-        order = canonical_order(features, codes)
+        order = numeric_order(features, codes)
         self._scaler = StandardScaler().set_output(transform="default").fit(features[order])
         watched = {"": (self._scaler.transform(features[order]), codes[order])}
         if validation_data is not None:

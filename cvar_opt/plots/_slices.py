@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cvar_opt._data.inputs.checks import check_floats, check_shape
 from cvar_opt._data.inputs.frames import as_frame, labels_of
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.mixture import innermost
 
 
 class Examples:
@@ -98,7 +99,8 @@ def shares_of(rule: Any, rows: Any) -> tuple[Floats, list[Any], bool]:
             "Pass the rule first, and X second."
         )
     decisions: NDArray[Any] = np.asarray(rule.predict(rows))
-    actions = _actions(rule)
+    inner = innermost(rule)
+    actions = np.asarray(getattr(inner, "actions_", getattr(inner, "classes_", []))).tolist()
     if decisions.ndim == 2:
         return decisions.astype(float), actions or list(range(decisions.shape[1])), True
     actions = actions or np.unique(decisions).tolist()
@@ -108,17 +110,5 @@ def shares_of(rule: Any, rows: Any) -> tuple[Floats, list[Any], bool]:
             "Pass a policy, an allocator or a classifier."
         )
     chosen = decisions.tolist()
-    return (
-        np.array([[one == action for action in actions] for one in chosen], float),
-        actions,
-        False,
-    )
-
-
-def _actions(rule: Any) -> list[Any]:
-    """Find the actions' names, inside any searches and pipelines."""
-    if hasattr(rule, "best_estimator_"):
-        return _actions(rule.best_estimator_)
-    if hasattr(rule, "steps"):
-        return _actions(rule.steps[-1][1])
-    return np.asarray(getattr(rule, "actions_", getattr(rule, "classes_", []))).tolist()
+    shares = np.array([[one == action for action in actions] for one in chosen], float)
+    return shares, actions, False

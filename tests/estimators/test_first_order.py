@@ -7,9 +7,10 @@ from scipy import sparse
 
 import cvar_opt as co
 from benchmarks.defaults import doses
+from cvar_opt._learn.base.caps import Caps
 from cvar_opt._learn.joint import estimator, features
 from cvar_opt._learn.joint.cost_program import CostProgram
-from cvar_opt._learn.joint.program import Caps, Setting
+from cvar_opt._learn.joint.program import Setting
 from cvar_opt._solve.first_order import choice
 from cvar_opt._solve.first_order.augmented_lagrangian import AugmentedLagrangian
 from cvar_opt._solve.monitor import Monitor

@@ -1,44 +1,37 @@
 """What every estimator that takes a cost table as ``y`` has in common."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.exceptions import DTypePromotionError
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
 
 from cvar_opt._data.errors import warn_of_input
 from cvar_opt._data.inputs.checks import check_fraction, check_weights
 from cvar_opt._data.inputs.labels import aligned, only_counts
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
+from cvar_opt._learn.base.estimator import FeatureEstimator
+from cvar_opt._learn.base.inputs import (
+    read_examples,
+    require_target,
+)
 from cvar_opt._learn.costs.realized import realized_costs
 from cvar_opt._learn.costs.tables import align_columns, read_cost_table
 
 
-class CostTableEstimator(BaseEstimator):
+class CostTableEstimator(FeatureEstimator):
     """Base class of the rules whose ``fit(X, y)`` takes a cost table as `y`.
 
     A subclass starts `fit` with `_validate_fit` and `predict` with `_validate_predict`. Its
     `predict` returns ``self._name_actions(columns)``, or shares in the order of `actions_`.
-
-    X arrives as a finite float64 array or CSR matrix. A wrapper sets ``_passes_X_through`` to get
-    it as the user gave it, so that the estimator inside can read text columns.
     """
-
-    _passes_X_through: ClassVar[bool] = False
 
     actions_: NDArray[Any]
     _has_named_actions: bool
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.target_tags.required = True
         tags.target_tags.multi_output = True
         tags.target_tags.single_output = False
@@ -82,14 +75,9 @@ class CostTableEstimator(BaseEstimator):
         The arrays may be the caller's own: do not write to them.
         """
         self._risk_levels()
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "Pass a cost table: see cvar_opt.cost_table."
-            )
+        require_target(type(self).__name__, y, " Pass a cost table: see cvar_opt.cost_table.")
         y, sample_weight = read_examples(X, y=y, sample_weight=sample_weight)
-        with reading_features(X):
-            X = self._validate_features(X, reset=True)
+        X = self._read_features(X, reset=True)
         costs, names = read_cost_table(y, "y")
         check_same_rows(X, costs)
         weights = check_weights(sample_weight, len(costs))
@@ -98,24 +86,6 @@ class CostTableEstimator(BaseEstimator):
         self._has_named_actions = names is not None
         self.actions_ = np.arange(costs.shape[1]) if names is None else names
         return X, costs, weights
-
-    def _validate_predict(self, X: Any) -> Any:
-        """Return X, checked against what `fit` saw."""
-        check_is_fitted(self)
-        with reading_features(X):
-            return self._validate_features(X, reset=False)
-
-    def _validate_features(self, X: Any, *, reset: bool) -> Any:
-        check_feature_labels(self, X, reset=reset)
-        if not self._passes_X_through:
-            with only_numbers():
-                return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
-        # Wrappers take subsets of the rows, which some sparse formats do not allow.
-        (X,) = indexable(X)
-        # A 1-D X has no columns to count. It may be text: the estimator inside decides.
-        if len(getattr(X, "shape", ())) != 1:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        return X
 
     def _validate_costs(self, y: ArrayLike) -> Floats:
         """Return a cost table with its columns in the order of `actions_`."""
@@ -167,27 +137,3 @@ def check_same_rows(X: Any, costs: Floats) -> None:
             f"X has {n} rows, but y has {len(costs)}. y is a cost table, with a row for each "
             "example; cvar_opt.cost_table builds one from labels and a cost matrix."
         )
-
-
-def check_some_split(splits: list[Any]) -> None:
-    """Refuse a `cv` that has left no fold to train on and to test on."""
-    if not splits:
-        raise ValueError(
-            "cv has no split with rows of positive weight on both sides. Pass a number of folds, "
-            "a splitter, or a list of (train, test) indices; a generator can be used only once."
-        )
-
-
-@contextmanager
-def only_numbers() -> Iterator[None]:
-    """Add the way out to scikit-learn's errors for text and dates in X."""
-    try:
-        yield
-    except (ValueError, DTypePromotionError) as error:
-        is_text = any(words in str(error) for words in ("convert string", "bytes/strings"))
-        if isinstance(error, ValueError) and not is_text:
-            raise
-        raise ValueError(
-            f"X must hold numbers only ({error}). Encode text and date columns first, "
-            "for example with scikit-learn's OneHotEncoder in a Pipeline."
-        ) from None

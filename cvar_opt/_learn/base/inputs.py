@@ -5,11 +5,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import DTypePromotionError
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from cvar_opt._data.inputs.checks import check_unmasked, format_label
 from cvar_opt._data.inputs.frames import as_frame, check_no_saved_index, labels_of, row_index
 from cvar_opt._data.inputs.labels import aligned, format_labels, only_counts
 from cvar_opt._data.inputs.lists import check_one_key_order
+from cvar_opt._data.types import Indices
 
 
 def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
@@ -18,6 +23,21 @@ def read_examples(X: Any, **others: Any) -> tuple[Any, ...]:
     check_one_key_order(X, "X")
     check_no_saved_index(X, "X")
     return aligned(X=X, **others)[1:]
+
+
+def require_target(name: str, y: Any, way_out: str = "") -> None:
+    """Refuse a missing y, in the words that scikit-learn's checks expect."""
+    if y is None:
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.{way_out}")
+
+
+def read_column(estimator: Any, y: ArrayLike | None) -> NDArray[Any]:
+    """Return y as a vector with no gaps, with the errors that scikit-learn's users know."""
+    require_target(type(estimator).__name__, y)
+    check_unmasked(y, "y")
+    column = column_or_1d(y, warn=True)
+    assert_all_finite(column, input_name="y")
+    return column
 
 
 def check_feature_labels(estimator: Any, X: Any, *, reset: bool) -> None:
@@ -52,6 +72,21 @@ def reading_features(X: Any) -> Iterator[None]:
         raise ValueError(f"X is not finite at {place}. {error}") from None
 
 
+@contextmanager
+def only_numbers() -> Iterator[None]:
+    """Add the way out to scikit-learn's errors for text and dates in X."""
+    try:
+        yield
+    except (ValueError, DTypePromotionError) as error:
+        is_text = any(words in str(error) for words in ("convert string", "bytes/strings"))
+        if isinstance(error, ValueError) and not is_text:
+            raise
+        raise ValueError(
+            f"X must hold numbers only ({error}). Encode text and date columns first, "
+            "for example with scikit-learn's OneHotEncoder in a Pipeline."
+        ) from None
+
+
 def _first_gap(X: Any) -> str | None:
     if labels_of(X, "columns") is None or (frame := as_frame(X)) is None:
         return None
@@ -61,3 +96,8 @@ def _first_gap(X: Any) -> str | None:
             label = row if index is None else index[row]
             return f"row {format_label(label)}, column {format_label(column.name)}"
     return None
+
+
+def take_rows(table: Any, rows: Indices) -> Any:
+    """Return some rows of an input of any kind, or None if it was not given."""
+    return None if table is None else _safe_indexing(indexable(table)[0], rows)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.ensemble import StackingClassifier, VotingClassifier
@@ -11,6 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from cvar_opt._data.types import Floats
+
+_MOST_COUNT = 1e6  # in units of the least weight; beyond it that weight is a trace, not one row
+_WHOLE = 1e-3  # how near to a whole number a count in float32, or in other units, comes
 
 
 def check_learner(estimator: Any, wanted: str, method: str = "predict") -> Any:
@@ -82,6 +86,18 @@ def fit_rule(
         # A weight on a row changes the mean cost just as a factor on its costs does.
         costs, weights = costs * weights[:, None], None
     return fit_clone(learner, X, costs, weights, seed)
+
+
+def unitless_weights(weights: Floats) -> Floats:
+    """Return weights in the one scale on which a classifier's ridge has its usual strength.
+
+    Whole multiples of the least weight count as repeats of a row. Any others get a mean of 1.
+    """
+    counted = weights[weights > 0]
+    counts = weights / counted.min()
+    if counts.max() <= _MOST_COUNT and np.abs(counts - counts.round()).max() <= _WHOLE:
+        return counts.round()
+    return weights / counted.mean()
 
 
 def _members(estimator: Any) -> list[Any]:

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.types import Floats
@@ -30,7 +28,7 @@ def rule_shares(rule: Any, X: Any, actions: NDArray[Any]) -> Floats:
                 f"{rule!r} predicts {first_few(unknown)}, but the actions are {names}. "
                 "Name the cost table's columns as the rule does, or give it no names."
             ) from None
-    own = list(labels_of(predicted, "columns") or getattr(_innermost(rule), "actions_", positions))
+    own = list(labels_of(predicted, "columns") or getattr(innermost(rule), "actions_", positions))
     by_name = set(own) == set(names)
     if not (by_name or positions in (own, names)) or not _are_shares(decisions, len(names)):
         raise ValueError(
@@ -47,13 +45,14 @@ def mixed_shares(rules: list[Any], weights: Floats, X: Any, actions: list[NDArra
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def _innermost(rule: Any) -> Any:
-    """Return the estimator that decides, which alone knows the order of its shares."""
-    if isinstance(rule, FrozenEstimator):
-        return _innermost(rule.estimator)
-    if isinstance(rule, Pipeline):
-        return _innermost(rule[-1])
-    return _innermost(rule.best_estimator_) if hasattr(rule, "best_estimator_") else rule
+def innermost(rule: Any) -> Any:
+    """Return the estimator that decides, which alone knows the order of its shares.
+
+    A frozen estimator shows the attributes of the one inside, so it needs no case of its own.
+    """
+    if hasattr(rule, "best_estimator_"):
+        return innermost(rule.best_estimator_)
+    return innermost(rule.steps[-1][1]) if hasattr(rule, "named_steps") else rule
 
 
 def _are_shares(decisions: NDArray[Any], n_actions: int) -> bool:

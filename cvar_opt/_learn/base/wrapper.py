@@ -5,7 +5,8 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, get_tags
 
-from cvar_opt._learn.base.cost_table import CostTableEstimator, only_numbers
+from cvar_opt._learn.base.cost_table import CostTableEstimator
+from cvar_opt._learn.base.inputs import only_numbers
 
 
 class Wrapper(CostTableEstimator):

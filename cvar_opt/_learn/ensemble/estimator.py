@@ -1,7 +1,6 @@
 """A mixture of base rules, weighted by the joint program."""
 
 import copy
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,15 +12,14 @@ from sklearn.utils import check_random_state
 from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
-from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.base.cost_table import check_some_split
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.advice import constant_advice
 from cvar_opt._learn.base.learners import check_cost_learner
 from cvar_opt._learn.base.mixture import mixed_shares, rule_shares
 from cvar_opt._learn.base.wrapper import Wrapper
-from cvar_opt._learn.ensemble.pool import Pool, Sample, Task, choose_rounds
+from cvar_opt._learn.ensemble.pool import Pool, Task, WeightedRows, choose_rounds, split_rows
 from cvar_opt._learn.ensemble.tree import ConstantRule, CostTree
 from cvar_opt._learn.features.row_order import merge_rows
-from cvar_opt._learn.validation.folds import deal_folds, group_codes, splitter_folds
 from cvar_opt._solve.solve import check_solver
 
 _SAME_SHARE = 1e-3  # an interior point leaves far smaller traces of weight on the unused rules
@@ -175,7 +173,6 @@ class CVaREnsemble(Wrapper):
         patience, solver = check_count(self.patience, "patience"), check_solver(self.solver)
         learner = CostTree() if self.estimator is None else check_cost_learner(self.estimator)
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X, costs, weights = self._validate_fit(X, y, sample_weight)
         rng = check_random_state(self.random_state)
         given, columns = self._starting_rules(X, costs)
@@ -185,10 +182,10 @@ class CVaREnsemble(Wrapper):
                 f"{self.estimator!r} takes a precomputed matrix, but each rule is fitted on other "
                 "rows. Give it the features and a kernel."
             )
-        sample = Sample(*merge_rows(X, costs, weights))
+        sample = WeightedRows(*merge_rows(X, costs, weights))
 
         self.cv_objectives_ = np.empty(0)
-        if n_rounds and (splits := self._splits(task, sample, weights, groups, rng)):
+        if n_rounds and (splits := split_rows(task, sample, self.cv, weights, groups, rng)):
             n_rounds, self.cv_objectives_ = choose_rounds(task, splits, n_rounds, patience)
         pool = Pool(task, sample)
         objectives = [pool.solution.objective]
@@ -240,48 +237,10 @@ class CVaREnsemble(Wrapper):
         steps.append(
             "use another estimator or ForecastPolicy, or add features that predict the costs"
         )
-        self.advice_ = (
-            f"Every training row gets {decision}. That may be the best rule. If you doubt it, "
-            f"{'; '.join(steps)}."
-        )
+        self.advice_ = constant_advice(decision, steps)
 
     def _may_read_text(self, X: Any) -> bool:
         return self.rules is not None or super()._may_read_text(X)
-
-    def _splits(
-        self,
-        task: Task,
-        sample: Sample,
-        weights: Floats | None,
-        groups: Any,
-        rng: np.random.RandomState,
-    ) -> list[tuple[Sample, Sample]]:
-        """Return the training and held-out rows of each fold that has some of both."""
-        n = len(task.costs)
-
-        def part(rows: Indices) -> Sample:
-            counts = np.bincount(np.arange(n)[rows], minlength=n).astype(np.float64)
-            kept = counts if weights is None else counts * weights
-            return Sample(*merge_rows(task.X, task.costs, kept))
-
-        def keep(places: Indices) -> Sample:
-            return Sample(sample.rows[places], sample.weights[places])
-
-        codes = group_codes(groups, n)
-        if self.cv is None:
-            return []
-        if isinstance(self.cv, numbers.Number | str):
-            if codes is not None:  # equal rows of two groups stay apart
-                sample = Sample(*merge_rows(task.X, np.column_stack([task.costs, codes]), weights))
-                codes = codes[sample.rows]
-            order = np.argsort(rng.permutation(len(sample.rows)))
-            folds = deal_folds(check_count(self.cv, "cv", minimum=2), order, groups=codes)
-            return [(keep(train), keep(test)) for train, test in folds if len(train)]
-        given = splitter_folds(self.cv, task.costs, task.costs.argmin(axis=1), groups)
-        splits = [(part(train), part(test)) for train, test in given]
-        splits = [(train, test) for train, test in splits if len(train.rows) and len(test.rows)]
-        check_some_split(splits)
-        return splits
 
     def _starting_rules(self, X: Any, costs: Floats) -> tuple[list[Any], Floats]:
         """Return the rules to start from, and what each costs on each row."""

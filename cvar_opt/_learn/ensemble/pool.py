@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils import _safe_indexing
 
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.learners import fit_rule
 from cvar_opt._learn.base.mixture import rule_shares
+from cvar_opt._learn.features.row_order import merge_rows
+from cvar_opt._learn.validation.folds import fold_count, make_folds, positions_in
+from cvar_opt._learn.validation.groups import group_codes
 from cvar_opt._model.problem import Problem
 from cvar_opt._solve.solve import solve
 
@@ -17,11 +21,15 @@ from cvar_opt._solve.solve import solve
 _TRACE = 1e-4
 
 
-class Sample(NamedTuple):
+class WeightedRows(NamedTuple):
     """Some of the rows, each with a positive weight."""
 
     rows: Indices
     weights: Floats
+
+    def take(self, places: Indices) -> "WeightedRows":
+        """Return the rows at these positions."""
+        return WeightedRows(self.rows[places], self.weights[places])
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Task:
 class Pool:
     """Rules trained on some of the rows, and their best mixture on those rows."""
 
-    def __init__(self, task: Task, sample: Sample) -> None:
+    def __init__(self, task: Task, sample: WeightedRows) -> None:
         self.task, self.sample = task, sample
         self.rules: list[Any] = []
         self.columns = task.given
@@ -91,8 +99,34 @@ class Pool:
         self.solution = solve(problem, solver=task.solver)
 
 
+def split_rows(
+    task: Task, sample: WeightedRows, cv: Any, weights: Floats | None, groups: Any, rng: RandomState
+) -> list[tuple[WeightedRows, WeightedRows]]:
+    """Return the training and held-out rows of each fold. `sample` holds the distinct rows."""
+    X, costs, n = task.X, task.costs, len(task.costs)
+    codes, cheapest = group_codes(groups, n), costs.argmin(axis=1)
+    if cv is None:
+        return []
+    if fold_count(cv) is None:
+        every = np.ones(n) if weights is None else weights
+
+        def merged(rows: Indices) -> WeightedRows:
+            return WeightedRows(*merge_rows(X, costs, every * np.bincount(rows, minlength=n)))
+
+        splits = make_folds(cv, costs, cheapest, groups, rows=np.flatnonzero(every))
+        return [(merged(train), merged(test)) for train, test in splits]
+
+    if codes is not None:  # equal rows of two groups stay apart
+        sample = WeightedRows(*merge_rows(X, np.column_stack([costs, codes]), weights))
+    order = sample.rows[np.argsort(rng.permutation(len(sample.rows)))]
+    if len(order) == 1 and codes is None:
+        return []
+    splits = positions_in(sample.rows, make_folds(cv, costs, cheapest, groups, rows=order))
+    return [(sample.take(train), sample.take(test)) for train, test in splits]
+
+
 def choose_rounds(
-    task: Task, splits: list[tuple[Sample, Sample]], n_rounds: int, patience: int
+    task: Task, splits: list[tuple[WeightedRows, WeightedRows]], n_rounds: int, patience: int
 ) -> tuple[int, Floats]:
     """Return how many rules to add, and the held-out objective after each number tried.
 

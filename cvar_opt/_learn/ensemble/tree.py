@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_array
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.base.cost_table import only_numbers
+from cvar_opt._learn.base.inputs import only_numbers
 
 _GRID = 2.0**20
 # Just under a tenth, so that rounding does not decide on one row out of a tail of ten.

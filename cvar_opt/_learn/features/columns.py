@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from cvar_opt._data.inputs.frames import as_frame, is_categorical, labels_of
 
-Column = tuple[
-    Any, NDArray[Any], bool
-]  # its name, its cells, and whether it is declared categorical
+#: A name, the cells, and whether the column is declared categorical.
+Column = tuple[Any, NDArray[Any], bool]
 
 
 def table_columns(X: Any) -> list[Column]:

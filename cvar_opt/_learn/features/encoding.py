@@ -19,6 +19,7 @@ from cvar_opt._data.memory import check_memory
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.features.categories import MAX_CATEGORIES, is_gap, is_quantity
 from cvar_opt._learn.features.columns import Column, table_columns, with_columns
+from cvar_opt._learn.features.scaling import column_deviations, column_means, two_value_steps
 
 _CONSTANT = 1e-12  # a spread this small beside the mean is rounding
 _MARGIN = 0.5  # of a feature's training range: new rows of a normal feature go no further beyond it
@@ -103,19 +104,19 @@ def fit_encoding(X: Any, weights: Floats) -> Encoding:
         for _, cells, is_declared in columns
     ]
     features = _expand(columns, categories)
-    known = weights[counted, None] * ~np.isnan(features)
-    known /= np.maximum(known.sum(axis=0), np.finfo(float).tiny)
     box = np.array([np.fmin.reduce(features), np.fmax.reduce(features)])
-    features = np.nan_to_num(features, nan=0.0)
-    means = (known * features).sum(axis=0)
-    scales = np.sqrt((known * (features - means) ** 2).sum(axis=0))
+    weights, known, zeroed = weights[counted], ~np.isnan(features), np.nan_to_num(features)
+    # The moments are those of the known values, which hold this share of each column's weight.
+    shares = np.maximum(column_means(known, weights), np.finfo(float).tiny)
+    means = column_means(zeroed, weights) / shares
+    filled = np.where(known, features, means)
+    scales = column_deviations(filled - means, weights) / np.sqrt(shares)
     kept = scales > _CONSTANT * np.abs(means)
     # Scaling up a rare 0/1 feature would free it from the ridge.
-    low, high = features.min(axis=0), features.max(axis=0)
-    two_valued = ((features == low) | (features == high)).all(axis=0)
-    scales = np.where(two_valued, (high - low) / 2, scales)
+    steps = two_value_steps(zeroed)
+    scales = np.where(np.isnan(steps), scales, steps / 2)
     levels = [(level, 1 - level) for level in _OUTER_LEVELS]
-    outer = np.quantile(np.where(known > 0, features, means), levels, axis=0, method="nearest")
+    outer = np.quantile(filled, levels, axis=0, method="nearest")
     box, outer = ((each[..., kept] - means[kept]) / scales[kept] for each in (box, outer))
     return Encoding(categories, kept, means[kept], scales[kept], box, outer)
 

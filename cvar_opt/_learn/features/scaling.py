@@ -18,28 +18,13 @@ def scale_dense(
     X: Floats, weights: Floats | None, standardize: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Return ``(X - center) * factor`` as a new array, with the center and the factor."""
-    center = column_means(X, weights)
-    values = np.empty(X.shape)
-    step = max(_STRETCH // X.shape[1], _PROBES)
-    for start in range(0, len(X), step):  # X may be stored by column
-        stretch = values[start : start + step]
-        stretch[:] = X[start : start + step]
-        stretch -= center
+    values, center = centred(X, weights)
     if not standardize:
         return values, center, np.ones(X.shape[1])
-    spread = np.sqrt(column_variances(values, weights))
-    for column in np.flatnonzero((spread < _SAFE_SPREADS[0]) | (spread > _SAFE_SPREADS[1])):
-        size = np.abs(values[:, column]).max() or 1.0
-        spread[column] = size * np.sqrt(column_variances(values[:, [column]] / size, weights)[0])
-    counted = X if weights is None or weights.all() else X[weights > 0]
     # Dividing a rare indicator by its small deviation would all but free it from the ridge.
     # Any column of two values counts as one, or the rule would depend on that column's units.
-    probe = counted[:_PROBES]
-    for column in np.flatnonzero(_is_either(probe, probe.min(axis=0), probe.max(axis=0))):
-        entries = np.ascontiguousarray(counted[:, column])
-        if _is_either(entries, least := entries.min(), most := entries.max()):
-            spread[column] = most - least
-    factor = _factor(spread, center)
+    steps = two_value_steps(X if weights is None or weights.all() else X[weights > 0])
+    factor = _factor(np.where(np.isnan(steps), column_deviations(values, weights), steps), center)
     values *= factor
     return values, center, factor
 
@@ -66,6 +51,37 @@ def scale_sparse(X: Any, weights: Floats | None, standardize: bool) -> tuple[Any
         scaled = sparse.hstack([scaled, sparse.csc_array(values)], format="csc")
         scaled = scaled[:, np.argsort(np.append(thin, full))]
     return sparse.csr_array(scaled), center, factor
+
+
+def centred(X: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Return X less its column means as a new array that is stored by row, and the means."""
+    center = column_means(X, weights)
+    values = np.empty(X.shape)
+    step = max(_STRETCH // max(X.shape[1], 1), _PROBES)
+    for start in range(0, len(X), step):  # X may be stored by column
+        stretch = values[start : start + step]
+        stretch[:] = X[start : start + step]
+        stretch -= center
+    return values, center
+
+
+def column_deviations(values: Floats, weights: Floats | None) -> Floats:
+    """Return the standard deviation of each centred column, however large or small."""
+    spread = np.sqrt(column_variances(values, weights))
+    for column in np.flatnonzero((spread < _SAFE_SPREADS[0]) | (spread > _SAFE_SPREADS[1])):
+        size = np.abs(values[:, column]).max() or 1.0
+        spread[column] = size * np.sqrt(column_variances(values[:, [column]] / size, weights)[0])
+    return spread
+
+
+def two_value_steps(X: Floats) -> Floats:
+    """Return the range of each column that takes at most two values, and NaN for the others."""
+    steps, probe = np.full(X.shape[1], np.nan), X[:_PROBES]
+    for column in np.flatnonzero(_is_either(probe, probe.min(axis=0), probe.max(axis=0))):
+        entries = np.ascontiguousarray(X[:, column])
+        if _is_either(entries, least := entries.min(), most := entries.max()):
+            steps[column] = most - least
+    return steps
 
 
 def column_means(X: Any, weights: Floats | None) -> Floats:

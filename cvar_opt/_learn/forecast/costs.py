@@ -46,9 +46,8 @@ class CostModel:
         """Return costs of shape (n, scenarios, actions) around the given centres."""
         if not self.extrapolations:  # a pickle of release 1.1
             return np.clip(centres[:, None] + self._deviations(features), *self.cost_range)
-        costs = np.clip(centres, *self.cost_range)[:, None] + self._deviations(
-            shorten_tails(features)
-        )
+        deviations = self._deviations(shorten_tails(features))
+        costs = np.clip(centres, *self.cost_range)[:, None] + deviations
         for action, each in enumerate(self.extrapolations):
             costs[:, :, action] = each.extend(features, costs[:, :, action], self.chances)
         return costs

@@ -8,8 +8,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._learn.forecast.calibration import held_out_probabilities, tested_rows
 from cvar_opt._learn.validation.folds import Splits
+from cvar_opt._learn.validation.held_out import held_out_probabilities, tested_rows
 
 _TIE_SHARE = 0.01  # a rarer tie is too rare to classify, and goes to the first of its actions
 _INVERSE_RIDGES = np.logspace(-3, 3, 13)  # logistic regression's C
@@ -25,9 +25,8 @@ def find_outcomes(costs: Floats, weights: Floats) -> tuple[Indices, Mask]:
     counted = weights > 0
     cheapest = (costs == costs.min(axis=1, keepdims=True))[counted]
     _, kinds = np.unique(cheapest, axis=0, return_inverse=True)
-    rare = (np.bincount(kinds.ravel(), weights[counted]) < _TIE_SHARE * weights.sum())[
-        kinds.ravel()
-    ]
+    totals = np.bincount(kinds.ravel(), weights[counted])
+    rare = totals[kinds.ravel()] < _TIE_SHARE * weights.sum()
     cheapest[rare] = np.eye(costs.shape[1], dtype=bool)[cheapest[rare].argmax(axis=1)]
     others, kinds = np.unique(~cheapest, axis=0, return_inverse=True)
     outcomes = np.zeros(len(costs), np.intp)

@@ -18,9 +18,9 @@ from cvar_opt._data.inputs.checks import check_weights
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.inputs import read_column
 from cvar_opt._learn.joint.estimator import Data, JointEstimator, check_choice
 from cvar_opt._learn.joint.program import Program, Setting
-from cvar_opt._learn.targets import read_column
 from cvar_opt._model.losses.margin import MarginLoss
 from cvar_opt._model.losses.multinomial import MultinomialLoss
 
@@ -223,7 +223,7 @@ class CVaRClassifier(ClassifierMixin, JointEstimator):
 
     def _validate_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
         labels = read_column(self, y)
-        X = self._validate_features(X, reset=True)
+        X = self._read_features(X, reset=True)
         check_consistent_length(X, labels)
         check_classification_targets(labels)
         classes, targets = np.unique(labels, return_inverse=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cvar_opt._data.measures import THIN_TAIL
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.advice import constant_advice
 from cvar_opt._learn.joint.program import Program
 from cvar_opt._solve.first_order.choice import ROUGH_TOL
 from cvar_opt._solve.first_order.projection import project_on_simplex
@@ -57,4 +58,4 @@ def advise(rule: Any, program: Program, decision: str) -> str:
     if rule.kernel == "linear":
         steps.append("use kernel='rbf'")
     steps.append("use ForecastPolicy, or add features that predict the costs")
-    return f"{opening} That may be the best rule. If you doubt it, {'; '.join(steps)}."
+    return constant_advice(decision, steps)

@@ -4,15 +4,14 @@ import copy
 import math
 import numbers
 import warnings
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.base import clone, is_classifier
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from cvar_opt._data.errors import ConvergenceWarning, InfeasibleError
 from cvar_opt._data.inputs.checks import (
@@ -24,13 +23,16 @@ from cvar_opt._data.inputs.checks import (
 )
 from cvar_opt._data.measures import cvar
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.base.cost_table import only_numbers
-from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
+from cvar_opt._learn.base.caps import Caps, read_caps
+from cvar_opt._learn.base.estimator import FeatureEstimator
+from cvar_opt._learn.base.inputs import (
+    read_examples,
+)
 from cvar_opt._learn.joint.features import Features, linear_features, rbf_features, scores_of
-from cvar_opt._learn.joint.program import Caps, Program, Setting
+from cvar_opt._learn.joint.program import Program, Setting
 from cvar_opt._learn.joint.selection import leading_components, select
-from cvar_opt._learn.policies.limits import read_caps
-from cvar_opt._learn.validation.folds import Splits, group_codes, splitter_folds
+from cvar_opt._learn.validation.folds import fold_count, make_folds
+from cvar_opt._learn.validation.groups import group_codes
 from cvar_opt._model.problem import Problem
 from cvar_opt._solve.first_order.choice import solve_large_sparse
 from cvar_opt._solve.monitor import Monitor
@@ -50,14 +52,14 @@ _RULE_ATTRIBUTES = (
 Data = tuple[Any, NDArray[Any], Floats | None]  # X, the targets and the weights
 
 
-class JointEstimator(BaseEstimator):
+class JointEstimator(FeatureEstimator):
     """Base class of the linear and kernel scores that are fitted together with the VaR.
 
     A subclass has a `Program` of its own, which says what its losses are. Its ``__init__`` stores
     the parameters that are annotated below; those with a value may be left out. Its hooks are:
 
     `_validate_fit`, `_validate_targets`
-        Read y: in `fit`, and later as `fit` did. X goes through `_validate_features`.
+        Read y: in `fit`, and later as `fit` did. X goes through `_read_features`.
     `_make_program`
         Add the unit, and any fields of its own, to those of a `Program`.
     `_candidate_losses`
@@ -214,11 +216,6 @@ class JointEstimator(BaseEstimator):
         # A fit that was refused, say as too large, has already set n_features_in_.
         return hasattr(self, "coef_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     # The hooks.
 
     def _validate_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
@@ -262,28 +259,14 @@ class JointEstimator(BaseEstimator):
             check_positive(self.gamma, "gamma")
         if self.n_components is not None:
             check_count(self.n_components, "n_components")
-        if isinstance(self.cv, str) or not (
-            isinstance(self.cv, Iterable) or hasattr(self.cv, "split")
-        ):
-            check_count(self.cv, "cv", minimum=2)
+        fold_count(self.cv)
         check_positive(self.tol, "tol")
         check_solver(self.solver)
         if self.time_limit is not None:
             check_positive(self.time_limit, "time_limit")
-        self._caps()
+        read_caps(self.max_mean, self.max_cvar)
 
     # What subclasses call.
-
-    def _validate_features(self, X: Any, *, reset: bool) -> Any:
-        """Return X as a finite float64 array or CSR matrix."""
-        check_feature_labels(self, X, reset=reset)
-        with reading_features(X), only_numbers():
-            return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
-
-    def _validate_predict(self, X: Any) -> Any:
-        """Return X, checked against what `fit` saw."""
-        check_is_fitted(self)
-        return self._validate_features(X, reset=False)
 
     def _scores(self, X: Any) -> Floats:
         """Return the scores of new rows, of shape (n, n_scores)."""
@@ -309,9 +292,6 @@ class JointEstimator(BaseEstimator):
             if name in vars(self):
                 delattr(self, name)
 
-    def _caps(self) -> Caps:
-        return read_caps(self.max_mean, self.max_cvar)
-
     def _program(
         self, X: Any, targets: NDArray[Any], weights: Floats | None, rng: RandomState
     ) -> tuple[Features, Program]:
@@ -327,21 +307,25 @@ class JointEstimator(BaseEstimator):
             weights=weights,
             beta=float(self.beta),
             mean_weight=float(self.mean_weight),
-            caps=self._caps(),
+            caps=read_caps(self.max_mean, self.max_cvar),
         )
 
     def _setting(self, program: Program, groups: Any, rng: RandomState, clock: Monitor) -> Setting:
-        losses, codes = self._candidate_losses(program), group_codes(groups, program.n_rows)
+        group_codes(groups, program.n_rows)  # refuses bad groups even if no folds are needed
+        losses = self._candidate_losses(program)
         l2 = None if self.l2 == "auto" else float(self.l2)
         if l2 == math.inf:
             return program.constant(losses[0])
         if l2 is not None and len(losses) == 1:
             return Setting(losses[0], l2)
-        cv = self._splits(program, groups)
+        cv = self.cv
+        if fold_count(cv) is None:  # a user's folds are checked even if the selection needs none
+            cv, groups = make_folds(cv, program.features, program.strata, groups), None
         if self.kernel != "linear":
             program = leading_components(program, rng)
         share = Monitor(_SELECTION_SHARE * clock.remaining, self.verbose)
-        setting = select(program, losses, l2, cv, codes, rng, check_solver(self.solver), share)
+        solver = check_solver(self.solver)
+        setting = select(program, losses, l2, cv, groups, rng, solver, share)
         if share.expired:
             self._timed_out = True
             warnings.warn(
@@ -351,11 +335,6 @@ class JointEstimator(BaseEstimator):
                 stacklevel=3,
             )
         return setting
-
-    def _splits(self, program: Program, groups: Any) -> int | Splits:
-        if isinstance(self.cv, numbers.Integral):
-            return int(self.cv)
-        return splitter_folds(self.cv, program.features, program.strata, groups)
 
     def _solve(self, program: Program, setting: Setting, clock: Monitor) -> Solution:
         seconds = max(clock.remaining, (1 - _SELECTION_SHARE) * clock.time_limit)

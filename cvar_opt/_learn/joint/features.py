@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
 from cvar_opt._data.memory import check_memory
-from cvar_opt._data.types import Floats
+from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.features.scaling import (
     column_means,
     column_variances,
@@ -88,18 +88,17 @@ def _sparse_row_space(values: Any, weights: Floats | None) -> Features:
     lengths[lengths == 0] = 1
     gram /= lengths
     gram /= lengths[:, None]
-    packed, pivots, rank, _ = linalg.lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
-    rows = pivots - 1
-    root = np.tril(packed[:, :rank]) * lengths[rows, None]
-    landmarks, reduced = values[rows[:rank]], root[np.argsort(rows)]
-    mean = column_means(reduced, weights)
-    reduced -= mean
+    rows, root = _pivoted_cholesky(gram, overwrite_a=True)
+    root *= lengths[rows, None]
+    rank = root.shape[1]
+    landmarks = values[rows[:rank]]
+    reduced = _on_landmarks(root[np.argsort(rows)], root[:rank], weights)
 
     def restore(coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
-        on_landmarks = linalg.solve_triangular(root[:rank], coef.T, lower=True, trans="T").T
-        return on_landmarks @ landmarks, intercept - coef @ mean
+        coef, intercept = reduced.restore(coef, intercept)
+        return coef @ landmarks, intercept
 
-    return Features(reduced, restore)
+    return Features(reduced.values, restore)
 
 
 def rbf_features(
@@ -134,17 +133,30 @@ def rbf_features(
         p = None if weights is None else weights / weights.sum()
         rows = rng.choice(n, size, replace=False, p=p)
 
-    # Pivoted Cholesky stops at the numerical rank, so repeated rows and smooth kernels need no
-    # jitter. It is also several times as fast as an eigendecomposition.
-    gram = rbf_kernel(scaled[rows], gamma=1.0)
-    packed, pivots, rank, _ = linalg.lapack.dpstrf(gram.T, tol=_RANK_TOLERANCE, lower=True)
-    rows, root = rows[pivots - 1], np.tril(packed[:, :rank])
+    order, root = _pivoted_cholesky(rbf_kernel(scaled[rows], gamma=1.0), tol=_RANK_TOLERANCE)
+    rows, rank = rows[order], root.shape[1]
     landmarks, triangle = scaled[rows[:rank]], root[:rank]
     if size == n:
         values = root[np.argsort(rows)]
     else:
         similarity = rbf_kernel(scaled, landmarks, gamma=1.0)
         values = linalg.solve_triangular(triangle, similarity.T, lower=True, overwrite_b=True).T
+    kernel = {"center": center, "factor": factor * math.sqrt(gamma), "landmarks": landmarks}
+    return replace(_on_landmarks(values, triangle, weights), kernel=kernel)
+
+
+def _pivoted_cholesky(gram: Floats, **options: Any) -> tuple[Indices, Floats]:
+    """Return an order of the rows, and in that order L such that ``gram = L @ L.T``.
+
+    It stops at the numerical rank, so repeated rows and smooth kernels need no jitter. It is also
+    several times as fast as an eigendecomposition.
+    """
+    packed, pivots, rank, _ = linalg.lapack.dpstrf(gram.T, lower=True, **options)
+    return pivots - 1, np.tril(packed[:, :rank])
+
+
+def _on_landmarks(values: Floats, triangle: Floats, weights: Floats | None) -> Features:
+    """Centre features in place. The way back leads to the rows whose factor is `triangle`."""
     mean = column_means(values, weights)
     values -= mean
 
@@ -152,8 +164,7 @@ def rbf_features(
         on_landmarks = linalg.solve_triangular(triangle, coef.T, lower=True, trans="T").T
         return on_landmarks, intercept - coef @ mean
 
-    kernel = {"center": center, "factor": factor * math.sqrt(gamma), "landmarks": landmarks}
-    return Features(values, restore, kernel)
+    return Features(values, restore)
 
 
 def scores_of(X: Any, coef: Floats, intercept: Floats, kernel: Kernel | None) -> Floats:

@@ -9,8 +9,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cvar_opt._data.measures import cvar, mean_cvar
+from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.caps import Caps
 from cvar_opt._model.problem import Problem
 from cvar_opt._solve.first_order.augmented_lagrangian import RidgeProblem
 
@@ -25,30 +26,6 @@ class Setting(NamedTuple):
     def is_constant(self) -> bool:
         """Whether the rule ignores the features."""
         return self.l2 == math.inf
-
-
-class Caps(NamedTuple):
-    """Caps on the training loss, as `Problem` takes them."""
-
-    max_mean: float | None = None
-    max_cvar: dict[float, float] | None = None
-
-    @property
-    def by_level(self) -> list[tuple[float, float]]:
-        """Each cap with its level of CVaR, which is 0 for the mean."""
-        on_mean = [] if self.max_mean is None else [(0.0, self.max_mean)]
-        return on_mean + list((self.max_cvar or {}).items())
-
-    def admitting(self, losses: Floats, weights: Floats | None, slack: float) -> "Caps":
-        """Raise each cap as far as is needed for these losses to meet it with some slack."""
-
-        def raised(level: float, cap: float) -> float:
-            return max(cap, float(cvar(losses, level, sample_weight=weights)) + slack)
-
-        return Caps(
-            None if self.max_mean is None else raised(0.0, self.max_mean),
-            {level: raised(level, cap) for level, cap in (self.max_cvar or {}).items()},
-        )
 
 
 @dataclass(frozen=True, kw_only=True)

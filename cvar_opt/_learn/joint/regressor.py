@@ -14,9 +14,9 @@ from cvar_opt._data.inputs.checks import check_floats, check_positive, check_wei
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.inputs import read_column
 from cvar_opt._learn.joint.estimator import Data, JointEstimator, check_choice
 from cvar_opt._learn.joint.program import Program, Setting
-from cvar_opt._learn.targets import read_column
 from cvar_opt._model.losses.absolute import AbsoluteLoss
 from cvar_opt._model.losses.residual import ResidualLoss
 from cvar_opt._model.losses.squared import SquaredLoss
@@ -194,7 +194,7 @@ class CVaRRegressor(RegressorMixin, JointEstimator):
 
     def _validate_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Data:
         targets = self._validate_targets(y)
-        X = self._validate_features(X, reset=True)
+        X = self._read_features(X, reset=True)
         check_consistent_length(X, targets)
         return X, targets, check_weights(sample_weight, len(targets))
 

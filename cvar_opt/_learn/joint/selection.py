@@ -3,18 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
-from sklearn.model_selection import KFold
 from sklearn.utils.extmath import randomized_svd
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.base.cost_table import check_some_split
 from cvar_opt._learn.features.scaling import column_variances
 from cvar_opt._learn.joint.program import Program, Setting
 from cvar_opt._learn.joint.trials import Folds, Subsample, Trial
-from cvar_opt._learn.validation.folds import Splits, deal_folds
+from cvar_opt._learn.validation.folds import Splits, make_folds
 from cvar_opt._solve.first_order.choice import ROUGH_TOL
 from cvar_opt._solve.monitor import Monitor
 
@@ -31,7 +30,7 @@ def select(
     losses: Sequence[str],
     l2: float | None,
     cv: int | Splits,
-    groups: Indices | None,
+    groups: Any,
     rng: RandomState,
     solver: str,
     clock: Monitor,
@@ -53,7 +52,9 @@ def select(
     untried = Setting(losses[0], ridges[len(ridges) // 2])
     if len(rows) < 2:
         return untried
-    splits = _split(cv, groups, rows, program.n_rows, rng)
+    splits = make_folds(cv, program.features, program.strata, groups, rows=rows, rng=rng)
+    # The rows are in rising order. Unlike `positions_in`, this keeps a row that a split repeats.
+    splits = [(rows.searchsorted(train), rows.searchsorted(test)) for train, test in splits]
     folds = Folds(Subsample(sample, program, rows), splits, solver, clock)
 
     trials = _walk(folds, losses, ridges, constant if l2 is None else None)
@@ -142,20 +143,3 @@ def _sample(program: Program, rng: RandomState) -> tuple[Indices, Floats | None]
     chance = np.minimum(size / 2 * (p / p.sum() + importance), 1.0)
     drawn = rng.random_sample(len(rows)) < chance
     return rows[drawn], p[drawn] / chance[drawn]
-
-
-def _split(
-    cv: int | Splits, groups: Indices | None, rows: Indices, n_rows: int, rng: RandomState
-) -> Splits:
-    """Split the sample. A user's own splits count all `n_rows`, and are cut down to it."""
-    if isinstance(cv, int) and groups is not None:
-        return deal_folds(cv, rng.permutation(len(rows)), groups=groups[rows])
-    if isinstance(cv, int):
-        return list(KFold(min(cv, len(rows)), shuffle=True, random_state=rng).split(rows))
-    position = np.full(n_rows, -1)
-    position[rows] = np.arange(len(rows))
-    splits = [(position[train], position[test]) for train, test in cv]
-    splits = [(train[train >= 0], test[test >= 0]) for train, test in splits]
-    splits = [(train, test) for train, test in splits if len(train) and len(test)]
-    check_some_split(splits)
-    return splits

@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from cvar_opt._data.inputs.checks import check_fraction
+from cvar_opt._data.inputs.checks import check_flag, check_fraction
 from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._learn.base.advice import constant_advice
 from cvar_opt._learn.features.categories import Vocabulary, fit_vocabularies, respell
 from cvar_opt._learn.policies.explanation import Explanation
 from cvar_opt._learn.policies.groups import compared_groups, group_positions, required_groups
 from cvar_opt._learn.policies.limits import read_limits
-from cvar_opt._learn.validation.folds import group_codes
+from cvar_opt._learn.validation.folds import Splits, make_folds, positions_in
+from cvar_opt._learn.validation.groups import group_codes
 from cvar_opt._solve.decomposition.problem import Limits, RuleProblem
 from cvar_opt._solve.decomposition.scenarios import ROUNDING, Forecast, Mixture, Prices
 from cvar_opt._solve.decomposition.solve import solve_rule
@@ -39,6 +41,7 @@ class ScenarioPolicy(BaseEstimator):
     beta: float
     mean_weight: float
     allocate: bool
+    cv: Any
     actions_: NDArray[Any]
     _reads_every_column = False  # a user's own classifier may leave any of them out
     # These defaults also serve the pickles and subclasses of release 1.0, which had no limits.
@@ -200,8 +203,7 @@ class ScenarioPolicy(BaseEstimator):
             del self.alpha_
         check_fraction(self.beta, "beta")
         check_fraction(self.mean_weight, "mean_weight")
-        if not isinstance(self.allocate, bool | np.bool_):
-            raise ValueError(f"allocate must be True or False, got {self.allocate!r}.")
+        check_flag(self.allocate, "allocate")
 
     def _read_limits(self) -> Limits:
         actions = self.actions_.tolist()
@@ -220,6 +222,12 @@ class ScenarioPolicy(BaseEstimator):
         """Return the groups that must each stay in one fold. Those of `max_rate_gap` need not."""
         codes = group_codes(groups, n_rows)
         return codes if self.max_rate_gap is None else None
+
+    def _folds(self, X: Any, outcomes: NDArray[Any], groups: Any, order: Indices) -> Splits:
+        """Return the stratified folds of `cv`, as positions in `order`."""
+        mix = self.max_rate_gap is not None
+        splits = make_folds(self.cv, X, outcomes, groups, rows=order, stratify=True, may_mix=mix)
+        return positions_in(order, splits)
 
     def _fit_groups(self, groups: ArrayLike | None, n_rows: int, rows: Indices) -> Indices:
         """Learn the groups of the given rows, and return each row's."""
@@ -268,7 +276,5 @@ class ScenarioPolicy(BaseEstimator):
             steps.append("loosen the limits")
         if self.mean_weight < 1 and self.beta > 0:
             steps.append("raise mean_weight or lower beta, so that more than the tail counts")
-        self.advice_ = (
-            f"Every training row gets the action {self.constant_action_!r}. That may be the best "
-            f"rule. If you doubt it, {'; '.join(steps)}; or add features that predict the costs."
-        )
+        steps.append("or add features that predict the costs")
+        self.advice_ = constant_advice(f"the action {self.constant_action_!r}", steps)

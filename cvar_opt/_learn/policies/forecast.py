@@ -1,4 +1,4 @@
-"""The estimator: fit the forecast, and hand it to the deciding code."""
+"""The CVaR-optimal decisions under a forecast that is learned from a cost table."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -6,19 +6,27 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils import Tags, _safe_indexing, get_tags
 
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.cost_table import CostTableEstimator, check_same_rows
+from cvar_opt._learn.base.inputs import take_rows
 from cvar_opt._learn.base.learners import check_classifier, fit_clone
 from cvar_opt._learn.features.categories import check_complete, complete_columns
 from cvar_opt._learn.features.encoding import fit_encoding
-from cvar_opt._learn.forecast import calibration as held_out
+from cvar_opt._learn.features.row_order import content_order
+from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration
 from cvar_opt._learn.forecast.costs import fit_cost_model
 from cvar_opt._learn.forecast.outcomes import choose_classifier, find_outcomes
 from cvar_opt._learn.policies.estimator import ScenarioPolicy, Scenarios
+from cvar_opt._learn.validation.folds import Splits
+from cvar_opt._learn.validation.held_out import (
+    held_out_probabilities,
+    probabilities_of,
+    tested_rows,
+)
 
 # Scenarios for one outcome: 12 with up to six outcomes, and fewer beyond, to bound the work.
 _MOST_SCENARIOS, _LEAST_SCENARIOS, _ALL_SCENARIOS = 12, 4, 72
@@ -167,14 +175,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         features = self._encoding.transform(X)
         outcomes, self._cheapest = find_outcomes(costs, weights)
         # In this order the folds are stratified, and do not depend on the order given.
-        order = np.lexsort(
-            [*([] if codes is None else [codes]), weights, *features.T, *costs.T, outcomes]
-        )
-        order = order[weights[order] > 0]
+        order = content_order(np.hstack([features, costs]), outcomes, weights, codes)
         if len(order) == 1:
             raise ValueError("ForecastPolicy holds rows out, so 1 sample is too few. Pass more.")
-        splits = held_out.make_splits(self.cv, X, outcomes, order, groups, codes)
-        tested = held_out.tested_rows(splits, len(order))
+        splits = self._folds(X, outcomes, groups, order)
+        tested = tested_rows(splits, len(order))
         rows = order[tested]
         positions = self._fit_groups(groups, len(costs), rows)
 
@@ -185,14 +190,14 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         )
         chances = self._fit_classifier(shown, outcomes[order], weights[order], splits)
         centres = self._fit_costs(
-            features[order], costs[order], outcomes[order], weights[order], _take(codes, order)
+            features[order], costs[order], outcomes[order], weights[order], take_rows(codes, order)
         )
         sample, sample_weights = _thin(positions, weights[rows], self._rows_at_once())
         centres = [each[tested][sample] for each in centres]
         scenarios = self._join(features[rows[sample]], centres, chances[sample])
         self._fit_rule(scenarios, sample_weights, positions[sample], limits)
         if len(order) < len(costs):  # rows of no weight may lie far outside the others' range
-            X, groups = (_take(each, order) for each in (X, groups))
+            X, groups = (take_rows(each, order) for each in (X, groups))
         self._note_constant(X, groups, np.ones(len(order), bool))
         return self
 
@@ -219,18 +224,18 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             return np.asarray(X, dtype=object)[:, None]  # one column of categories
         return X
 
-    def _fit_classifier(self, X: Any, outcomes: Indices, weights: Floats, splits: Any) -> Floats:
+    def _fit_classifier(self, X: Any, outcomes: Indices, weights: Floats, splits: Splits) -> Floats:
         """Fit and calibrate the classifier, and return the tested rows' held-out probabilities."""
         given, classes = None if np.ptp(weights) == 0 else weights, np.unique(outcomes)
         if self.estimator is None:
             classifier, raw = choose_classifier(X, outcomes, given, splits)
         else:
             classifier = self.estimator
-            raw = held_out.held_out_probabilities(classifier, X, outcomes, given, splits, classes)
+            raw = held_out_probabilities(classifier, X, outcomes, given, splits, classes)
         self.estimator_ = fit_clone(classifier, X, outcomes, given) if len(classes) > 1 else None
-        tested = held_out.tested_rows(splits, len(outcomes))
-        self._calibration = held_out.fit_calibration(raw, outcomes[tested], weights[tested])
-        return held_out.calibrate(raw, self._calibration)
+        tested = tested_rows(splits, len(outcomes))
+        self._calibration = fit_calibration(raw, outcomes[tested], weights[tested])
+        return calibrate(raw, self._calibration)
 
     def _fit_costs(
         self,
@@ -253,7 +258,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
                 features[own],
                 costs[own] / self._unit,
                 weights[own],
-                _take(groups, np.flatnonzero(own)),
+                take_rows(groups, np.flatnonzero(own)),
                 count,
             )
             self._cost_models.append(model)
@@ -274,7 +279,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         beyond = np.abs(features - np.clip(features, *self._encoding.box)).max(axis=1, initial=0)
         rows = np.flatnonzero(beyond)
         if len(rows) and (inward := self._encoding.moved_inward(features[rows])):
-            part = _take(X, rows)
+            part = take_rows(X, rows)
             usual = np.mean([self._chances(part, features[rows], each) for each in inward], axis=0)
             shortfall = np.maximum(usual - chances[rows], 0)
             raised = chances[rows] + np.minimum(beyond[rows, None], 1) * shortfall
@@ -289,7 +294,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             if self.estimator is None
             else encoding.rewrite(X, features, moved)
         )
-        return held_out.calibrate(held_out.probabilities_of(classifier, shown), self._calibration)
+        return calibrate(probabilities_of(classifier, shown), self._calibration)
 
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
         (features, chances), size = self._classify(X), self._rows_at_once()
@@ -322,10 +327,6 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
     def _name_actions(self, columns: Indices) -> NDArray[Any]:
         return CostTableEstimator._name_actions(self, columns)
-
-
-def _take(table: Any, rows: Indices) -> Any:
-    return None if table is None else _safe_indexing(indexable(table)[0], rows)
 
 
 def _thin(groups: Indices, weights: Floats, size: int) -> tuple[Indices, Floats]:

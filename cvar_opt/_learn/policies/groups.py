@@ -6,7 +6,7 @@ import numpy as np
 
 from cvar_opt._data.types import Indices
 from cvar_opt._learn.features.categories import Vocabulary
-from cvar_opt._learn.validation.folds import distinct_groups, read_groups
+from cvar_opt._learn.validation.groups import distinct_groups, read_groups
 
 MAX_GROUPS = 20  # every pair of groups is a limit; more than this is a column of numbers or ids
 

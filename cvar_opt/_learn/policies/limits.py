@@ -6,16 +6,9 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.errors import InfeasibleError
-from cvar_opt._data.inputs.checks import check_fraction, check_number
-from cvar_opt._learn.joint.program import Caps
-from cvar_opt._model.arguments import read_max_cvar
+from cvar_opt._data.inputs.checks import check_fraction
+from cvar_opt._learn.base.caps import read_caps
 from cvar_opt._solve.decomposition.problem import Limits
-
-
-def read_caps(max_mean: Any, max_cvar: Any) -> Caps:
-    """Check the caps on a rule's mean and CVaR."""
-    max_mean = None if max_mean is None else check_number(max_mean, "max_mean")
-    return Caps(max_mean, None if max_cvar is None else dict(read_max_cvar(max_cvar)))
 
 
 def read_limits(

@@ -13,8 +13,14 @@ from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.inputs.labels import only_counts
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.base.inputs import check_feature_labels, read_examples, reading_features
-from cvar_opt._learn.base.learners import check_classifier, fit_clone
+from cvar_opt._learn.base.inputs import (
+    check_feature_labels,
+    read_examples,
+    reading_features,
+    require_target,
+    take_rows,
+)
+from cvar_opt._learn.base.learners import check_classifier, fit_clone, unitless_weights
 from cvar_opt._learn.costs.tables import (
     action_names,
     check_matrix_form,
@@ -22,8 +28,15 @@ from cvar_opt._learn.costs.tables import (
     is_continuous,
 )
 from cvar_opt._learn.features.columns import table_columns, with_columns
-from cvar_opt._learn.forecast import calibration as held_out
+from cvar_opt._learn.features.row_order import content_order
+from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration, is_misleading
 from cvar_opt._learn.policies.estimator import ScenarioPolicy, Scenarios
+from cvar_opt._learn.validation.held_out import (
+    held_out_probabilities,
+    probabilities_of,
+    tested_rows,
+    trial_probabilities,
+)
 
 _LEAST_ROWS = 20  # fewer cannot show that a forecast is off
 _SCALER_ERROR = 1e-6  # in the mean and the variance of a column standardised in float32
@@ -196,7 +209,7 @@ class PlugInPolicy(ScenarioPolicy):
         check_feature_labels(self, X, reset=True)
         labels = _read_labels(y)
         given = check_weights(sample_weight, len(labels))
-        given = None if given is None else held_out.unitless(given)
+        given = None if given is None else unitless_weights(given)
         check_classifier(self.estimator, weighted=given is not None)
         X = self._fit_spellings(X)
         self.estimator_ = self._fit_classifier(X, labels, given)
@@ -213,16 +226,8 @@ class PlugInPolicy(ScenarioPolicy):
         names = action_names(self.costs, "costs", self.actions, costs.shape[2])
         self.actions_ = np.arange(costs.shape[2]) if names is None else names
         limits = self._read_limits()
-        codes = self._fold_groups(groups, len(labels))
-
         weights = np.ones(len(labels)) if given is None else given
-        rows = np.flatnonzero(weights)
-        forecast = probabilities[rows]
-        if self.cv is not False:
-            rows, forecast = self._calibrate(X, labels, given, probabilities, groups, codes) or (
-                rows,
-                forecast,
-            )
+        rows, forecast = self._calibrate(X, labels, given, probabilities, groups)
         positions = self._fit_groups(groups, len(labels), rows)
         self._fit_rule((costs[rows], forecast), weights[rows], positions, limits)
         self._note_constant(X, groups, weights > 0)
@@ -258,56 +263,43 @@ class PlugInPolicy(ScenarioPolicy):
     def _probabilities(self, X: Any) -> Floats:
         check_feature_labels(self, X, reset=False)
         with reading_features(X):
-            return self._calibrated(held_out.probabilities_of(self.estimator_, X))
+            return self._calibrated(probabilities_of(self.estimator_, X))
 
     def _calibrated(self, probabilities: Floats) -> Floats:
         if self._calibration is None:
             return probabilities
-        return held_out.calibrate(probabilities, self._calibration)
+        return calibrate(probabilities, self._calibration)
 
     def _calibrate(
-        self,
-        X: Any,
-        labels: NDArray[Any],
-        weights: Floats | None,
-        trained: Floats,
-        groups: Any,
-        codes: Indices | None,
-    ) -> tuple[Indices, Floats] | None:
-        """Return the held-out rows and their calibrated probabilities, or None if not needed.
+        self, X: Any, labels: NDArray[Any], given: Floats | None, trained: Floats, groups: Any
+    ) -> tuple[Indices, Floats]:
+        """Calibrate if need be. Return the rows to fit the rule on, and their probabilities.
 
         `trained` holds the probabilities of all the rows from the classifier that saw them.
         """
-        (X,) = indexable(X)
-        classes, every = (
-            self.classes_.tolist(),
-            np.ones(len(labels)) if weights is None else weights,
-        )
+        codes, classes = self._fold_groups(groups, len(labels)), self.classes_.tolist()
+        weights = np.ones(len(labels)) if given is None else given
+        counted = np.flatnonzero(weights)
         # A frozen classifier may never have seen some of these labels.
-        is_testable = np.count_nonzero(every) >= _LEAST_ROWS and set(labels.tolist()) <= set(
-            classes
-        )
-        if self.cv is None and not is_testable:
-            return None
-        order = held_out.content_order(X, labels, every, codes)
-        given = None if weights is None else weights[order]
-        data = self.estimator, _safe_indexing(X, order), labels[order], given
+        is_testable = len(counted) >= _LEAST_ROWS and set(labels.tolist()) <= set(classes)
+        if self.cv is False or (self.cv is None and not is_testable):
+            return counted, trained[counted]
+
+        (X,) = indexable(X)
+        order = content_order(X, labels, weights, codes)
+        data = self.estimator, _safe_indexing(X, order), labels[order], take_rows(given, order)
         if self.cv is None:
-            own_codes = None if codes is None else codes[order]
-            tested, raw = held_out.trial_probabilities(
-                *data, own_codes, self.classes_, trained[order]
-            )
+            own_codes = take_rows(codes, order)
+            tested, raw = trial_probabilities(*data, own_codes, self.classes_, trained[order])
         else:
-            splits = held_out.make_splits(self.cv, X, labels, order, groups, codes)
-            raw = held_out.held_out_probabilities(*data, splits, self.classes_)
-            tested = held_out.tested_rows(splits, len(order))
+            splits = self._folds(X, labels, groups, order)
+            raw = held_out_probabilities(*data, splits, self.classes_)
+            tested = tested_rows(splits, len(order))
         rows = order[tested]
         outcomes = np.array(_find(labels[rows], classes))
-        if self.cv is None and not held_out.is_misleading(
-            trained[rows], raw, outcomes, every[rows]
-        ):
-            return None
-        self._calibration = held_out.fit_calibration(raw, outcomes, every[rows])
+        if self.cv is None and not is_misleading(trained[rows], raw, outcomes, weights[rows]):
+            return counted, trained[counted]
+        self._calibration = fit_calibration(raw, outcomes, weights[rows])
         return rows, self._calibrated(raw)
 
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
@@ -387,8 +379,7 @@ def _check_one_each(n_rows: int, n_labels: int) -> None:
 
 
 def _read_labels(y: Any) -> NDArray[Any]:
-    if y is None:
-        raise ValueError("PlugInPolicy requires y to be passed, but the target y is None.")
+    require_target("PlugInPolicy", y)
     check_unmasked(y, "y")
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] > 1:

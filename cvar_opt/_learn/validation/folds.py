@@ -1,19 +1,82 @@
-"""Cut rows into a number of folds, and keep each group of rows within one fold.
+"""Cut rows into folds. Every estimator reads its `cv` here.
 
 Rows of one customer or one patient resemble each other. A model that trains on some of them and is
-judged on the others looks better than it is on a new customer.
+judged on the others looks better than it is on a new customer, so each group stays in one fold.
 """
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from cvar_opt._data.inputs.labels import is_missing
+from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.types import Indices
+from cvar_opt._learn.validation.groups import group_codes
 
 Splits = list[tuple[Indices, Indices]]
+
+
+def make_folds(
+    cv: Any,
+    X: Any,
+    labels: NDArray[Any],
+    groups: Any = None,
+    *,
+    rows: Indices | None = None,
+    stratify: bool = False,
+    rng: RandomState | None = None,
+    may_mix: bool = False,
+) -> Splits:
+    """Return the numbers of the training rows and of the held-out rows of each fold.
+
+    `cv` is a number of folds, a list of splits, or a splitter, which gets X, the labels and the
+    groups. Only `rows` appear in the result, and no fold is empty on either side.
+
+    A number deals out `rows` in the order listed, or in a random one if there is an `rng`. With
+    `stratify`, each fold gets an equal share of each label. Each group stays in one fold, unless
+    the folds `may_mix` them.
+    """
+    rows = np.arange(len(labels)) if rows is None else rows
+    codes = None if may_mix else group_codes(groups, len(labels))
+    if (n_folds := fold_count(cv)) is None:
+        counted = np.isin(np.arange(len(labels)), rows)
+        given = _given_folds(cv, X, labels, groups, codes)
+        splits = [(train[counted[train]], test[counted[test]]) for train, test in given]
+    elif rng is not None and codes is None:
+        kind = StratifiedKFold if stratify else KFold
+        splitter = kind(min(n_folds, len(rows)), shuffle=True, random_state=rng)
+        splits = [(rows[train], rows[test]) for train, test in splitter.split(rows, labels[rows])]
+    else:
+        strata = np.unique(labels, return_inverse=True)[1] if stratify else None
+        splits = deal_folds(n_folds, rows if rng is None else rng.permutation(rows), strata, codes)
+    splits = [(train, test) for train, test in splits if len(train) and len(test)]
+    if not splits:
+        raise ValueError(
+            "cv has no split with rows of positive weight on both sides. Pass a number of folds, "
+            "a splitter, or a list of (train, test) indices; a generator can be used only once."
+        )
+    return splits
+
+
+def fold_count(cv: Any) -> int | None:
+    """Check `cv`. Return it if it is a number of folds, and None for a splitter or for splits."""
+    if isinstance(cv, Number):
+        return check_count(cv, "cv", minimum=2)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise ValueError(
+            f"cv must be a number of folds, a splitter or a list of splits, got {cv!r}."
+        )
+    return None
+
+
+def positions_in(rows: Indices, splits: Splits) -> Splits:
+    """Renumber folds for data that holds only these rows, in this order."""
+    places = np.arange(len(rows))
+    return [(places[np.isin(rows, train)], places[np.isin(rows, test)]) for train, test in splits]
 
 
 def deal_folds(
@@ -37,15 +100,12 @@ def deal_folds(
     return [(np.sort(order[folds != k]), np.sort(order[folds == k])) for k in np.unique(folds)]
 
 
-def splitter_folds(cv: Any, X: Any, labels: Any, groups: Any, *, may_mix: bool = False) -> Splits:
-    """Return the folds of a splitter or of a list of splits, as positions.
-
-    Folds that were cut without the groups must keep each whole, unless they `may_mix` them.
-    """
+def _given_folds(cv: Any, X: Any, labels: Any, groups: Any, codes: Indices | None) -> Splits:
+    """Return the user's folds. Those cut without the groups must still keep any `codes` whole."""
     rows, splitter = np.arange(len(labels)), check_cv(cv)
     given = {"groups": np.ravel(groups)} if groups is not None and _takes_groups(splitter) else {}
     splits = [(rows[train], rows[test]) for train, test in splitter.split(X, labels, **given)]
-    if not (given or may_mix) and (codes := group_codes(groups, len(rows))) is not None:
+    if not given and codes is not None:
         _check_whole_groups(cv, splits, codes)
     return splits
 
@@ -67,33 +127,6 @@ def _takes_groups(cv: Any) -> bool:
     if not hasattr(cv, "get_metadata_routing"):
         return hasattr(cv, "split")
     return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
-
-
-def group_codes(groups: Any, n_rows: int) -> Indices | None:
-    """Turn a user's group labels into whole numbers that do not depend on the order of the rows."""
-    if groups is None:
-        return None
-    labels = read_groups(groups, n_rows)
-    position = {label: at for at, label in enumerate(distinct_groups(labels))}
-    return np.array([position[label] for label in labels], dtype=np.intp)
-
-
-def read_groups(groups: Any, n_rows: int) -> list[Any]:
-    """Return a label for each row."""
-    labels = np.asarray(groups, dtype=object)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"groups has shape {labels.shape}. Give one label to each of {n_rows} rows."
-        )
-    return labels.ravel().tolist()
-
-
-def distinct_groups(labels: list[Any]) -> list[Any]:
-    """Return the different labels, in an order that does not depend on that of the rows."""
-    distinct = set(labels)
-    if any(map(is_missing, distinct)):
-        raise ValueError("groups has missing labels. Give those rows a label, such as 'unknown'.")
-    return sorted(distinct, key=str)
 
 
 def _by_appearance(values: Indices) -> Indices:

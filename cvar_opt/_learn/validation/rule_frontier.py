@@ -11,23 +11,23 @@ from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import clone, is_regressor
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from cvar_opt._data.inputs.checks import check_count, check_floats, check_fraction, check_weights
+from cvar_opt._data.inputs.checks import check_floats, check_fraction, check_weights
 from cvar_opt._data.inputs.frames import row_index
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import cvar
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._learn.base.cost_table import check_some_split
 from cvar_opt._learn.costs.realized import realized_costs
 from cvar_opt._learn.costs.scorer import final_rule
 from cvar_opt._learn.costs.tables import read_cost_table
-from cvar_opt._learn.validation.folds import Splits, deal_folds, group_codes, splitter_folds
+from cvar_opt._learn.validation.folds import Splits, fold_count, make_folds
+from cvar_opt._learn.validation.groups import group_codes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -155,7 +155,7 @@ def rule_frontier(
     rule_has_own_groups = "groups" in params
     is_for_rates = getattr(rule, "max_rate_gap", None) is not None and not rule_has_own_groups
     codes = None if is_for_rates else group_codes(groups, len(y))
-    splits = _split(cv, rule, X, y, groups, codes, random_state)
+    splits = _split(cv, rule, X, y, groups, is_for_rates, random_state)
     rule_groups = groups if has_fit_parameter(rule, "groups") and not rule_has_own_groups else None
     if codes is not None and rule_groups is not None:
         # The rule's own folds keep the groups whole too, so there can be no more than groups.
@@ -234,23 +234,15 @@ def _find_rule(estimator: Any) -> tuple[Any, str, str]:
     )
 
 
-def _split(
-    cv: Any, rule: Any, X: Any, y: Any, groups: Any, codes: Indices | None, seed: Any
-) -> Splits:
-    """Return the folds. A number of them keeps together the rows with the same one of `codes`."""
+def _split(cv: Any, rule: Any, X: Any, y: Any, groups: Any, may_mix: bool, seed: Any) -> Splits:
+    """Return the folds. A number of them is stratified if y holds classes."""
     is_table = np.ndim(y) == 2 and np.shape(y)[1] > 1
     labels = read_cost_table(y, "y")[0].argmin(axis=1) if is_table else np.ravel(y)
-    if np.isscalar(cv):
-        n_folds = check_count(cv, "cv", minimum=2)
-        has_classes = not (is_table or is_regressor(rule) or type_of_target(labels) == "continuous")
-        if codes is not None:
-            strata = np.unique(labels, return_inverse=True)[1] if has_classes else None
-            order = check_random_state(seed).permutation(len(labels))
-            return deal_folds(n_folds, order, strata, codes)
-        cv = (StratifiedKFold if has_classes else KFold)(n_folds, shuffle=True, random_state=seed)
-    splits = splitter_folds(cv, X, labels, groups, may_mix=codes is None)
-    check_some_split(splits)
-    return splits
+    cv = KFold() if cv is None else cv
+    may_stratify = fold_count(cv) is not None and not (is_table or is_regressor(rule))
+    stratify = may_stratify and type_of_target(labels) != "continuous"
+    rng = check_random_state(seed)
+    return make_folds(cv, X, labels, groups, stratify=stratify, rng=rng, may_mix=may_mix)
 
 
 def _held_out_costs(

@@ -175,9 +175,8 @@ class _Search:
 
     def _generate(self, master: Master, tables: _Tables, tolerance: float) -> None:
         def pricing(multipliers: Floats, _: float) -> tuple[Column, float]:
-            column = tables.column(
-                self.program.prices(master.objective, multipliers, tables.alphas)
-            )
+            prices = self.program.prices(master.objective, multipliers, tables.alphas)
+            column = tables.column(prices)
             self._keep_if_best(column)
             return column, master.lagrangian(column, multipliers)
 
