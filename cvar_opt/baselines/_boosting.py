@@ -12,8 +12,9 @@ from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.measures import mean_cvar, value_at_risk
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.decisions import rule_shares
 from cvar_opt._learn.base.learners import fit_rule
-from cvar_opt._learn.base.mixture import mixed_shares, rule_shares
+from cvar_opt._learn.base.wrapper import MixtureRule
 from cvar_opt.baselines._meta_risk import AlternatingRule
 
 # A line search ends with a row exactly on alpha. Rounding must not decide which side it is on.
@@ -36,7 +37,7 @@ class _Mixture:
 
 
 @public("cvar_opt.baselines")
-class BoostingAllocator(AlternatingRule):
+class BoostingAllocator(AlternatingRule, MixtureRule):
     """Split each example over the actions, by boosting inside MetaRisk's alternation.
 
     At a fixed alpha, each round fits a base rule on the examples that now cost more than alpha,
@@ -122,22 +123,6 @@ class BoostingAllocator(AlternatingRule):
         self.rules_, self.weights_ = list(mixture.rules), mixture.weights
         self.steps_ = np.array(mixture.steps)
         return self
-
-    def predict(self, X: Any) -> Floats:
-        """Split each example over the actions.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n, n_actions)
-            Shares that sum to 1, in the order of `actions_`.
-        """
-        X = self._validate_predict(X)
-        positions = [np.arange(len(self.actions_))] * len(self.rules_)
-        return mixed_shares(self.rules_, self.weights_, X, positions)
 
     def _boost(
         self, X: Any, costs: Floats, weights: Floats | None, alpha: float, mixture: _Mixture | None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cvar_opt._data.inputs.checks import check_floats, check_shape
 from cvar_opt._data.inputs.frames import as_frame, labels_of
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.base.mixture import innermost
+from cvar_opt._learn.base.decisions import innermost
 
 
 class Examples:

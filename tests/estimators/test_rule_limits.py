@@ -250,8 +250,10 @@ def test_a_gap_under_one_example_is_met_as_stated():
 
 
 def test_a_band_between_two_examples_is_widened_aloud():
-    with pytest.warns(UserWarning, match=r"rates=\{1: \(0.1005, 0.1005\)\}, so it was widened"):
+    message = r"rates=\{1: \(0.1005, 0.1005\)\}, so it was widened"
+    with pytest.warns(UserWarning, match=message) as caught:
         rule = logistic_rule(mean_weight=1, rates={1: (0.1005, 0.1005)})
+    assert caught[0].filename == __file__
     assert rule.predict(SCORES).sum() == 60
 
 

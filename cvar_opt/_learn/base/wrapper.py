@@ -1,11 +1,14 @@
-"""The base class of the rules that are built from another estimator."""
+"""The base classes of the rules that are built from other estimators."""
 
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, get_tags
 
+from cvar_opt._data.types import Floats
 from cvar_opt._learn.base.cost_table import CostTableEstimator
+from cvar_opt._learn.base.decisions import rule_shares
 from cvar_opt._learn.base.inputs import only_numbers
 
 
@@ -37,3 +40,34 @@ class Wrapper(CostTableEstimator):
             return False
         parts = self.get_params().values()
         return hasattr(X, "columns") or any(isinstance(part, Pipeline) for part in parts)
+
+
+class MixtureRule(Wrapper):
+    """Splits each example over the actions by a weighted mixture of fitted rules."""
+
+    rules_: list[Any]
+    weights_: Floats
+    _n_given = 0  # how many of the first rules are the user's
+
+    def predict(self, X: Any) -> Floats:
+        """Split each example over the actions.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n, n_actions)
+            Shares that sum to 1, in the order of `actions_`.
+        """
+        return self._shares(self._validate_predict(X))
+
+    def _shares(self, X: Any) -> Floats:
+        def part(at: int) -> Floats:
+            # The user's rules may know the actions by name. Ours know only their positions.
+            actions = self.actions_ if at < self._n_given else np.arange(len(self.actions_))
+            return self.weights_[at] * rule_shares(self.rules_[at], X, actions)
+
+        shares = sum(map(part, np.flatnonzero(self.weights_).tolist()), start=np.zeros(1))
+        return shares / shares.sum(axis=1, keepdims=True)

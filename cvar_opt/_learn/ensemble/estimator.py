@@ -14,9 +14,9 @@ from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.base.advice import constant_advice
+from cvar_opt._learn.base.decisions import rule_shares
 from cvar_opt._learn.base.learners import check_cost_learner
-from cvar_opt._learn.base.mixture import mixed_shares, rule_shares
-from cvar_opt._learn.base.wrapper import Wrapper
+from cvar_opt._learn.base.wrapper import MixtureRule
 from cvar_opt._learn.ensemble.pool import Pool, Task, WeightedRows, choose_rounds, split_rows
 from cvar_opt._learn.ensemble.tree import ConstantRule, CostTree
 from cvar_opt._learn.features.row_order import merge_rows
@@ -42,7 +42,7 @@ class Stage:
 
 
 @public("cvar_opt")
-class CVaREnsemble(Wrapper):
+class CVaREnsemble(MixtureRule):
     """Split each example over the actions by a mixture of base rules, weighted jointly with alpha.
 
     The weights lie on the simplex and minimise, over the training rows, ::
@@ -198,26 +198,6 @@ class CVaREnsemble(Wrapper):
         self._n_given = 0 if self.rules is None else len(given)
         self._note_constant(self._shares(X)[sample.rows], n_rounds)
         return self
-
-    def predict(self, X: Any) -> Floats:
-        """Split each example over the actions.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n, n_actions)
-            Shares that sum to 1, in the order of `actions_`.
-        """
-        return self._shares(self._validate_predict(X))
-
-    def _shares(self, X: Any) -> Floats:
-        # The user's rules may know the actions by name. Ours know only their positions.
-        n_ours, positions = len(self.rules_) - self._n_given, np.arange(len(self.actions_))
-        actions = [self.actions_] * self._n_given + [positions] * n_ours
-        return mixed_shares(self.rules_, self.weights_, X, actions)
 
     def _note_constant(self, shares: Floats, n_rounds: int) -> None:
         """Record whether the training rows all get the same shares, and what to try if so."""

@@ -9,8 +9,8 @@ from sklearn.utils import _safe_indexing
 
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.decisions import rule_shares
 from cvar_opt._learn.base.learners import fit_rule
-from cvar_opt._learn.base.mixture import rule_shares
 from cvar_opt._learn.features.row_order import merge_rows
 from cvar_opt._learn.validation.folds import fold_count, make_folds, positions_in
 from cvar_opt._learn.validation.groups import group_codes

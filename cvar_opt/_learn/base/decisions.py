@@ -1,6 +1,5 @@
-"""Read what fitted rules decide, as shares, and mix them."""
+"""Read what fitted rules decide, as shares."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -36,13 +35,6 @@ def rule_shares(rule: Any, X: Any, actions: NDArray[Any]) -> Floats:
             f"shares of {names} must be at least 0 and sum to 1. Use a rule that gives those."
         )
     return decisions[:, [own.index(name) for name in names]] if by_name else decisions
-
-
-def mixed_shares(rules: list[Any], weights: Floats, X: Any, actions: list[NDArray[Any]]) -> Floats:
-    """Return the shares of a weighted mixture of rules, each with its own names for the actions."""
-    parts = (weights[j] * rule_shares(rules[j], X, actions[j]) for j in np.flatnonzero(weights))
-    shares = reduce(np.add, parts)
-    return shares / shares.sum(axis=1, keepdims=True)
 
 
 def innermost(rule: Any) -> Any:
