@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.forecast.encoding import shorten_tails
+from cvar_opt._learn.features.encoding import shorten_tails
 from cvar_opt._learn.forecast.extrapolation import Extrapolation, fit_extrapolation
 from cvar_opt._learn.forecast.regression import (
     CURVED,
@@ -46,9 +46,8 @@ class CostModel:
         """Return costs of shape (n, scenarios, actions) around the given centres."""
         if not self.extrapolations:  # a pickle of release 1.1
             return np.clip(centres[:, None] + self._deviations(features), *self.cost_range)
-        costs = np.clip(centres, *self.cost_range)[:, None] + self._deviations(
-            shorten_tails(features)
-        )
+        deviations = self._deviations(shorten_tails(features))
+        costs = np.clip(centres, *self.cost_range)[:, None] + deviations
         for action, each in enumerate(self.extrapolations):
             costs[:, :, action] = each.extend(features, costs[:, :, action], self.chances)
         return costs
