@@ -28,9 +28,10 @@ from cvar_opt._portfolio.frontier.frontier import efficient_frontier
 from cvar_opt._portfolio.least_cvar import minimize_cvar
 from cvar_opt._portfolio.parity import risk_parity
 from cvar_opt._portfolio.ratio.maximize import maximize_ratio
+from cvar_opt._solve.certify import certify
 from cvar_opt._solve.minimize import minimize
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import certify, solve
+from cvar_opt._solve.solve import solve
 from cvar_opt._solve.versions import show_versions
 
 if TYPE_CHECKING:

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import cvxpy as cp
 import pytest
 from threadpoolctl import threadpool_limits
 
+from cvar_opt._solve import workspace
 from cvar_opt._solve.simplex import driver as simplex
+from cvar_opt._solve.stats import Stats
 
 
 def pytest_addoption(parser):
@@ -38,3 +42,21 @@ def exact_solver(request):
     if request.param == "ecos" and "ECOS" not in cp.installed_solvers():
         pytest.skip("ECOS has no wheel here")
     return request.param
+
+
+@pytest.fixture
+def stats(monkeypatch):
+    """The work of all the calls in a test, for those that return no `Solution` or raise."""
+    shared = Stats()
+    monkeypatch.setattr("cvar_opt._solve.monitor.Stats", lambda: shared)
+    return shared
+
+
+@pytest.fixture
+def settings(monkeypatch):
+    """A function that changes some of the solver's settings, for the rest of a test."""
+
+    def change(**changes):
+        monkeypatch.setattr(workspace, "DEFAULTS", replace(workspace.DEFAULTS, **changes))
+
+    return change

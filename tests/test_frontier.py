@@ -119,6 +119,8 @@ def test_a_less_exact_solver_finds_the_same_corners():
 
 
 def test_an_edge_with_no_proof_is_reported(monkeypatch):
-    monkeypatch.setattr("cvar_opt._portfolio.frontier.tracer.propose", lambda *arguments: None)
+    monkeypatch.setattr(
+        "cvar_opt._portfolio.frontier.tracer.Tracer._tilted", lambda *arguments: None
+    )
     with pytest.warns(co.ConvergenceWarning, match="not proven straight"):
         co.efficient_frontier(np.random.default_rng(0).normal(size=(60, 5)), 0.8, n_points=None)

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -15,8 +14,9 @@ from benchmarks.stress.appeal import appeal
 from benchmarks.stress.cases import Case
 from benchmarks.stress.definitions import Floats
 from benchmarks.stress.reference import Reference
-from cvar_opt._solve import native
+from cvar_opt._solve import monitor
 from cvar_opt._solve.simplex import driver as simplex
+from cvar_opt._solve.stats import Stats
 
 HANG_SECONDS = 60
 
@@ -40,7 +40,7 @@ def run_trial(case: Case, reference: Reference, solver: str, verbose: bool = Fal
     """Solve the case in its awkward units."""
     start, guess = time.process_time(), _warm_start(case, reference)
     result: co.Solution | Exception
-    with _watching(case.simplex) as screened:
+    with _watching(case.simplex) as stats:
         try:
             result = co.solve(
                 case.problem(),
@@ -57,7 +57,7 @@ def run_trial(case: Case, reference: Reference, solver: str, verbose: bool = Fal
     if dispute and outcome != "unbounded":  # that dispute is not about the reference's point
         fault = _assess(case, appeal(case.statement, reference), result)[1]
     is_hang = seconds > HANG_SECONDS / 2
-    return Trial(outcome, "hang" if is_hang else fault, dispute, seconds, any(screened))
+    return Trial(outcome, "hang" if is_hang else fault, dispute, seconds, stats.screened_rounds > 0)
 
 
 def _assess(case: Case, reference: Reference, result: co.Solution | Exception) -> tuple[str, str]:
@@ -74,27 +74,17 @@ def _assess(case: Case, reference: Reference, result: co.Solution | Exception) -
 
 
 @contextmanager
-def _watching(with_simplex: bool) -> Iterator[list[bool]]:
-    """Make warnings errors, and note for each of the solver's rounds whether it screened."""
-    play, screened = native._play, []
-
-    def watched(plan: Any, tol: float, monitor: Any) -> Any:
-        done, model = play(plan, tol, monitor), plan.reference.model
-        counts = (profile.n_rows for profile in model.profiles)
-        terms = zip(plan.windows, done.bands, counts, strict=True)
-        frozen = any(max(window.size, len(band.index)) < count for window, band, count in terms)
-        held = ~plan.columns & (model.constraints.lower < model.constraints.upper)
-        screened.append(not monitor.is_aside and bool(frozen or held.any()))
-        return done
-
+def _watching(with_simplex: bool) -> Iterator[Stats]:
+    """Make warnings errors, and count the solver's work even if it raises."""
+    stats = Stats()
     with (
         warnings.catch_warnings(),
-        patch.object(native, "_play", watched),
+        patch.object(monitor, "Stats", lambda: stats),
         patch.object(simplex, "AVAILABLE", simplex.AVAILABLE and with_simplex),
     ):
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", co.ConvergenceWarning)
-        yield screened
+        yield stats
 
 
 def _warm_start(case: Case, reference: Reference) -> Floats | None:

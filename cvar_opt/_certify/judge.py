@@ -1,7 +1,7 @@
 """The judge: what a point and some multipliers prove. It imports no solver and trusts none.
 
 It keeps nothing between calls and draws no sample. *Checking* is `dual.py`, `bound.py`, `tree.py`
-and this file, with the scale of `_problem/scale.py`. `improve.py` only proposes better multipliers.
+and this file, with the scale of `scale.py`. `improve.py` only proposes better multipliers.
 """
 
 import math
@@ -49,7 +49,9 @@ class Verdict:
         result, point = self.certificate, self.point
         if result.violation > result.tol:
             return False
-        return result.lower_bound > -math.inf or not point.guess.has_run_away(point.x)
+        return result.lower_bound > -math.inf or not point.model.constraints.are_lost_beside(
+            point.x
+        )
 
     def better_than(self, other: "Verdict | None") -> bool:
         """Rank optimal before feasible before the rest, and then by objective or violation."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._certify.bound import Lagrangian
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.point import Point
 from cvar_opt._data.inputs.checks import check_multipliers, read_multipliers
@@ -129,17 +128,6 @@ def leaves_gaps(problem: Problem, given: Multipliers, whole: Multipliers) -> boo
         getattr(given, name) is None and len(getattr(whole, name)) for name in ("linear", "caps")
     )
     return no_prices or not held(whole) <= held(given)
-
-
-def with_fitted_prices(point: Point, dual: Dual) -> Dual:
-    """Price the equalities so as to cancel the gradient wherever x is off its bounds and kinks."""
-    model, x = point.model, point.x
-    if not model.constraints.equal.any():
-        return dual
-    with np.errstate(all="ignore"):
-        dual = dual.repaired(model)
-        gradient = np.nan_to_num(Lagrangian(model, dual).slopes(x), posinf=0, neginf=0)
-        return replace(dual, linear=dual.linear + model.fit_prices(x, gradient, point.guess.unit))
 
 
 def _entries(problem: Problem, given: Multipliers) -> list[tuple[int, Given]]:

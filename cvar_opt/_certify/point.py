@@ -11,7 +11,6 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.base import State
 from cvar_opt._model.terms.scenario_term import ScenarioState
-from cvar_opt._solve.typical_sizes import Guess
 
 
 class Point:
@@ -35,11 +34,6 @@ class Point:
     def scale(self) -> Scale:
         """What gaps and breaches are measured against."""
         return Scale(self.model, self.x, self.states)
-
-    @cached_property
-    def guess(self) -> Guess:
-        """What the solvers take the size of x to be."""
-        return Guess(self.model, self.scale)
 
     @cached_property
     def row_excess(self) -> Floats:

@@ -45,14 +45,14 @@ def leaves_of(root: Node, branches: Iterable[int]) -> Iterator[Node]:
 
 
 def leaf_bound(node: Node, lagrangian: Lagrangian, point: Point, any_prices: bool = False) -> Bound:
-    """Return the least of a Lagrangian over a node's box, with no more held than it has room for.
+    """Return the least of a Lagrangian over a node's box, with no more held than it has quota for.
 
     The Lagrangian is a sum over the variables. So those that gain most by leaving zero do, and the
     others stay. The point only says which bounds are loose.
     """
     with np.errstate(all="ignore"):
         bound = lagrangian.minimum(point, any_prices)
-        surplus = np.count_nonzero(node.undecided) - node.room
+        surplus = np.count_nonzero(node.undecided) - node.quota
         if surplus <= 0 or bound.value == -math.inf:
             return bound
         gains = np.maximum(lagrangian.parts(0 * point.x, lagrangian.gradient) - bound.parts, 0)

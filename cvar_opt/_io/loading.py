@@ -27,8 +27,10 @@ from cvar_opt._model.terms.variables import Variables, Vector
 from cvar_opt._portfolio.ratio.maximize import RatioSolution
 from cvar_opt._portfolio.ratio.program import ratio_bound
 from cvar_opt._solve.branch_and_bound.leaves import Leaves, pack
-from cvar_opt._solve.solution.solution import Progress, Solution
-from cvar_opt._solve.solve import certify, solution_at
+from cvar_opt._solve.certify import certify
+from cvar_opt._solve.monitor import Progress
+from cvar_opt._solve.solution.solution import Solution
+from cvar_opt._solve.solve import solution_at
 
 
 def load(path: Any, data: Any = None) -> Solution:

@@ -2,36 +2,36 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.judge import Verdict
-from cvar_opt._certify.multipliers import Multipliers, overlay
+from cvar_opt._certify.multipliers import Multipliers, export, overlay
 from cvar_opt._certify.point import Point
-from cvar_opt._data.errors import SolveError
 from cvar_opt._data.rows.weights import probabilities, take_weights
 from cvar_opt._data.types import Floats
 from cvar_opt._io.container import write
 from cvar_opt._io.names import encoded, encoded_label
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.algebra import Expression
-from cvar_opt._portfolio.ratio.maximize import RatioSolution
-from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.certify import judge_given
 from cvar_opt._solve.solution.changes import changed, unchanged_problem
-from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import _judge, solve_by
+from cvar_opt._solve.workspace import Workspace
 from cvar_opt.verify import FORMAT
 
+if TYPE_CHECKING:  # `Solution.save` imports this file, so this file must not import that class
+    from cvar_opt._solve.solution.solution import Solution
 
-def save(solution: Solution, path: Any, data: bool) -> None:
+
+def save(solution: "Solution", path: Any, data: bool) -> None:
     """Do the work of `Solution.save`."""
     if not isinstance(data, bool | np.bool_):
         raise ValueError(f"data must be True or False, got {type(data).__name__}.")
     problem, tol = unchanged_problem(solution), solution.certificate.tol
-    verdict = _judge(problem, solution.x, solution.multipliers, tol)
+    verdict = judge_given(problem, solution.x, solution.multipliers, tol)
     if solution.certificate.optimal and not verdict.certificate.optimal:
         raise changed(f"it was optimal, and is now judged {verdict.certificate!r}")
     table = [sparse.csr_array(row[None]) for row in _multipliers(problem, solution, verdict)]
@@ -41,7 +41,7 @@ def save(solution: Solution, path: Any, data: bool) -> None:
     header = {
         "format": FORMAT,
         "claim": {key: claim[key] for key in ("objective", "lower_bound", "tol")},
-        "ratio": {"ratio": solution.ratio} if isinstance(solution, RatioSolution) else None,
+        "ratio": {"ratio": solution.ratio} if hasattr(solution, "ratio") else None,
         "x": verdict.point.x,
         **_statement(problem),
         "multipliers": sparse.vstack(table, format="csr"),
@@ -110,19 +110,25 @@ def _weights(sample: Any) -> Floats | None:
     return take_weights(backend, sample.p, rows)
 
 
-def _multipliers(problem: Problem, solution: Solution, verdict: Verdict) -> Iterator[Floats]:
+def _multipliers(problem: Problem, solution: "Solution", verdict: Verdict) -> Iterator[Floats]:
     """Yield the solution's own, then each leaf's, and for a ratio those of the least CVaR."""
     point, model = verdict.point, problem._model
     exact = Dual.read_off(point, model.used)
     yield _flat(point, verdict.dual)
     for leaf in solution.multipliers.leaves or ():
         yield _flat(point, overlay(problem, exact, leaf).repaired(model))
-    if isinstance(solution, RatioSolution):
-        least = Multipliers()
-        with suppress(SolveError):  # the bound on the ratio is then proved for fewer portfolios
-            tol, monitor = solution.certificate.tol, Monitor()
-            least = solve_by(safest(problem), "auto", tol, monitor, None, False)[0].multipliers
+    if hasattr(solution, "ratio"):
+        least = _proof_of_least(safest(problem), solution.certificate.tol)
         yield _flat(point, overlay(problem, exact, least).repaired(model))
+
+
+def _proof_of_least(problem: Problem, tol: float) -> Multipliers:
+    """Return multipliers that bound a convex problem. Poor ones prove a ratio for fewer points."""
+    workspace = Workspace(problem._model, "auto", tol)
+    best = workspace.solve_natively()
+    if not best.certificate.optimal and (second := workspace.second_opinion()):
+        best = second if second.tighter_than(best) else best
+    return export(problem, best.point, best.dual)
 
 
 def safest(problem: Problem) -> Problem:

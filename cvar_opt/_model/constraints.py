@@ -12,6 +12,9 @@ from cvar_opt._data.types import Floats, Mask
 _EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
 _MOST_PROJECTIONS = 20  # each one pins at least one more variable to a bound; a few usually do
 _CACHED_ENTRIES = 2**16  # rows are worked through in stretches that stay in the cache
+_RUNAWAY = 1e9  # times a right-hand side: terms whose rounding misses it by more than 1e-7
+#: Beside ordinary sizes, this is a zero that was computed, as a neutral book's sum is.
+COMPUTED_ZERO = 1e-8
 RANK_TOLERANCE = 1e-13  # rows that differ by less are redundant equalities, written with rounding
 
 
@@ -147,6 +150,11 @@ class Constraints:
         """Return the larger of each row's right-hand side and the sizes summed on its left."""
         return np.maximum(np.abs(self.rhs), self.magnitudes @ np.abs(x))
 
+    def are_lost_beside(self, x: Floats) -> bool:
+        """Tell whether x is so large that a right-hand side is lost in its row's rounding."""
+        sides = np.abs(self.rhs)
+        return bool(np.any((self.row_sizes(x) > _RUNAWAY * sides) & (sides > COMPUTED_ZERO)))
+
     @cached_property
     def widest_equality(self) -> Floats | None:
         """The coefficients of the first equality with the most variables: any budget's."""
@@ -198,11 +206,11 @@ class Constraints:
         least = matrix * np.where(rising, self.lower, np.where(falling, self.upper, 0))
         unlimited = np.isinf(least)
         least[unlimited] = 0
-        # Leave each variable out of its row; the others give it room only if all have a limit.
-        room = rhs - least.sum(axis=1) + 2 * _EPS * np.abs(least).sum(axis=1)
+        # Leave each variable out of its row; the others bound it only if all have a limit.
+        slack = rhs - least.sum(axis=1) + 2 * _EPS * np.abs(least).sum(axis=1)
         known = unlimited.sum(axis=1, keepdims=True) == unlimited
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            edge = (room[:, None] + least) / matrix
+            edge = (slack[:, None] + least) / matrix
         lower = np.where(falling & known, edge, -np.inf).max(axis=0)
         return lower, np.where(rising & known, edge, np.inf).min(axis=0)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -102,6 +102,29 @@ class Model:
         constraints = replace(self.constraints, lower=lower, upper=upper)
         return Model(self.terms, self.mix, self.caps, constraints, self.constant)
 
+    def changed(
+        self,
+        *,
+        weights: Floats | None = None,
+        caps: Floats | None = None,
+        **sides: Floats,
+    ) -> "Model":
+        """Return the model with other `weights` in the objective, `caps`, or `sides`.
+
+        Those are the constraints' `rhs`, `lower` and `upper`. Bounds may only narrow, as a term may
+        have been simplified for those that it was stated with.
+        """
+        if weights is None and caps is None and not sides:
+            return self
+        return replace(
+            self,
+            mix=self.mix if weights is None else np.vstack([weights, self.mix[1:]]),
+            caps=self.caps if caps is None else caps,
+            constraints=replace(self.constraints, **cast(Any, sides))
+            if sides
+            else self.constraints,
+        )
+
     @cached_property
     def penalized(self) -> Mask:
         """Which variables are not intercepts."""
@@ -118,27 +141,27 @@ class Model:
 
     def distance_to_kinks(self, x: Floats) -> Floats:
         """Return each variable's distance from the nearest bound or kink."""
-        room = self.constraints.distance_to_bounds(x)
+        free = self.constraints.distance_to_bounds(x)
         for kinks in self.kinks:
-            room = np.fmin(room, np.abs(x - kinks))
-        return room
+            free = np.fmin(free, np.abs(x - kinks))
+        return free
 
     def fit_prices(self, x: Floats, gradient: Floats, unit: Floats | float) -> Floats:
-        """Return the equalities' prices that best cancel a gradient where x has room to move."""
-        room, constraints = np.minimum(self.distance_to_kinks(x), unit), self.constraints
-        if not room.any():
-            room = np.minimum(constraints.distance_to_bounds(x), unit)
+        """Return the equalities' prices that best cancel a gradient where x is free to move."""
+        free, constraints = np.minimum(self.distance_to_kinks(x), unit), self.constraints
+        if not free.any():
+            free = np.minimum(constraints.distance_to_bounds(x), unit)
         prices, rows = np.zeros(len(constraints.rhs)), constraints.equalities
-        prices[constraints.equal] = least_norm((rows * room).T, -gradient * room)
+        prices[constraints.equal] = least_norm((rows * free).T, -gradient * free)
         return prices
 
     def tidy(self, x: Floats, units: Floats | float, tolerance: float) -> Floats:
         """Snap to a bound, a centre or 0 that is within `tolerance` units. Equalities stay met."""
-        x, room = x.copy(), self.distance_to_kinks(x) / units
+        x, free = x.copy(), self.distance_to_kinks(x) / units
         centers = [term.center for term in self.terms if term.center is not None]
         for places in (0 * x, *centers, self.constraints.lower, self.constraints.upper):
             near = np.abs(x - places) <= tolerance * units
-            x[near], room[near] = places[near], 0
+            x[near], free[near] = places[near], 0
         return self.constraints.restore(
-            x, units * np.where(room > tolerance, np.minimum(room, 1), 0)
+            x, units * np.where(free > tolerance, np.minimum(free, 1), 0)
         )

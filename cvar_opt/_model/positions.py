@@ -55,22 +55,22 @@ class Positions:
         low = np.where(lower > 0, np.maximum(lower, least), np.where(lower > -least, 0, lower))
         high = np.where(upper < 0, np.minimum(upper, -least), np.where(upper < least, 0, upper))
         forced = (lower > 0) | (upper < 0)
-        undecided, room = ~forced & (low < high), self.most - int(forced.sum())
+        undecided, quota = ~forced & (low < high), self.most - int(forced.sum())
         if constraints.budget is not None and low.min() >= 0:
             left = constraints.budget * (1 + _BUDGET_SLACK) - low.sum()
-            room = min(room, int(np.count_nonzero(np.cumsum(np.sort(least[undecided])) <= left)))
-        return Node(self, low, high, undecided, room).closed_if_full()
+            quota = min(quota, int(np.count_nonzero(np.cumsum(np.sort(least[undecided])) <= left)))
+        return Node(self, low, high, undecided, quota).closed_if_full()
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A box, in which no more than `room` of the `undecided` variables may be other than zero."""
+    """A box, in which no more than `quota` of the `undecided` variables may be other than zero."""
 
     positions: Positions
     lower: Floats
     upper: Floats
     undecided: Mask
-    room: int
+    quota: int
 
     def children(self, variable: int) -> list["Node"]:
         """Divide on an undecided variable: zero, and then each way in which it can be held."""
@@ -91,16 +91,16 @@ class Node:
         x = np.clip(x, self.lower, self.upper)
         least, sizes = self.positions.least, np.abs(x) * self.undecided
         held = sizes > least / 2
-        held[np.argsort(-sizes * held, kind="stable")[self.room :]] = False
+        held[np.argsort(-sizes * held, kind="stable")[self.quota :]] = False
         node = self.without(~held)
         lower = np.where(held & (least > 0) & (x > 0), least, node.lower)
         upper = np.where(held & (least > 0) & (x < 0), -least, node.upper)
-        return Node(self.positions, lower, upper, np.zeros_like(held), self.room - int(held.sum()))
+        return Node(self.positions, lower, upper, np.zeros_like(held), self.quota - int(held.sum()))
 
     def violators(self, x: Floats) -> Mask:
         """Mark the undecided variables that are too many, or else those that are too small."""
         held = self.undecided & (x != 0)
-        if np.count_nonzero(held) > self.room:
+        if np.count_nonzero(held) > self.quota:
             return held
         return held & (np.abs(x) < self.positions.least)
 
@@ -110,9 +110,9 @@ class Node:
 
     def closed_if_full(self) -> "Node":
         """Return the box with the undecided variables at zero, if no more can be held."""
-        return self if self.room > 0 else self.without(self.undecided)
+        return self if self.quota > 0 else self.without(self.undecided)
 
     def _with(self, variable: int, low: float, high: float, count: int) -> "Node":
         lower, upper, undecided = self.lower.copy(), self.upper.copy(), self.undecided.copy()
         lower[variable], upper[variable], undecided[variable] = low, high, False
-        return Node(self.positions, lower, upper, undecided, self.room - count).closed_if_full()
+        return Node(self.positions, lower, upper, undecided, self.quota - count).closed_if_full()

@@ -309,3 +309,12 @@ def check_problem(problem: Any) -> None:
             "Problem(losses, ...), Problem.from_terms or an estimator's make_problem, or take a "
             "solution's .problem."
         )
+
+
+def afresh(problem: Any) -> Problem:
+    """Check a problem that a user stated earlier, and return a copy for one call to work on."""
+    check_problem(problem)
+    for expression in (problem.terms, *(each.limit.term for each in problem._limits)):
+        for _, atom in expression._parts:
+            atom._check_unchanged()
+    return problem._afresh()

@@ -7,8 +7,9 @@ import numpy as np
 from cvar_opt._data.inputs.names import is_named, per_variable
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import Sample
+from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import solve_by, start_monitor
+from cvar_opt._solve.solve import solve_once
 
 
 def minimize_cvar(
@@ -94,7 +95,7 @@ def minimize_cvar(
         lower=lower, upper=upper, budget=budget, A_ub=A_ub, b_ub=b_ub, A_eq=A_eq, b_eq=b_eq,
         max_mean=max_mean, max_cvar=max_cvar, max_assets=max_assets, min_position=min_position,
     )  # fmt: skip
-    return solve_by(problem, solver, tol, monitor, warm_start)[0]
+    return solve_once(problem, solver, tol, monitor, warm_start)
 
 
 def portfolio_problem(

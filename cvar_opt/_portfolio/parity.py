@@ -10,9 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import judge
-from cvar_opt._certify.multipliers import overlay
 from cvar_opt._certify.point import Point
 from cvar_opt._data.inputs.checks import check_fraction, check_positive
 from cvar_opt._data.inputs.names import per_variable
@@ -28,11 +25,11 @@ from cvar_opt._portfolio.tail_risk import (
     check_tail_risk,
     warn_unfinished,
 )
-from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.solution.solution import Progress, Solution, build_solution
-from cvar_opt._solve.solve import check_solver, solve_by, start_monitor
-from cvar_opt._solve.start import Start
-from cvar_opt._solve.workspace import propose
+from cvar_opt._solve.monitor import Monitor, Progress, start_monitor
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.solution.solution import Solution, build_solution
+from cvar_opt._solve.solve import check_solver, solve_in
+from cvar_opt._solve.workspace import NATIVE, Workspace
 
 #: Times tol: the gap that the native solver aims for. The objective is smooth along its kinks, so
 #: the weights are sure only to the gap's square root. Measured: any finer, and it often stalls.
@@ -95,11 +92,12 @@ def risk_parity(
     beta, budget = check_fraction(beta, "beta"), check_positive(budget, "budget")
     parity = _Parity(Sample(losses, sample_weight), beta, risk_budgets)
     guess, cvar = parity.guess(budget, monitor)
-    point, dual, name = _solve(parity.problem(cvar), guess, solver, tol, monitor)
+    problem = parity.problem(cvar)
+    found, name = _solve(Workspace(problem._model, solver, tol, monitor), problem, guess)
 
-    factor = budget / float(point.x.sum())
+    factor = budget / float(found.point.x.sum())
     problem = parity.problem(factor * cvar)
-    verdict = judge(Point(problem._model, factor * point.x), dual, tol, lambda: monitor.expired)
+    verdict = monitor.judge(Point(problem._model, factor * found.point.x), found.dual, tol)
     monitor.history[:] = [_rescaled(each, factor, cvar) for each in monitor.history]
     monitor.record(verdict)
     if not verdict.certificate.optimal:
@@ -109,7 +107,7 @@ def risk_parity(
             "budget, but their contributions may be out of proportion.",
             monitor,
         )
-    return build_solution(problem, verdict, name, tuple(monitor.history))
+    return build_solution(problem, verdict, name, monitor)
 
 
 class _Parity:
@@ -174,23 +172,22 @@ class _Parity:
         if cvar <= 0:
             check_tail_risk(problem, Point(problem._model, x), cvar, _NO_PARITY)
         monitor.say("looking for a portfolio with no tail risk")
-        safest, point = solve_by(problem, "auto", NEGLIGIBLE, monitor, None, warn=False)
+        workspace = Workspace(problem._model, "auto", NEGLIGIBLE, monitor)
+        safest, point = solve_in(workspace, problem, None, warn=False)
         check_tail_risk(problem, point, safest.cvar, _NO_PARITY)
         monitor.history.clear()
 
 
-def _solve(
-    problem: Problem, guess: Floats, solver: str, tol: float, monitor: Monitor
-) -> tuple[Point, Dual, str]:
-    """Return a point, its multipliers and the solver that found them."""
-    start = Start(guess, _COARSENESS)
-    if solver in ("auto", "native"):
-        aim = min(tol, max(_AIM * tol, _FINEST_AIM))
-        found = propose(problem._model, "native", aim, monitor, start)
-        if found is not None and (found.certificate.relative_gap <= tol or monitor.expired):
-            return found.point, found.dual, "native"
-    solution, point = solve_by(problem, solver, tol, monitor, start, warn=False)
-    return point, overlay(problem, Dual.read_off(point), solution.multipliers), solution.solver
+def _solve(workspace: Workspace, problem: Problem, guess: Floats) -> tuple[Verdict, str]:
+    """Return the verdict on a point, and the solver that found it."""
+    start, tol = Start(guess, _COARSENESS), workspace.tol
+    if workspace.solver in NATIVE:
+        found = workspace.varied(tol=min(tol, max(_AIM * tol, _FINEST_AIM))).solve_natively(start)
+        if found.certificate.relative_gap <= tol or workspace.monitor.expired:
+            return found, "native"
+    solution = solve_in(workspace, problem, start, warn=False)[0]
+    assert workspace.last is not None
+    return workspace.last, solution.solver
 
 
 def _rescaled(progress: Progress, factor: float, cvar: float) -> Progress:

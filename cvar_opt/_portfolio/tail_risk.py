@@ -11,7 +11,7 @@ from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import Sample
 from cvar_opt._solve.monitor import Monitor
 
-#: Of what is at stake: the default tol, at which a solve cannot tell a figure from zero.
+#: Of the scale: the default tol, at which a solve cannot tell a figure from zero.
 NEGLIGIBLE = 1e-7
 _MOST_NAMED = 4  # assets in the description of a portfolio
 _WORTH_NAMING = 1e-3  # of the largest position

@@ -18,10 +18,11 @@ from cvar_opt._model.model import Model
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import CVaR
 from cvar_opt._solve.equilibration import Equilibrated, common_units
-from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.native import solve_native
 from cvar_opt._solve.screening import sizing
-from cvar_opt._solve.typical_sizes import natural_unit
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.settings import Settings
+from cvar_opt._solve.typical_sizes import TypicalSizes, natural_unit
+from cvar_opt._solve.workspace import Restart, Workspace
 
 _TOL = 1e-9  # a hundredth of the default, so that a clash of about tol still shows
 _RAY_TOL = 1e-12  # so that a ray's breach of a limit stays under `_CLASH`
@@ -57,30 +58,43 @@ def check_bounds(problem: Problem) -> None:
             )
 
 
-def diagnose(problem: Problem, best: Verdict | None, monitor: Monitor, early: bool = False) -> None:
+def solve_watching(
+    workspace: Workspace, problem: Problem, start: Start | Restart | None
+) -> Verdict | None:
+    """Solve, and look for a witness as soon as the problem seems to have no solution."""
+    workspace.monitor.on_suspicion(lambda best: diagnose(workspace, problem, best, early=True))
+    try:
+        return workspace.solve(start)
+    finally:
+        workspace.monitor.on_suspicion(None)
+
+
+def diagnose(
+    workspace: Workspace, problem: Problem, best: Verdict | None, early: bool = False
+) -> None:
     """Raise if a problem that did not certify is provably infeasible or unbounded.
 
     An `early` look, during the solve, gives up on a ray as soon as a sample of the rows has none.
     """
-    monitor.say("looking for requirements that clash, or a way down with no end")
-    if check_feasibility(problem, best, monitor):
-        check_rays(problem, problem._model, monitor, early)
+    workspace.monitor.say("looking for requirements that clash, or a way down with no end")
+    if check_feasibility(workspace, problem, best):
+        check_rays(workspace, problem, problem._model, early)
 
 
-def check_feasibility(problem: Problem, best: Verdict | None, monitor: Monitor) -> bool:
+def check_feasibility(workspace: Workspace, problem: Problem, best: Verdict | None) -> bool:
     """Raise if the requirements provably clash. Return whether some point is known to meet them."""
     # Rows can clash by less than the tolerance of a point that has run far out, so always look.
-    feasible = _check_linear_constraints(problem._model, monitor)
+    feasible = _check_linear_constraints(workspace, problem._model)
     if best is not None and best.feasible:
         return True
-    return _check_caps(problem, monitor) if len(problem._model.caps) else feasible
+    return _check_caps(workspace, problem) if len(problem._model.caps) else feasible
 
 
-def _check_linear_constraints(model: Model, monitor: Monitor) -> bool:
+def _check_linear_constraints(workspace: Workspace, model: Model) -> bool:
     """Minimise the worst breach, the residuals' CVaR at level 1. Return whether it is zero."""
     if not len(model.constraints.rhs):
         return True
-    units = _units_of_variables(model)
+    units = _units_of_variables(model, workspace.settings)
     constraints = model.constraints.in_units(units)
     matrix, rhs = constraints.as_inequalities()
     sizes = np.append(constraints.largest, constraints.largest[constraints.equal]) + np.abs(rhs)
@@ -90,7 +104,7 @@ def _check_linear_constraints(model: Model, monitor: Monitor) -> bool:
     worst = Problem.from_terms(
         CVaR(breaches, 1.0), lower=constraints.lower, upper=constraints.upper
     )
-    verdict = solve_native(worst._model, _TOL, None, monitor.aside())
+    verdict = workspace.beside(worst._model, _TOL).solve_natively()
     if verdict.certificate.lower_bound > _CLASH:
         rows = np.append(np.arange(len(constraints.rhs)), np.flatnonzero(constraints.equal))
         weights = np.asarray(verdict.dual.terms[0].tails[0])[:-1]
@@ -110,9 +124,9 @@ def _check_linear_constraints(model: Model, monitor: Monitor) -> bool:
     return verdict.point.objective <= _TOL
 
 
-def _units_of_variables(model: Model) -> Floats:
+def _units_of_variables(model: Model, settings: Settings) -> Floats:
     """Return the common unit of x, or less for a variable whose own bounds or limits are small."""
-    constraints, common = model.constraints, common_units(model)
+    constraints, common = model.constraints, common_units(model, settings)
     common = np.ones(model.n_variables) if common is None else common
     units = common * natural_unit(constraints.in_units(common))
     by_rows = constraints.least_amounts(np.abs(constraints.rhs))
@@ -120,14 +134,14 @@ def _units_of_variables(model: Model) -> Floats:
     return np.minimum(units, own.min(axis=0, where=own > _ROUNDING * units, initial=np.inf))
 
 
-def _check_caps(problem: Problem, monitor: Monitor) -> bool:
+def _check_caps(workspace: Workspace, problem: Problem) -> bool:
     """Raise if a cap is under its least value. Return whether all can be met."""
     model, met = problem._model, False
-    for count, verdict in enumerate(_least_values(model, monitor)):
+    for count, verdict in enumerate(_least_values(workspace, model)):
         if _exceeds(verdict, model.caps[count]):
             others = [each for each in range(len(model.caps)) if each != count]
             if len(others) > count:  # the later caps may force more, unless they clash too
-                under_all = _least_value(model, count, others, monitor)
+                under_all = _least_value(workspace, model, count, others)
                 if under_all.feasible and _exceeds(under_all, model.caps[count]):
                     raise _unmet(problem, count, others, under_all)
             raise _unmet(problem, count, others[:count], verdict)
@@ -135,33 +149,33 @@ def _check_caps(problem: Problem, monitor: Monitor) -> bool:
     return met
 
 
-def has_clash(model: Model, monitor: Monitor) -> bool:
+def has_clash(workspace: Workspace, model: Model) -> bool:
     """Tell whether a witness proves that no point meets a convex model's requirements."""
     try:
-        _check_linear_constraints(model, monitor)
+        _check_linear_constraints(workspace, model)
     except InfeasibleError:
         return True
-    return any(map(_exceeds, _least_values(model, monitor), model.caps))
+    return any(map(_exceeds, _least_values(workspace, model), model.caps))
 
 
-def _least_values(model: Model, monitor: Monitor) -> Iterator[Verdict]:
+def _least_values(workspace: Workspace, model: Model) -> Iterator[Verdict]:
     """Lower each capped sum, under the caps before it, to its cap or else to its least value."""
     for count in range(len(model.caps)):
-        yield _least_value(model, count, list(range(count)), monitor)
+        yield _least_value(workspace, model, count, list(range(count)))
 
 
-def _least_value(model: Model, cap: int, others: list[int], monitor: Monitor) -> Verdict:
+def _least_value(workspace: Workspace, model: Model, cap: int, others: list[int]) -> Verdict:
     mix = model.mix[[1 + each for each in (cap, *others)]]
     least = replace(model, mix=mix, caps=model.caps[others], constant=0.0)
 
     def meets_cap(verdict: Verdict) -> bool:
         return verdict.feasible and verdict.point.objective < model.caps[cap]
 
-    return solve_native(least, _TOL, None, monitor.aside(), meets_cap)
+    return workspace.beside(least, _TOL).solve_natively(None, meets_cap)
 
 
 def _exceeds(least: Verdict, cap: float) -> bool:
-    rounding = _ROUNDING * (least.point.guess.scale(0) + abs(cap))
+    rounding = _ROUNDING * (TypicalSizes(least.point).scale(0) + abs(cap))
     return bool(least.certificate.lower_bound > cap + rounding)
 
 
@@ -189,8 +203,8 @@ def _unmet(problem: Problem, cap: int, kept: list[int], verdict: Verdict) -> Inf
     )
     # The model's caps have any constant taken off, and a >= limit is turned round.
     sign = -1 if named.limit.sense == ">=" else 1
-    reached = result.objective if result.optimal else result.lower_bound
-    amount = f"{named.limit.bound + sign * (reached - problem._model.caps[cap]):.9g}"
+    least = result.objective if result.optimal else result.lower_bound
+    amount = f"{named.limit.bound + sign * (least - problem._model.caps[cap]):.9g}"
     amount += "" if result.optimal else " or more" if sign > 0 else " or less"
     return InfeasibleError(
         f"{named.label} cannot be met: the {named.noun}{f' under {others}' if others else ''} is "
@@ -198,39 +212,39 @@ def _unmet(problem: Problem, cap: int, kept: list[int], verdict: Verdict) -> Inf
     )
 
 
-def check_rays(problem: Problem, model: Model, monitor: Monitor, early: bool = False) -> None:
+def check_rays(workspace: Workspace, problem: Problem, model: Model, early: bool = False) -> None:
     """Look for a direction that breaks no constraint and lowers the objective for ever."""
     if np.isfinite(model.constraints.implied_box).all():
         return
-    mixed = Equilibrated.of(model)
-    rays, reach = _recession(mixed.scaled if mixed else model)
+    mixed = Equilibrated.of(model, workspace.settings)
+    rays, box = _recession(mixed.scaled if mixed else model)
     if (rays.constraints.lower == rays.constraints.upper).all():
         return
 
     def sizes(ray: Floats) -> Floats:
-        return np.abs(ray / np.where(reach > 0, reach, 1))
+        return np.abs(ray / np.where(box > 0, box, 1))
 
     def is_witness(point: Point) -> bool:
-        descends = point.objective < -_DESCENT * point.guess.scale(0)
+        descends = point.objective < -_DESCENT * TypicalSizes(point).scale(0)
         if not (descends and sizes(point.x).max() > _FULL_RAY and point.violation <= _CLASH):
             return False
         # A ray goes on for ever, so no box can lend a row its size: only the row's own terms can.
         cone = rays.constraints
-        tidied = rays.tidy(point.x, np.where(reach > 0, reach, 1), _DUST)
+        tidied = rays.tidy(point.x, np.where(box > 0, box, 1), _DUST)
         return any((cone.excess(x) <= _CLASH * cone.row_sizes(x)).all() for x in (point.x, tidied))
 
     def has_none(verdict: Verdict) -> bool:
-        return verdict.certificate.lower_bound >= -_DESCENT * verdict.point.guess.scale(0)
+        return verdict.certificate.lower_bound >= -_DESCENT * TypicalSizes(verdict.point).scale(0)
 
     def settles(verdict: Verdict) -> bool:
         return has_none(verdict) or is_witness(verdict.point)
 
     # Any way down will do, and that of a sample often holds on all rows.
     samples = [rays]
-    while (sample := sizing.sample(samples[-1])[0]) is not samples[-1]:
+    while (sample := sizing.sample(samples[-1], workspace.settings)[0]) is not samples[-1]:
         samples.append(sample)
     for sample in reversed(samples):
-        verdict = solve_native(sample, _RAY_TOL, None, monitor.aside(), settles)
+        verdict = workspace.beside(sample, _RAY_TOL).solve_natively(None, settles)
         if is_witness(Point(rays, ray := verdict.point.x)):
             raise _unbounded(problem, ray, sizes(ray))
         if early and has_none(verdict):
@@ -266,11 +280,11 @@ def _recession(model: Model) -> tuple[Model, Floats]:
             cone = cone.with_rows(rows, np.zeros(len(rows)), True, "b_eq")
         own = term.sizes.spreads + np.abs(term.sizes.centers)
         slopes = np.maximum(slopes, used.any() * own / (own.max() or 1))
-    reach = flat / np.where(slopes > 0, slopes, 1)
+    box = flat / np.where(slopes > 0, slopes, 1)
     cone = replace(
-        cone, lower=-reach * np.isinf(constraints.lower), upper=reach * np.isinf(constraints.upper)
+        cone, lower=-box * np.isinf(constraints.lower), upper=box * np.isinf(constraints.upper)
     )
-    return Model(tuple(terms), model.mix, 0 * model.caps, cone), reach
+    return Model(tuple(terms), model.mix, 0 * model.caps, cone), box
 
 
 def name_variable(problem: Problem, place: int | np.integer) -> str:

@@ -16,11 +16,8 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import lower_median
 from cvar_opt._model.model import Model
 from cvar_opt._solve.screening.columns import share_a_unit
-from cvar_opt._solve.start import Start
-
-#: In binary digits: the solvers take a thousandfold range in their stride, so less saves nothing.
-_LEAST_GAIN = 10.0
-_MOST_COPIED = 2**26  # entries of a matrix, which are half a gigabyte
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +29,14 @@ class Equilibrated:
     units: Floats
 
     @classmethod
-    def of(cls, model: Model) -> "Equilibrated | None":
+    def of(cls, model: Model, settings: Settings) -> "Equilibrated | None":
         """Return None for a model that is to be solved in its own units."""
-        if (units := common_units(model)) is None:
+        if (units := common_units(model, settings)) is None:
             return None
-        if any(term.n_entries > _MOST_COPIED for term in model.scenario_terms.values()):
+        if any(
+            term.n_entries > settings.most_rescaled_entries
+            for term in model.scenario_terms.values()
+        ):
             return None
         terms = [scaled for term in model.terms if (scaled := term.in_units(units)) is not None]
         if len(terms) < len(model.terms):
@@ -44,13 +44,18 @@ class Equilibrated:
         constraints = model.constraints.in_units(units)
         return cls(model, replace(model, terms=tuple(terms), constraints=constraints), units)
 
+    def restated(self, model: Model) -> "Equilibrated":
+        """Return another model of the same terms in the same units, with no new copy of them."""
+        constraints = model.constraints.in_units(self.units)
+        scaled = replace(model, terms=self.scaled.terms, constraints=constraints)
+        return Equilibrated(model, scaled, self.units)
+
     def start(self, start: Start | None) -> Start | None:
         """Return a guess in the scaled units."""
         if start is None:
             return None
-        start = start.improved() if start.improved else start
         costs = None if start.reduced_costs is None else start.reduced_costs * self.units
-        return replace(start, x=start.x / self.units, reduced_costs=costs, states=None)
+        return replace(start, x=start.x / self.units, reduced_costs=costs, states=None, bands=None)
 
     def verdict(self, scaled: Verdict) -> Verdict:
         """Judge an answer to the scaled model as one to the original."""
@@ -60,14 +65,14 @@ class Equilibrated:
         return judge(point, replace(scaled.dual, terms=terms), scaled.certificate.tol)
 
 
-def common_units(model: Model) -> Floats | None:
+def common_units(model: Model, settings: Settings) -> Floats | None:
     """Return a unit for each variable, with a median of about 1, or None if they share one."""
     if model.constraints.budget is not None or not share_a_unit(model):
         return None
     with np.errstate(divide="ignore"):
         hints = [np.log2(sizes) for sizes in _hints(model)]
     hints = [each for each in hints if np.count_nonzero(np.isfinite(each)) > 1]
-    if sum(map(_range, hints)) < _LEAST_GAIN:
+    if sum(map(_range, hints)) < settings.least_rescaling:
         return None
     powers = np.full(model.n_variables, np.nan)
     for hint in hints:
@@ -76,7 +81,7 @@ def common_units(model: Model) -> Floats | None:
         powers[known] = hint[known] + (lower_median(shifts) if len(shifts) else 0)
     powers = np.nan_to_num(powers - lower_median(powers[~np.isnan(powers)])).round()
     gain = sum(_range(hint) - _range(hint - powers) for hint in hints)
-    return 2.0**powers if gain >= _LEAST_GAIN else None
+    return 2.0**powers if gain >= settings.least_rescaling else None
 
 
 def _hints(model: Model) -> Iterator[Floats]:

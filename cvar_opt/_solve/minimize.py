@@ -4,8 +4,9 @@ from typing import Any
 
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.algebra import Expression
+from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import solve_by, start_monitor
+from cvar_opt._solve.solve import solve_once
 
 
 def minimize(
@@ -71,4 +72,4 @@ def minimize(
         A_ub=A_ub, b_ub=b_ub, A_eq=A_eq, b_eq=b_eq,
         max_assets=max_assets, min_position=min_position,
     )  # fmt: skip
-    return solve_by(problem, solver, tol, monitor, warm_start)[0]
+    return solve_once(problem, solver, tol, monitor, warm_start)

@@ -1,12 +1,35 @@
-"""The clock and the log of one solve."""
+"""The clock, the log and the counts of one call."""
 
 import copy
 import math
 import time
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from cvar_opt._certify.judge import Verdict
-from cvar_opt._solve.solution.solution import Progress
+from cvar_opt._certify.dual import Dual
+from cvar_opt._certify.judge import Verdict, judge
+from cvar_opt._certify.point import Point
+from cvar_opt._data.inputs.checks import check_positive
+from cvar_opt._solve.stats import Stats
+
+
+class Progress(NamedTuple):
+    """The two bounds at one moment of a solve.
+
+    Attributes
+    ----------
+    seconds : float
+        The time since the solve began. A saved file has no timings, so after `load` it is NaN.
+    objective, lower_bound : float
+        The bounds on the optimum, from above and from below.
+    checked : bool
+        Whether they were checked on all rows. If not, they are the solver's own estimates.
+    """
+
+    seconds: float
+    objective: float
+    lower_bound: float
+    checked: bool = True
 
 
 class Monitor:
@@ -14,9 +37,10 @@ class Monitor:
 
     def __init__(self, time_limit: float | None = None, verbose: bool = False) -> None:
         self.time_limit = math.inf if time_limit is None else time_limit
-        self.verbose, self.is_aside = verbose, False
+        self.verbose, self.is_auxiliary = verbose, False
         self.history: list[Progress] = []
-        # These two are shared with any monitor that is set aside.
+        # These are shared with any auxiliary monitor.
+        self.stats = Stats()
         self._cut_short = set[bool]()
         self._on_suspicion = list[Callable[[Verdict | None], None]]()
         self._start = time.perf_counter()
@@ -64,17 +88,27 @@ class Monitor:
 
         return is_up
 
-    def aside(self, verbose: bool = False) -> "Monitor":
+    def auxiliary(self, verbose: bool = False) -> "Monitor":
         """Return a monitor with the same clock and its own history, for another problem."""
         other = copy.copy(self)
-        other.verbose, other.history, other.is_aside = verbose, [], True
+        other.verbose, other.history, other.is_auxiliary = verbose, [], True
         return other
 
     def for_seconds(self, seconds: float) -> "Monitor":
         """Return a monitor with the same start and history, that expires after so long at most."""
         other = Monitor(min(self.seconds + seconds, self.time_limit), self.verbose)
-        other._start, other.history, other.is_aside = self._start, self.history, self.is_aside
+        other._start, other.history, other.is_auxiliary = (
+            self._start,
+            self.history,
+            self.is_auxiliary,
+        )
+        other.stats = self.stats
         return other
+
+    def judge(self, point: Point, dual: Dual, tol: float) -> Verdict:
+        """Let the judge see a point and its multipliers, under this clock."""
+        self.stats.passes += 1
+        return judge(point, dual, tol, lambda: self.expired)
 
     def estimate(self, trace: list[tuple[float, float, float]]) -> None:
         """Note a solver's own running estimates of the bounds, timed by `time.perf_counter`."""
@@ -108,3 +142,10 @@ class Monitor:
             f"checked: objective {result.objective:.9g}, lower bound {result.lower_bound:.9g}, "
             f"relative gap {result.relative_gap:.1e}, violation {result.violation:.1e}"
         )
+
+
+def start_monitor(time_limit: Any, verbose: bool) -> Monitor:
+    """Start the clock."""
+    return Monitor(
+        None if time_limit is None else check_positive(time_limit, "time_limit"), verbose
+    )

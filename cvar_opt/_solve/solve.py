@@ -1,4 +1,4 @@
-"""`solve` and `certify`: a solver proposes a point and multipliers, and the judge decides."""
+"""From a `Problem` to a `Solution` or an error: a solver proposes, and the judge decides."""
 
 import warnings
 from dataclasses import replace
@@ -6,32 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._certify.certificate import Certificate
-from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import Verdict, judge
-from cvar_opt._certify.multipliers import (
-    Multipliers,
-    export,
-    leaves_gaps,
-    overlay,
-    with_fitted_prices,
-)
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import ConvergenceWarning, SolveError, TimeLimitError
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._data.inputs.names import read_point
-from cvar_opt._model.problem import Problem, check_problem
-from cvar_opt._solve.branch_and_bound.verdict import judge_by_tree, solve_by_search
-from cvar_opt._solve.diagnosis import check_bounds, diagnose
-from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.native import solve_native
+from cvar_opt._model.problem import Problem, afresh
+from cvar_opt._solve.branch_and_bound.verdict import solve_by_search
+from cvar_opt._solve.certify import judge_given
+from cvar_opt._solve.diagnosis import check_bounds, diagnose, solve_watching
+from cvar_opt._solve.monitor import Monitor, start_monitor
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.solution.solution import Solution, build_solution
-from cvar_opt._solve.start import Start
-from cvar_opt._solve.workspace import propose, second_opinion
+from cvar_opt._solve.workspace import Restart, Workspace
 
 # These need no look at CVXPY, which is slow to import.
 _KNOWN_SOLVERS = ("auto", "native", "clarabel", "ecos", "osqp", "highs")
-WARM_COARSENESS = 4.0  # a similar problem's solution is about as good as a quarter sample's
 
 
 def solve(
@@ -81,48 +72,14 @@ def solve(
     array([0.3333, 0.6667])
     """
     monitor = start_monitor(time_limit, verbose)
-    solution = solve_by(_afresh(problem), solver, tol, monitor, warm_start)[0]
+    solution = solve_once(afresh(problem), solver, tol, monitor, warm_start)
     return replace(solution, problem=problem)
-
-
-def certify(problem: Problem, x: Any, multipliers: Any = None, *, tol: float = 1e-7) -> Certificate:
-    """Check a point against a proven lower bound, in NumPy and on all rows.
-
-    The multipliers are first repaired to exact feasibility, so the bound is valid whatever they
-    are. Poor ones only make it loose.
-
-    Parameters
-    ----------
-    problem : Problem
-    x : array-like of shape (d,), or a dict or Series by name
-        The point to check, from any source.
-    multipliers : Multipliers or array-like of shape (n,), optional
-        A solution's `multipliers`, or tail weights alone. The native solver proposes any that are
-        missing. They are checked like any others, and with none given, the gap is x's true excess.
-        Under `max_assets` or `min_position` it takes a whole search to propose them.
-    tol : float, default 1e-7
-        The most relative gap and violation that count as optimal.
-
-    Returns
-    -------
-    Certificate
-
-    Examples
-    --------
-    >>> problem = Problem([[4, 0], [0, 2], [0, 0], [0, 0]], 0.75, lower=0, budget=1)
-    >>> certify(problem, [1 / 3, 2 / 3], [1 / 3, 2 / 3, 0, 0]).optimal
-    True
-    >>> round(certify(problem, [0.5, 0.5]).gap, 4)
-    0.6667
-    """
-    return _judge(_afresh(problem), x, multipliers, tol).certificate
 
 
 def solution_at(problem: Problem, x: Any, multipliers: Any, *, solver: str, tol: float) -> Solution:
     """Certify a point that some other method found, and report it like any solution."""
-    solution = build_solution(problem, _judge(problem._afresh(), x, multipliers, tol), solver)
-    tree = {name: getattr(multipliers, name, None) for name in ("branches", "leaves")}
-    return replace(solution, multipliers=replace(solution.multipliers, **tree))
+    solution = build_solution(problem, judge_given(problem._afresh(), x, multipliers, tol), solver)
+    return _with_tree(solution, multipliers)
 
 
 def check_solver(solver: Any) -> str:
@@ -140,91 +97,83 @@ def check_solver(solver: Any) -> str:
     return solver.lower()
 
 
-def start_monitor(time_limit: Any, verbose: bool) -> Monitor:
-    """Start the clock."""
-    return Monitor(
-        None if time_limit is None else check_positive(time_limit, "time_limit"), verbose
-    )
+def open_workspace(problem: Problem, solver: Any, tol: Any, monitor: Monitor) -> Workspace:
+    """Check the user's options, and set a problem up."""
+    return Workspace(problem._model, check_solver(solver), check_positive(tol, "tol"), monitor)
 
 
-def solve_by(
-    problem: Problem, solver: str, tol: float, monitor: Monitor, warm_start: Any, warn: bool = True
+def solve_once(
+    problem: Problem, solver: Any, tol: Any, monitor: Monitor, warm_start: Any
+) -> Solution:
+    """Do the work of `solve` against a clock that is already running."""
+    workspace = open_workspace(problem, solver, tol, monitor)
+    return solve_in(workspace, problem, read_start(problem, warm_start, workspace.settings))[0]
+
+
+def solve_in(
+    workspace: Workspace, problem: Problem, start: Start | Restart | None, warn: bool = True
 ) -> tuple[Solution, Point]:
-    """Do the work of `solve` against a clock that is already running. Return the losses too.
+    """Update a workspace to a problem and solve it, or raise why not. Return the losses too.
 
     A solve on the way to another need not `warn`: only the last gap concerns the user.
     """
-    solver, tol = check_solver(solver), check_positive(tol, "tol")
-    start, name = read_start(problem, warm_start), "native" if solver == "auto" else solver
+    monitor, name = workspace.monitor, workspace.solver_name
     check_bounds(problem)
+    workspace.update(problem._model)
     monitor.history.clear()
-    if problem._model.positions is not None:
-        return solve_by_search(problem, solver, tol, monitor, start.x if start else None, warn)
-    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor, early=True))
-    best = propose(problem._model, name, tol, monitor, start)
-    monitor.on_suspicion(None)
+    if problem._model.positions is None:
+        (best, name), tree = _solve_convex(workspace, problem, start), None
+        shortfall = None if best.certificate.optimal else _stopped_short(best, name, monitor)
+    else:
+        best, tree, shortfall = solve_by_search(workspace, problem, workspace.guess(start))
+    workspace.remember(best)
+    if warn and shortfall:
+        warnings.warn(shortfall, ConvergenceWarning, stacklevel=4)
+    solution = build_solution(problem, best, name, monitor)
+    return solution if tree is None else _with_tree(solution, tree), best.point
+
+
+def _solve_convex(
+    workspace: Workspace, problem: Problem, start: Start | Restart | None
+) -> tuple[Verdict, str]:
+    """Return the verdict on a feasible point, and the solver that found it."""
+    monitor, name = workspace.monitor, workspace.solver_name
+    best = solve_watching(workspace, problem, start)
     if not (best and best.certificate.optimal) and not monitor.expired:
-        diagnose(problem, best, monitor)
-        second = second_opinion(problem._model, solver, tol, monitor)
+        diagnose(workspace, problem, best)
+        second = workspace.second_opinion()
         if second is not None and second.better_than(best):
             best, name = second, "clarabel"
     if best is None or not best.feasible:
         raise _no_point(best, name, monitor)
-    if warn and not best.certificate.optimal:
-        warnings.warn(
-            f"The {name} solver stopped at a relative gap of {best.certificate.relative_gap:.1e}, "
-            f"above tol={tol:g}. The point is feasible and its lower bound is valid. "
-            + _remedy(best, monitor),
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-    return build_solution(problem, best, name, tuple(monitor.history)), best.point
+    return best, name
 
 
-def _judge(problem: Problem, x: Any, given: Any, tol: float) -> Verdict:
-    """Fill in what multipliers are missing: from the point, and failing that from a solve."""
-    tol, model, verdict = check_positive(tol, "tol"), problem._model, None
-    point = Point(model, read_point(x, "x", problem._variables.keys))
-    if not (given is None or isinstance(given, Multipliers)):
-        given = Multipliers(tail_weights=given)
-    if model.positions is not None:
-        return judge_by_tree(problem, point, given or Multipliers(), tol)
-    if given is not None:
-        exact = Dual.read_off(point, model.used)
-        dual = overlay(problem, exact, given)
-        verdict = judge(
-            point, with_fitted_prices(point, dual) if given.linear is None else dual, tol
-        )
-        if verdict.certificate.optimal or not leaves_gaps(
-            problem, given, export(problem, point, exact)
-        ):
-            return verdict
-    if (model.constraints.lower > model.constraints.upper).any():
-        check_bounds(problem)
-    proposed = solve_native(model, tol / 10, None, Monitor()).dual
-    second = judge(point, overlay(problem, proposed, given or Multipliers()), tol)
-    return second if verdict is None or second.tighter_than(verdict) else verdict
+def _with_tree(solution: Solution, source: Any) -> Solution:
+    tree = {name: getattr(source, name, None) for name in ("branches", "leaves")}
+    return replace(solution, multipliers=replace(solution.multipliers, **tree))
 
 
-def _afresh(problem: Any) -> Problem:
-    check_problem(problem)
-    for expression in (problem.terms, *(each.limit.term for each in problem._limits)):
-        for _, atom in expression._parts:
-            atom._check_unchanged()
-    return problem._afresh()
-
-
-def read_start(problem: Problem, guess: Any) -> Start | None:
-    if guess is None or isinstance(guess, Start):
-        return guess
-    coarseness = WARM_COARSENESS
+def read_start(problem: Problem, guess: Any, settings: Settings) -> Start | None:
+    """Read a user's `warm_start`."""
+    if guess is None:
+        return None
+    coarseness = settings.warm_coarseness
     if isinstance(guess, Solution):
         if problem._risk and guess.problem._risk:
             coarseness = max(problem.loss.n_rows / guess.problem.loss.n_rows, coarseness)
         held, by_name = guess.weights, problem.names and guess.names
         guess = [held.get(name, 0.0) for name in problem.names or ()] if by_name else guess.x
-    return Start(
-        read_point(guess, "warm_start", problem._variables.keys), coarseness, doubtful=True
+    x = read_point(guess, "warm_start", problem._variables.keys)
+    return Start(x, coarseness, doubtful=True)
+
+
+def _stopped_short(best: Verdict, solver: str, monitor: Monitor) -> str:
+    result = best.certificate
+    return (
+        f"The {solver} solver stopped at a relative gap of {result.relative_gap:.1e}, above "
+        f"tol={result.tol:g}. The point is feasible and its lower bound is valid. "
+        + _remedy(best, monitor)
     )
 
 

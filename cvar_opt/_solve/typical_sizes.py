@@ -7,51 +7,42 @@ from functools import cached_property
 
 import numpy as np
 
-from cvar_opt._certify.scale import Scale, least_positive
+from cvar_opt._certify.point import Point
+from cvar_opt._certify.scale import least_positive
 from cvar_opt._data.types import Floats
-from cvar_opt._model.constraints import Constraints
+from cvar_opt._model.constraints import COMPUTED_ZERO, Constraints
 from cvar_opt._model.losses.parts import lower_median
-from cvar_opt._model.model import Model
 
 #: Of a unit: the position whose risk a solver aims to resolve, where x itself has none.
 _LEAST_POSITION = 1e-3
-#: Beside ordinary sizes, this is a zero that was computed, as a neutral book's sum is.
-_NOISE = 1e-8
 _ORDINARY = 1e-4  # a size that shows the units to be near 1
 #: A quadratic sets only an upper limit on the size of x, which the optimum can be this far below.
 _BELOW_CURVATURE = 1e-3
 _TRACE = 1e-9  # of the largest slope: one that only the dust in x leaves after netting
-_RUNAWAY = 1e9  # times a right-hand side: terms whose rounding misses it by more than 1e-7
 
 
-class Guess:
+class TypicalSizes:
     """Outputs are numbered as in `Scale`, which may be far smaller at a start than at the end."""
 
-    def __init__(self, model: Model, scale: Scale) -> None:
-        self._model, self._scale = model, scale
+    def __init__(self, point: Point) -> None:
+        self._model, self._scale = point.model, point.scale
         self._floors: dict[int, float] = {}
 
     @cached_property
     def unit(self) -> float:
         """A natural size for a variable: the budget, or the smallest that any part of it sets."""
         outputs = range(len(self._model.mix))
-        if abs(self._model.constraints.budget or 0) > _NOISE:
+        if abs(self._model.constraints.budget or 0) > COMPUTED_ZERO:
             outputs = range(0)
         return natural_unit(self._model.constraints, *map(self._sizes_of_x, outputs))
 
     @cached_property
     def likely_unit(self) -> float:
         """The same, but where the sizes that the terms set are under 1, the largest of those."""
-        if (forced := self._model.constraints.forced_size) > _NOISE:
+        if (forced := self._model.constraints.forced_size) > COMPUTED_ZERO:
             return max(self.unit, forced)
         sizes = np.concatenate([self._sizes_of_x(each) for each in range(len(self._model.mix))])
         return float(sizes.max(where=sizes <= 1, initial=self.unit))
-
-    def has_run_away(self, x: Floats) -> bool:
-        """Tell whether x is so large that a linear limit's right-hand side is lost beside it."""
-        constraints = self._model.constraints
-        sides = np.abs(constraints.rhs)
-        return bool(np.any((constraints.row_sizes(x) > _RUNAWAY * sides) & (sides > _NOISE)))
 
     def floor(self, output: int) -> float:
         """Return what a small position in a typical variable moves an output by.
@@ -110,10 +101,10 @@ class Guess:
 
 def natural_unit(constraints: Constraints, *others: Floats) -> float:
     """Return the budget, or else the smallest size that the constraints or `others` set for x."""
-    if abs(constraints.budget or 0) > _NOISE:
+    if abs(constraints.budget or 0) > COMPUTED_ZERO:
         return abs(constraints.budget or 0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         by_rows = constraints.rhs / constraints.largest
     sizes = np.abs(np.concatenate([constraints.lower, constraints.upper, by_rows, *others]))
     ordinary = ((sizes > _ORDINARY) & (sizes < np.inf)).any()
-    return least_positive(sizes[sizes > _NOISE] if ordinary else sizes, otherwise=1.0)
+    return least_positive(sizes[sizes > COMPUTED_ZERO] if ordinary else sizes, otherwise=1.0)

@@ -8,7 +8,8 @@ import numpy as np
 from cvar_opt._data.inputs.checks import check_count, check_number, check_positive
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem, check_problem
-from cvar_opt._solve.solution.solution import Progress, Solution
+from cvar_opt._solve.monitor import Progress
+from cvar_opt._solve.solution.solution import Solution
 from cvar_opt._solve.solve import solution_at, solve
 from cvar_opt.baselines._alternation import Round, StopReason, check_level, run_from
 

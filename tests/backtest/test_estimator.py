@@ -165,13 +165,13 @@ def test_a_pipeline_passes_the_names_on():
 @pytest.fixture
 def starts(monkeypatch):
     """The warm start of each solve."""
-    found = []
+    found, read_start = [], mandate.read_start
 
-    def minimize(*arguments, warm_start, **options):
-        found.append(warm_start)
-        return co.minimize(*arguments, warm_start=warm_start, **options)
+    def recorded(problem, guess, settings):
+        found.append(guess)
+        return read_start(problem, guess, settings)
 
-    monkeypatch.setattr(mandate, "minimize", minimize)
+    monkeypatch.setattr(mandate, "read_start", recorded)
     return found
 
 

@@ -1,6 +1,7 @@
 """The simplex alone, against HiGHS and the interior point."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,13 +13,15 @@ from cvar_opt._model.standard_form.program import Program, Status
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
 from cvar_opt._solve.interior_point import mehrotra as interior_point
 from cvar_opt._solve.interior_point.mehrotra import Goal
+from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.settings import DEFAULTS
 from cvar_opt._solve.simplex import driver
 from tests.inner.programs import as_program, stored
 
 pytestmark = pytest.mark.usefixtures("on_simplex")
 
 
-def least_cvar(losses, lower=0.0, upper=np.inf, start=None, expired=bool):
+def least_cvar(losses, lower=0.0, upper=np.inf, start=None, settings=DEFAULTS, monitor=None):
     """Return the vertex of least CVaR at 0.8 under a budget, its tail weights, and its price."""
     n, d = losses.shape
     loss, ones = LinearBlock(Dense(losses.T), slice(d)), np.ones((1, n))
@@ -35,7 +38,7 @@ def least_cvar(losses, lower=0.0, upper=np.inf, start=None, expired=bool):
         equal=np.ones(1, bool),
         penalty=1e6,
     )
-    vertex = driver.solve(program, expired, start)
+    vertex = driver.solve(program, start, 1.0, settings, monitor or Monitor())
     return vertex, 5 / n * vertex.blocks[0].shares[0], vertex.prices[0]
 
 
@@ -83,7 +86,7 @@ def test_it_restarts_from_the_basis_of_a_point():
 def test_it_takes_the_programs_of_the_interior_point():
     program = as_program(spec := stored("one tail"))
     inside = interior_point.interior_point(program, Goal(4.0, np.ones(1), 1e-10, 1.0), bool)
-    vertex = driver.solve(program, bool, 0 * program.lower)
+    vertex = driver.solve(program, 0 * program.lower, 1.0, DEFAULTS, Monitor())
     assert inside.trace[-1][1] == pytest.approx(spec["optimum"])
     np.testing.assert_allclose(vertex.x, inside.x, atol=1e-6)
     np.testing.assert_allclose(vertex.prices, inside.prices, atol=1e-6)
@@ -98,28 +101,30 @@ def test_it_is_not_offered_a_capped_tail_or_a_loss_with_hinges():
 
 
 def test_it_looks_at_the_clock_and_lets_an_interrupt_through(monkeypatch):
-    monkeypatch.setattr(driver, "_WORK_BETWEEN_CHECKS", 1)
+    often = replace(DEFAULTS, work_between_checks=1)
     losses = co.datasets.make_scenarios(500, 20, random_state=0)
-    stopped = least_cvar(losses, expired=lambda: True)[0]
+    stopped = least_cvar(losses, settings=often, monitor=Monitor(0.0))[0]
     assert (stopped.status, stopped.iterations) == (Status.TIME_LIMIT, 1)
 
-    def interrupt():
+    def interrupt(_):
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(Monitor, "expired", property(interrupt))
     with pytest.raises(KeyboardInterrupt):
-        least_cvar(losses, expired=interrupt)
+        least_cvar(losses, settings=often)
 
 
-@pytest.mark.parametrize("limit", ["MOST_FREE", "_STEPS_FOR_FREE"])
+@pytest.mark.parametrize(
+    "limit", [{"simplex_free": 20}, {"steps_for_free": 1, "steps_for_variable": 0}]
+)
 @pytest.mark.parametrize("n_rows", [400, 30_000])
-def test_it_hands_over_to_the_interior_point(n_rows, limit, monkeypatch):
+def test_it_hands_over_to_the_interior_point(n_rows, limit, settings):
     losses = co.datasets.make_scenarios(n_rows, 40, kind="independent", random_state=0)
     wanted = co.minimize_cvar(losses, solver="native").cvar
-    monkeypatch.setattr(driver, limit, 20 if limit == "MOST_FREE" else 1)
-    monkeypatch.setattr(driver, "_STEPS_FOR_VARIABLE", 0 if limit != "MOST_FREE" else 4)
+    settings(**limit)
     solution = co.minimize_cvar(losses, solver="native")
     assert solution.cvar == pytest.approx(wanted)
-    assert len(solution.history) > 5
+    assert solution._stats.iterations > 0
 
 
 def test_it_releases_the_gil():
@@ -160,8 +165,8 @@ def test_it_takes_caps_on_absolute_terms(n_rows, fee, most, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(driver, "AVAILABLE", False)
         wanted = co.solve(problem, solver="native", tol=1e-9)
-    monkeypatch.setattr("cvar_opt._solve.native.interior_point", None)
     found = co.solve(problem, solver="native")
+    assert found._stats.iterations == 0 < found._stats.pivots
     assert found.certificate.optimal
     assert found.objective == pytest.approx(wanted.objective, rel=1e-8)
     for limit in (0, 1):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import cvar_opt as co
-from cvar_opt._solve import native as native_solver
 
 LOSSES = ["linear", "simplex hinge", "margin"]
 FEATURES = ["plain", "weights", "mix", "ridge", "bounds", "rows", "mean cap", "cvar caps", "all"]
@@ -83,20 +82,12 @@ def test_osqp_gets_an_honest_certificate(kind, feature):
 
 @pytest.mark.parametrize("kind", LOSSES)
 @pytest.mark.parametrize("feature", ["plain", "all"])
-def test_screened_solves_agree_too(kind, feature, monkeypatch):
-    kept, play = [], native_solver._play
-
-    def counted(*arguments):
-        done = play(*arguments)
-        kept.append(max(len(band.index) for band in done.bands))
-        return done
-
-    monkeypatch.setattr(native_solver, "solve_directly", lambda *arguments: None)
-    monkeypatch.setattr(native_solver, "_play", counted)
+def test_screened_solves_agree_too(kind, feature, settings):
+    settings(direct_entries=0)
     problem = random_problem(kind, feature, n_rows=3000, n_columns=3)
     native = co.solve(problem, solver="native")
     assert native.certificate.optimal
-    assert 0 < kept[-1] < 3000
+    assert 0 < native._stats.last.rows < 3000
     assert native.objective == pytest.approx(
         co.solve(problem, solver="clarabel").objective, rel=1e-6
     )

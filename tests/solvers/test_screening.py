@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 
@@ -7,30 +5,24 @@ import cvar_opt as co
 from cvar_opt.datasets import make_scenarios
 
 
-def last_round(capsys):
-    """Return the rows and the variables of the last interior-point solve."""
-    found = re.findall(
-        r"solved on ([\d,]+) of them and ([\d,]+) variables", capsys.readouterr().out
-    )
-    return [int(number.replace(",", "")) for number in found[-1]]
-
-
 @pytest.mark.parametrize("beta", [0.05, 0.8, 0.95, 0.999, 1])
 @pytest.mark.parametrize("order", ["random", "sorted"])
-def test_tall_problems_are_solved_on_a_band(beta, order, capsys):
+def test_tall_problems_are_solved_on_a_band(beta, order):
     losses = make_scenarios(60_000, 20, random_state=0)
     if order == "sorted":
         losses = losses[np.argsort(losses.sum(axis=1))]
-    assert co.minimize_cvar(losses, beta, solver="native", verbose=True).certificate.optimal
-    assert last_round(capsys)[0] < 10_000
+    solution = co.minimize_cvar(losses, beta, solver="native")
+    assert solution.certificate.optimal
+    assert solution._stats.samples > 0
+    assert 0 < solution._stats.last.rows < 10_000
 
 
 @pytest.mark.parametrize("options", [{}, {"upper": 0.01}, {"max_mean": -1.2e-3}, {"l2": 0.05}])
-def test_wide_problems_are_solved_on_a_few_columns(options, capsys):
+def test_wide_problems_are_solved_on_a_few_columns(options):
     losses = make_scenarios(400, 1000, random_state=0)
-    solution = co.minimize_cvar(losses, 0.9, solver="native", verbose=True, **options)
+    solution = co.minimize_cvar(losses, 0.9, solver="native", **options)
     assert solution.certificate.optimal
-    assert last_round(capsys)[1] < 600
+    assert 0 < solution._stats.last.columns < 600
 
 
 def test_a_constraint_on_columns_outside_the_first_working_set():
@@ -66,12 +58,12 @@ def test_a_tall_unbounded_problem():
         co.minimize_cvar(np.c_[losses, losses[:, 0] - 1e-3], lower=None, solver="native")
 
 
-def test_more_features_than_rows_are_solved_in_their_span(capsys):
+def test_more_features_than_rows_are_solved_in_their_span():
     rng = np.random.default_rng(0)
     loss = co.MarginLoss(rng.normal(size=(30, 80)), rng.exponential(size=(30, 3)))
     problem = co.Problem(loss, 0.7, l2=1.0)
-    native = co.solve(problem, solver="native", verbose=True)
-    assert last_round(capsys)[1] < problem.n_variables / 2
+    native = co.solve(problem, solver="native")
+    assert 0 < native._stats.last.columns < problem.n_variables / 2
     assert native.objective == pytest.approx(co.solve(problem, solver="clarabel").objective)
 
 
@@ -86,7 +78,7 @@ def test_a_constant_rule_puts_every_row_on_a_kink(mean_weight):
 
 
 @pytest.mark.parametrize("quality", ["exact", "other rows", "poor", "infeasible"])
-def test_a_warm_start_changes_only_the_work(quality, capsys):
+def test_a_warm_start_changes_only_the_work(quality):
     losses = make_scenarios(50_000, 40, random_state=0)
     cold = co.minimize_cvar(losses)
     guess = {
@@ -95,17 +87,19 @@ def test_a_warm_start_changes_only_the_work(quality, capsys):
         "poor": np.eye(40)[7],
         "infeasible": -np.arange(40),
     }[quality]
-    warm = co.minimize_cvar(losses, warm_start=guess, solver="native", verbose=True)
+    warm = co.minimize_cvar(losses, warm_start=guess, solver="native")
     assert warm.cvar == pytest.approx(cold.cvar, rel=1e-7)
-    sampled = re.search(r" \d,\d\d\d rows:", capsys.readouterr().out)
-    assert not sampled or quality in ("poor", "infeasible")
+    assert cold._stats.samples > 0
+    assert warm._stats.samples == 0 or quality in ("poor", "infeasible")
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_an_exact_kernel_gathers_its_worst_rows(weighted, capsys):
+def test_an_exact_kernel_gathers_its_worst_rows(weighted):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(600, 8)), rng.integers(3, size=600) if weighted else None
     costs = np.exp(0.5 * X[:, :2] + 0.3 * rng.normal(size=(600, 2)))
     problem = co.CVaRPolicy(kernel="rbf", l2=1e-3).make_problem(X, costs, sample_weight=weights)
-    assert co.solve(problem, solver="native", verbose=True).certificate.optimal
-    assert last_round(capsys)[0] < 350
+    solution = co.solve(problem, solver="native")
+    assert solution.certificate.optimal
+    assert solution._stats.outcomes["WORST_ROWS_CHANGED"] > 0
+    assert solution._stats.last.rows < 350

@@ -8,7 +8,6 @@ import pytest
 
 import cvar_opt as co
 from cvar_opt._solve import monitor
-from cvar_opt._solve import workspace as dispatch
 from cvar_opt._solve.interior_point import newton
 
 L = np.array([[4.0, 0], [0, 2], [0, 0], [0, 0]])
@@ -62,12 +61,12 @@ def test_an_interrupt_is_not_swallowed(monkeypatch):
 
 
 @pytest.mark.usefixtures("on_interior_point")
-def test_auto_falls_back_on_clarabel_and_says_so(monkeypatch):
-    monkeypatch.setattr("cvar_opt._solve.native._MOST_ROUNDS", 0)
+def test_auto_falls_back_on_clarabel_and_says_so(settings):
+    settings(most_rounds=0)
     assert co.minimize_cvar(L, 0.75).solver == "clarabel"
     with pytest.warns(co.ConvergenceWarning, match="native solver stopped"):
         assert co.minimize_cvar(L, 0.75, solver="native").solver == "native"
-    monkeypatch.setattr(dispatch, "_FALLBACK_ENTRIES", 1)
+    settings(fallback_entries=1)
     with pytest.warns(co.ConvergenceWarning):
         assert co.minimize_cvar(L, 0.75).solver == "native"
 

@@ -6,21 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cvar_opt as co
-from cvar_opt._model.standard_form.program import Program
 from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
 
 L = np.array([[4.0, 0], [0, 2], [0, 0], [0, 0]])
 RISK, FIRST, SIMPLEX = CVaR(L, 0.75), Linear([1, 0]), {"lower": 0, "budget": 1}
-
-
-@pytest.fixture
-def programs(monkeypatch):
-    """Collect the programs that the native solver hands to its inner solvers."""
-    found, build = [], Program.__init__
-    monkeypatch.setattr(
-        Program, "__init__", lambda self, **fields: found.append(self) or build(self, **fields)
-    )
-    return found
 
 
 @pytest.mark.parametrize("solver", ["native", "clarabel", "scs"])
@@ -147,35 +136,36 @@ def test_unbounded(objective, limits):
         co.minimize(objective, limits, solver="native")
 
 
-def test_positions_that_are_not_traded_stay_exactly_and_are_screened(programs):
+def test_positions_that_are_not_traded_stay_exactly_and_are_screened(stats):
     losses = co.datasets.make_scenarios(500, 400, random_state=0)
     held = np.random.default_rng(0).dirichlet(np.ones(400))
     turnover = Absolute(center=held)
     solution = co.minimize(CVaR(losses, 0.9), [turnover <= 0.05], solver="native", **SIMPLEX)
     assert turnover(solution.x) == pytest.approx(0.05)
     assert np.count_nonzero(solution.x != held) < 40
-    assert max(len(each.lower) for each in programs) < 150
+    assert 0 < stats.largest.columns < 150
 
 
-def test_each_tall_book_gets_a_band_and_a_warm_start_saves_the_samples(programs):
+def test_each_tall_book_gets_a_band_and_a_warm_start_saves_the_samples():
     books = [co.datasets.make_scenarios(40_000, 10, random_state=seed) for seed in (0, 1)]
     cap = 1.02 * co.minimize_cvar(books[1], 0.99).cvar
     problem = co.Problem.from_terms(CVaR(books[0], 0.9), [CVaR(books[1], 0.99) <= cap], **SIMPLEX)
-    programs.clear()
-    cold, rounds = co.solve(problem, solver="native"), len(programs)
+    cold = co.solve(problem, solver="native")
     assert cold.shadow_prices[0] < -1e-3
-    assert all(len(block.p) < 5000 for block in programs[-1].blocks)
-    assert co.solve(problem, warm_start=cold).objective == pytest.approx(cold.objective)
-    assert len(programs) < 2 * rounds
+    assert 0 < cold._stats.last.rows < 5000
+    warm = co.solve(problem, warm_start=cold)
+    assert warm.objective == pytest.approx(cold.objective)
+    assert warm._stats.samples == 0 < cold._stats.samples
+    assert warm._stats.rounds < cold._stats.rounds
 
 
 @pytest.mark.usefixtures("on_interior_point")
-def test_slack_limits_are_screened(programs):
+def test_slack_limits_are_screened(stats):
     losses, rng = co.datasets.make_scenarios(300, 30, random_state=0), np.random.default_rng(0)
     rows = rng.random((600, 30)) < 0.2
     options = {"A_ub": rows, "b_ub": 1.5 * rows.mean(axis=1) + 0.01, **SIMPLEX}
     native = co.minimize(CVaR(losses, 0.9), solver="native", **options)
-    assert max(len(each.equal) for each in programs) < 300
+    assert 0 < stats.largest.constraints < 300
     assert native.cvar == pytest.approx(
         co.minimize(CVaR(losses, 0.9), solver="highs", **options).cvar
     )
@@ -231,7 +221,7 @@ def test_a_solution_stands_for_its_point():
         co.minimize_cvar(RISK)
 
 
-def test_many_caps_on_one_book_are_screened(programs):
+def test_many_caps_on_one_book_are_screened(stats):
     losses = co.datasets.make_scenarios(500, 8, random_state=0)
     caps = {
         level: 0.95 * co.cvar(losses.mean(axis=1), level) for level in np.linspace(0.5, 0.99, 8)
@@ -241,11 +231,11 @@ def test_many_caps_on_one_book_are_screened(programs):
         for name in ("native", "highs")
     )
     assert native.mean == pytest.approx(highs.mean, rel=1e-5)
-    assert max(each.n_caps for each in programs) < 6
+    assert 0 < stats.largest.caps < 6
 
 
 @pytest.mark.usefixtures("on_simplex")
-def test_a_wide_book_starts_with_most_loans_on_the_right_bound(programs):
+def test_a_wide_book_starts_with_most_loans_on_the_right_bound(stats):
     rng = np.random.default_rng(0)
     losses = (rng.random((3000, 600)) < 0.01 * rng.gamma(1, 1, (3000, 1))) * rng.lognormal(
         0, 1, 600
@@ -253,12 +243,13 @@ def test_a_wide_book_starts_with_most_loans_on_the_right_bound(programs):
     cap = CVaR(losses, 0.95) <= 0.5 * co.cvar(losses.sum(axis=1))
     margin = losses.mean(axis=0) * rng.uniform(1, 3, 600)
     solution = co.minimize(Linear(-margin), [cap], lower=0, upper=1, solver="native")
-    assert len(programs[-1].lower) < np.count_nonzero(solution.x)
+    assert stats.cuts > 0
+    assert stats.largest.columns < np.count_nonzero(solution.x)
 
 
-def test_a_ray_is_looked_for_before_any_retry(programs):
+def test_a_ray_is_looked_for_before_any_retry(stats):
     losses = co.datasets.make_scenarios(50_000, 10, random_state=0)
     losses[:, 1] = losses[:, 0] - 0.001
     with pytest.raises(co.UnboundedError):
         co.minimize_cvar(losses, lower=None, solver="native")
-    assert all(np.abs(each.upper).max() <= 1000 for each in programs)
+    assert stats.outcomes["STALLED"] == 0

@@ -37,7 +37,7 @@ from cvar_opt._model.problem import Problem
 from cvar_opt._solve.first_order.choice import solve_large_sparse
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import check_solver, solve_by
+from cvar_opt._solve.solve import check_solver, solve_once
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -354,7 +354,7 @@ class JointEstimator(FeatureEstimator):
             )
             return first
         try:
-            return solve_by(program.problem(setting)._afresh(), solver, self.tol, clock, first)[0]
+            return solve_once(program.problem(setting)._afresh(), solver, self.tol, clock, first)
         except InfeasibleError as error:
             if setting.is_constant:
                 raise

@@ -11,6 +11,7 @@ from cvar_opt._data.inputs.checks import check_fraction, check_number
 from cvar_opt._data.inputs.names import is_named, per_variable
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.arguments import read_limits, read_ridge
+from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.absolute import Absolute
 from cvar_opt._model.terms.algebra import Expression, Limit
 from cvar_opt._model.terms.risk.atoms import CVaR, Mean, Sample
@@ -19,11 +20,24 @@ from cvar_opt._portfolio.backtest.choosers import Choice, Chooser
 from cvar_opt._portfolio.backtest.limits import DatedLimits
 from cvar_opt._portfolio.backtest.rebalance import Rebalance
 from cvar_opt._portfolio.backtest.tables import Table
-from cvar_opt._solve.minimize import minimize
+from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
+from cvar_opt._solve.solve import open_workspace, read_start, solve_in
+from cvar_opt._solve.workspace import Workspace
 
-# The estimator's arguments that go to `minimize` as they are.
-_PASSED_ON = ("max_assets", "solver", "tol", "time_limit")
+
+class _Solver:
+    """Solves one rebalance after another in the same workspace, each under its own time limit."""
+
+    def __init__(self, name: Any, tol: Any, time_limit: Any) -> None:
+        self._name, self._tol, self._time_limit = name, tol, time_limit
+        self._workspace: Workspace | None = None
+
+    def __call__(self, problem: Problem, guess: Floats | None) -> Solution:
+        monitor = start_monitor(self._time_limit, verbose=False)
+        self._workspace = self._workspace or open_workspace(problem, self._name, self._tol, monitor)
+        start = read_start(problem, guess, self._workspace.settings)
+        return solve_in(self._workspace.varied(monitor=monitor), problem, start)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +57,8 @@ class Mandate:
     fees: Floats
     max_turnover: float | None
     min_position: Floats | None
-    options: dict[str, Any]
+    max_assets: Any
+    solver: "_Solver"
     freed: float = 0.0
 
     @classmethod
@@ -64,7 +79,8 @@ class Mandate:
             fees=read_fees(model.fees, assets),
             max_turnover=None if most is None else check_number(most, "max_turnover", minimum=0),
             min_position=None if least is None else per_variable(least, "min_position", assets, 0),
-            options={name: getattr(model, name) for name in _PASSED_ON},
+            max_assets=model.max_assets,
+            solver=_Solver(model.solver, model.tol, model.time_limit),
         )
 
     def at(self, fixed: Mask, weights: Floats, limits: dict[Any, Limit], freed: float) -> Self:
@@ -81,26 +97,24 @@ class Mandate:
 
     def solve(self, sample: Sample, held: Floats, start: Floats | None) -> Solution:
         """Find the best weights to trade to."""
-        bounds = {"lower": self.lower, "upper": self.upper, "min_position": self.min_position}
-        options: dict[str, Any] = dict(self.options, **bounds, budget=self.budget)
         turnover = Absolute(center=held)
         objective = self._objective(sample, held, turnover)
         if self.max_turnover is None or not held.any():
-            return minimize(objective, self.limits, warm_start=start, **options)
+            return self._minimize(objective, self.limits, start)
         limits = self.limits | {"max_turnover": turnover <= self.max_turnover + self.freed}
         try:
-            return minimize(objective, limits, warm_start=start, **options)
+            return self._minimize(objective, limits, start)
         except InfeasibleError as error:
             clash = error
         try:
             # The mean is there only to name the assets. This raises if no trade at all will do.
-            least = minimize(turnover + 0 * Mean(sample), self.limits, **options).certificate
+            least = self._minimize(turnover + 0 * Mean(sample), self.limits, None).certificate
         except TimeLimitError:
             raise clash from None
         if least.objective <= self.max_turnover + self.freed + NEGLIGIBLE:
             # What is held meets the budget only to the tolerance of the solve that chose it.
             limits["max_turnover"] = turnover <= least.objective
-            return minimize(objective, limits, warm_start=start, **options)
+            return self._minimize(objective, limits, start)
         needed = f"{least.objective - self.freed:.6g}"
         if not least.optimal:
             needed = f"between {least.lower_bound - self.freed:.6g} and {needed}"
@@ -131,14 +145,23 @@ class Mandate:
 
         return choose
 
+    def _minimize(
+        self, objective: Expression, limits: dict[Any, Limit], start: Floats | None
+    ) -> Solution:
+        problem = Problem.from_terms(
+            objective, limits, lower=self.lower, upper=self.upper, budget=self.budget,
+            max_assets=self.max_assets, min_position=self.min_position,
+        )  # fmt: skip
+        return self.solver(problem, start)
+
     def _objective(self, sample: Sample, held: Floats, turnover: Absolute) -> Expression:
         objective = (1 - self.mean_weight) * CVaR(sample, self.beta) + read_ridge(self.l2, sample)
         if self.mean_weight:
             objective += self.mean_weight * Mean(sample)
-        if dearest := float(self.fees.max()):
+        if highest := float(self.fees.max()):
             # At one rate, the fee and the limit share a term, and so their kinks.
-            is_flat = self.fees.min() == dearest
-            objective += dearest * turnover if is_flat else Absolute(self.fees, center=held)
+            is_flat = self.fees.min() == highest
+            objective += highest * turnover if is_flat else Absolute(self.fees, center=held)
         return objective
 
 

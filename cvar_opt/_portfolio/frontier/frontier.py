@@ -12,8 +12,8 @@ from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._model.terms.algebra import Expression
 from cvar_opt._portfolio.frontier.tracer import Tracer
 from cvar_opt._portfolio.least_cvar import portfolio_problem
+from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import start_monitor
 
 if TYPE_CHECKING:
     import pandas as pd

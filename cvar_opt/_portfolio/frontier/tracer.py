@@ -2,34 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import Verdict, judge
-from cvar_opt._certify.multipliers import overlay
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import TimeLimitError, UnboundedError
-from cvar_opt._data.types import Floats
 from cvar_opt._model import arguments
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import Mean
 from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.solution.solution import Solution, build_solution
-from cvar_opt._solve.solve import solve_by
-from cvar_opt._solve.start import Start
-from cvar_opt._solve.workspace import propose
+from cvar_opt._solve.solve import open_workspace, solve_in
+from cvar_opt._solve.workspace import Restart, Workspace
 
 # Weights for the mean, as shares of the frontier's natural slope, that break a tie in CVaR without
 # leaving it. The first resolves the mean finely; the second suits a frontier that rises gently.
 _TIE_BREAKERS = 1e-4, 1e-6
 _SAME_MEAN = 1e-5  # of the frontier's length: what those weights can resolve
 _NO_TIE = 1e-3  # of that length: a step to the next corner, on a frontier with thousands
-# How good a start is, as in `Start`: the last point, and the line through the last two.
-_LAST_POINT, _ON_THE_LINE, _NEAR_THE_END = 8.0, 4.0, 120.0
+# Measured: the coarseness, as in `Start`, of the line through the last two points. The frontier
+# bends most sharply near its end.
+_ON_THE_LINE, _NEAR_THE_END = 4.0, 120.0
 # Of tol: how far under the chord of its neighbours a corner must lie, and how finely to look.
 _CORNER_DEPTH, _CORNER_TOL = 1e-2, 1e-3
 _TINY = float(np.finfo(np.float64).tiny)
@@ -47,12 +45,12 @@ class _Place(NamedTuple):
 
 
 class Tracer:
-    """The problems along a frontier. All have the same terms, so each knows what the last found."""
+    """The problems along a frontier. All have the same terms, and share a workspace."""
 
     def __init__(
         self, base: Problem, mean: Any, subject_to: Any, solver: str, tol: float, monitor: Monitor
     ) -> None:
-        self.solver, self.tol, self.monitor, self.risk = solver, tol, monitor, base.terms
+        self.monitor, self.risk = monitor, base.terms
         self.mean = (
             Mean(base._first_risk("mean")._sample)
             if mean is None
@@ -61,8 +59,9 @@ class Tracer:
         self.limits = base._limits + arguments.read_limits(subject_to)
         base = base._named_for([self.mean, *(each.limit.term for each in self.limits)])
         self.safest = base._restated(self.risk + 0 * self.mean, self.limits)
-        self.boldest = self.safest._restated(0 * self.risk + self.mean, self.limits)
-        self.unproven_edges = 0
+        self.least_mean = self.safest._restated(0 * self.risk + self.mean, self.limits)
+        self.workspace = open_workspace(self.safest, solver, tol, monitor)
+        self.tol, self.unproven_edges = self.workspace.tol, 0
         self._capped(0.0)  # refuses a clash of names before any work is done
 
     def points(self, count: int) -> Iterator[tuple[Solution, float]]:
@@ -70,14 +69,15 @@ class Tracer:
         solution, point, end = self._ends()
         yield solution, self._mean_at(point)
 
-        caps, before = (
-            np.linspace(max(self._mean_at(point), end.objective), end.objective, count),
-            None,
-        )
-        for left, cap in zip(range(count - 1, 0, -1), caps[1:].tolist(), strict=True):
+        first, before = max(self._mean_at(point), end.objective), None
+        caps = np.linspace(first, end.objective, count)[1:].tolist()
+        for left, cap in zip(range(count - 1, 0, -1), caps, strict=True):
             self.monitor.say(f"point {count - left + 1} of {count}: max_mean={cap:.6g}")
-            guess = partial(_guess, solution, point, before, left)
-            start = Start(end.x, 1.0) if left == 1 else Start(point.x, _LAST_POINT, improved=guess)
+            start: Start | Restart = Restart()
+            if left == 1:
+                start = Start(end.x, 1.0)
+            elif before is not None:
+                start = Restart(_ON_THE_LINE + _NEAR_THE_END / left**2, before)
             before, (solution, point) = point, self._solve(self._capped(cap), start)
             yield solution, self._mean_at(point)
 
@@ -150,34 +150,43 @@ class Tracer:
             dual = replace(dual, caps=np.insert(dual.caps, slot.index, place.slope))
         else:
             dual = replace(dual, linear=np.insert(dual.linear, slot.index, place.slope))
-        verdict = self._judge(Point(problem._model, point.x, point.states), dual)
+        verdict = self.monitor.judge(Point(problem._model, point.x, point.states), dual, self.tol)
         if not verdict.certificate.optimal:
             return self._solve(problem, Start(point.x, 1.0))[0]
-        monitor, name = self.monitor.aside(), "native" if self.solver == "auto" else self.solver
-        monitor.record(verdict, estimated=True)
-        return build_solution(problem, verdict, name, tuple(monitor.history))
+        (monitor := self.monitor.auxiliary()).record(verdict, estimated=True)
+        return build_solution(problem, verdict, self.workspace.solver_name, monitor)
 
     def _ends(self) -> tuple[Solution, Point, Point]:
-        """Return the first solution with its point, and a point of least mean."""
-        solution, point = self._solve(self.safest, None)
+        """Return the first solution with its point, and a point of least mean.
+
+        The workspace is left at the first.
+        """
+        solution, first = self._solve(self.safest, None)[0], self.workspace.last
+        apart = Workspace(self.least_mean._model, self.workspace.solver, self.tol, self.monitor)
         try:
-            end = self._solve(self.boldest, None)[1]
+            end = solve_in(apart, self.least_mean, None)[1]
         except UnboundedError:
             raise UnboundedError(
                 "The frontier has no end, as the mean has no minimum. Set lower and upper."
             ) from None
-        return *self._break_tie(solution, point, end), end
+        assert first is not None
+        if (tied := self._break_tie(first, end)) is not first:
+            untied = build_solution(self.safest, tied, solution.solver)
+            solution = replace(untied, history=solution.history, _stats=solution._stats)
+        self.workspace.remember(tied)
+        return solution, tied.point, end
 
-    def _tilted(self, slope: float, tol: float, start: Start) -> Verdict | None:
+    def _tilted(self, slope: float, tol: float, start: Start | Restart) -> Verdict | None:
         """Minimise the risk plus so much of the mean."""
-        problem = self.safest._restated(self.risk + slope * self.mean, self.limits)
-        return propose(problem._model, self.solver, tol, self.monitor.aside(), start)
+        risk, mean = self.safest._model, self.least_mean._model
+        constant = risk.constant + slope * mean.constant
+        self.workspace.update(
+            replace(risk, constant=constant), weights=risk.mix[0] + slope * mean.mix[0]
+        )
+        return self.workspace.varied(tol=tol, monitor=self.monitor.auxiliary()).solve(start)
 
-    def _judge(self, point: Point, dual: Dual) -> Verdict:
-        return judge(point, dual, self.tol, lambda: self.monitor.expired)
-
-    def _solve(self, problem: Problem, start: Start | None) -> tuple[Solution, Point]:
-        return solve_by(problem, self.solver, self.tol, self.monitor, start)
+    def _solve(self, problem: Problem, start: Start | Restart | None) -> tuple[Solution, Point]:
+        return solve_in(self.workspace, problem, start)
 
     def _capped(self, cap: float) -> Problem:
         return self.safest._restated(
@@ -185,52 +194,27 @@ class Tracer:
         )
 
     def _mean_at(self, point: Point) -> float:
-        return Point(self.boldest._model, point.x, point.states).objective
+        return Point(self.least_mean._model, point.x, point.states).objective
 
-    def _break_tie(self, solution: Solution, point: Point, end: Point) -> tuple[Solution, Point]:
+    def _break_tie(self, first: Verdict, end: Point) -> Verdict:
         """Return the point of least mean among those of least CVaR.
 
         A light weight on the mean finds it. It stands if the first point's bound certifies it.
         """
-        model, first = self.safest._model, self._mean_at(point)
-        if (length := first - end.objective) <= self.tol * end.scale.of(0):
-            return solution, point
-        dual = overlay(self.safest, Dual.read_off(point), solution.multipliers)
-        start = Start(point.x, 1.0, _reduced_costs(solution), dual.caps, states=point.states)
+        model, highest = self.safest._model, self._mean_at(first.point)
+        if (length := highest - end.objective) <= self.tol * end.scale.of(0):
+            return first
         for share in _TIE_BREAKERS:
-            slope = share * point.scale.of(0) / length
-            found = self._tilted(slope, self.tol * _TIE_BREAKERS[0], start)
-            if (
-                found is None
-                or (gain := (first - self._mean_at(found.point)) / length) < _SAME_MEAN
-            ):
+            slope = share * first.point.scale.of(0) / length
+            self.workspace.remember(first)
+            if (found := self._tilted(slope, self.tol * _TIE_BREAKERS[0], Restart(1.0))) is None:
+                break
+            if (gain := (highest - self._mean_at(found.point)) / length) < _SAME_MEAN:
                 break
             for other in [end] * (gain > 1 - _SAME_MEAN) + [found.point]:
-                verdict = self._judge(Point(model, other.x, other.states), dual)
-                if verdict.certificate.optimal:
-                    return build_solution(
-                        self.safest, verdict, solution.solver, solution.history
-                    ), verdict.point
+                point = Point(model, other.x, other.states)
+                if (verdict := self.monitor.judge(point, first.dual, self.tol)).certificate.optimal:
+                    return verdict
             if gain < _NO_TIE:
                 break
-        return solution, point
-
-
-def _reduced_costs(solution: Solution) -> Floats:
-    prices = solution.shadow_prices
-    return prices.get("lower", 0.0) + prices.get("upper", np.zeros(len(solution.x)))
-
-
-def _guess(solution: Solution, last: Point, before: Point | None, left: int) -> Start:
-    """Continue the line through the last two points. Linear losses follow it without a pass."""
-    pairs = zip(last.states, before.states if before else (), strict=False)
-    states = tuple(filter(None, (state.extrapolated(earlier) for state, earlier in pairs)))
-    if before is None or len(states) < len(last.states):
-        return Start(last.x, _LAST_POINT, _reduced_costs(solution))
-    x = 2 * last.x - before.x
-    slots = zip(
-        solution.problem._assembly.slots, np.asarray(solution.multipliers.caps), strict=True
-    )
-    prices = np.array([price for slot, price in slots if slot.is_cap])
-    coarseness = _ON_THE_LINE + _NEAR_THE_END / left**2  # it bends most sharply near the least mean
-    return Start(x, coarseness, _reduced_costs(solution), prices, states=states)
+        return first

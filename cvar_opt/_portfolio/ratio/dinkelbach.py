@@ -6,13 +6,13 @@ bounds the ratio from above.
 
 import math
 from contextlib import suppress
-from typing import Any
 
 from cvar_opt._data.errors import SolveError, TimeLimitError, UnboundedError
 from cvar_opt._portfolio.ratio.program import RADII, Portfolio, RatioProgram, ratio_bound
 from cvar_opt._portfolio.tail_risk import describe
+from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.start import Start
+from cvar_opt._solve.workspace import Restart
 
 _MOST_STEPS = 100  # convergence is superlinear, and usually takes five: this is only a guard
 _RISE = 0.1  # of tol: a ratio that gains less has stopped rising
@@ -26,7 +26,11 @@ _NEAR, _FAR = 1.0, 8.0  # how good a start it is then, and otherwise, as in `Sta
 
 
 def dinkelbach(
-    program: RatioProgram, level: float, start: Any, least_cvar: float, bound: float = math.inf
+    program: RatioProgram,
+    level: float,
+    start: Start | None,
+    least_cvar: float,
+    bound: float = math.inf,
 ) -> tuple[Solution, Portfolio, float]:
     """Return the solution, its portfolio and the bound. The first level may be any guess."""
     search = _Search(program, level, start, bound)
@@ -54,8 +58,11 @@ def dinkelbach(
 class _Search:
     """The next solve's level, start and precision, and the best that is known so far."""
 
-    def __init__(self, program: RatioProgram, level: float, start: Any, bound: float) -> None:
-        self.program, self.level, self.start = program, level, start
+    def __init__(
+        self, program: RatioProgram, level: float, start: Start | None, bound: float
+    ) -> None:
+        self.program, self.level = program, level
+        self.start: Start | Restart | None = start
         self.best: Portfolio | None = None
         self.last: Solution | None = None
         self.bound, self.precision = bound, 1.0
@@ -73,7 +80,7 @@ class _Search:
         if self.level == 0 and radius is None:
             program.check_excess(self.last, found)
         is_unproved = radius is None and self.last.certificate.lower_bound == -math.inf
-        if is_unproved and self._reaches(found, RADII[-1]):
+        if is_unproved and self._is_beyond(found, RADII[-1]):
             # So near the ratio's limit, the way down is too gentle to be shown by a ray.
             raise UnboundedError
         return self.last, found
@@ -84,9 +91,13 @@ class _Search:
         rose = best is None or found.ratio > best.ratio * (1 + _RISE * tol)
         self.best = best = found if best is None or found.ratio > best.ratio else best
         near = abs(best.ratio - self.level) < _LITTLE * self.level
-        self.start = Start(
-            best.point.x, _NEAR if near else _FAR, states=best.point.states, doubtful=not near
-        )
+        coarseness = _NEAR if near else _FAR
+        if best is found:
+            self.start = Restart(coarseness, doubtful=not near)
+        else:
+            self.start = Start(
+                best.point.x, coarseness, states=best.point.states, doubtful=not near
+            )
         self.level = best.ratio * (1 + _MARGIN * tol * (self.precision < 1))
         return rose
 
@@ -129,12 +140,12 @@ class _Search:
         best, last = self.best, self.last
         if best is None or last is None or not best.ratio:
             raise self.program.no_portfolio()
-        if self._reaches(best, self._radius) and not self.program.monitor.expired:
+        if self._is_beyond(best, self._radius) and not self.program.monitor.expired:
             raise self._no_maximum()  # only the box held it, and no portfolio inside is as good
         solution = self.program.judged(best.ratio, best.point.x, last.multipliers, last)
         return solution, best, self.bound
 
-    def _reaches(self, portfolio: Portfolio, radius: float) -> bool:
+    def _is_beyond(self, portfolio: Portfolio, radius: float) -> bool:
         return bool((abs(portfolio.point.x) >= radius * self.program.natural_sizes).any())
 
     def _no_maximum(self) -> SolveError:

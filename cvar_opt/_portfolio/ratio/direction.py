@@ -59,7 +59,7 @@ def best_direction(program: RatioProgram) -> tuple[Solution, Portfolio, float]:
 
 def _check_straight(program: RatioProgram, found: Portfolio) -> None:
     """Raise if the costs are curved, as a slope that is still changing then never settles."""
-    model = program.boldest._model
+    model = program.least_shortfall._model
     costs = (term for term, weights in model.by_term(model.mix[0]) if weights.any())
     if any(np.any(term.sizes.curvatures) for term in costs):
         raise UnboundedError(
@@ -91,25 +91,25 @@ def _resized(program: RatioProgram, found: Portfolio) -> Portfolio:
 
 
 def _within_constraints(program: RatioProgram, x: Floats) -> float:
-    """Return the largest factor for x under the bounds and rows that leave room at the origin."""
+    """Return the largest factor for x under the bounds and rows that are slack at the origin."""
     own = program.constraints
     used = np.concatenate([x, -x, own.matrix @ x])
-    room = np.concatenate([own.upper, -own.lower, own.rhs])
-    binds = (used > 0) & (room > 0)
-    return float((room[binds] / used[binds]).min(initial=math.inf))
+    sides = np.concatenate([own.upper, -own.lower, own.rhs])
+    binds = (used > 0) & (sides > 0)
+    return float((sides[binds] / used[binds]).min(initial=math.inf))
 
 
 def _within_caps(program: RatioProgram, x: Floats, most: float) -> float:
-    """Return the largest factor up to `most` under the caps that leave room at the origin."""
+    """Return the largest factor up to `most` under the caps that are slack at the origin."""
     if not len(program.safest._model.caps):
         return most
     from scipy.optimize import brentq  # slow to import
 
-    room = program.portfolio(0 * x).point.cap_slack
+    at_zero = program.portfolio(0 * x).point.cap_slack
 
     def breach(factor: float) -> float:
         slack = program.portfolio(factor * x).point.cap_slack
-        return float((-slack[room > 0] / room[room > 0]).max(initial=-1.0))
+        return float((-slack[at_zero > 0] / at_zero[at_zero > 0]).max(initial=-1.0))
 
     low, high = 0.0, min(_GROWTH, most)
     while breach(high) <= 0:

@@ -18,8 +18,10 @@ from cvar_opt._portfolio.ratio.program import Portfolio, RatioProgram
 from cvar_opt._portfolio.ratio.start import first_step, least_cvar_and_guess
 from cvar_opt._portfolio.tail_risk import check_linear, warn_unfinished
 from cvar_opt._solve.diagnosis import check_bounds
+from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import check_solver, read_start, start_monitor
+from cvar_opt._solve.solve import check_solver, read_start
+from cvar_opt._solve.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -141,7 +143,7 @@ def maximize_ratio(
     limits = base._limits + arguments.read_limits(subject_to)
     base = base._named_for([shortfall, *(each.limit.term for each in limits)])
 
-    program = RatioProgram(base, shortfall, limits, solver, tol, monitor)
+    program = RatioProgram(Workspace(base._model, solver, tol, monitor), base, shortfall, limits)
     solution, best, bound = _maximize(program, warm_start)
     ratio = best.ratio
     result = RatioSolution(
@@ -162,18 +164,20 @@ def maximize_ratio(
 
 def _maximize(program: RatioProgram, warm_start: Any) -> tuple[Solution, Portfolio, float]:
     """Return the solution, its portfolio and the bound on the ratio."""
-    start = read_start(program.safest, warm_start)
+    settings = program.workspace.settings
+    start = read_start(program.safest, warm_start, settings)
     check_bounds(program.safest)
     nothing = empty_portfolio(program)
     if nothing is None and program.safest._positions:
-        # A search is dear. The convex problem gives it a floor, a level and a bound for next to
+        # A search is slow. The convex problem gives it a floor, a level and a bound for next to
         # nothing, unless only the rules on positions keep the ratio finite.
         with suppress(UnboundedError):
             least_cvar, guess = least_cvar_and_guess(convex := program.relaxed())
             _, best, bound = dinkelbach(convex, *first_step(convex, guess, None), least_cvar)
             given = start and program.portfolio(start.x)
             best = given if given and given.ratio and given.point.violation <= program.tol else best
-            return dinkelbach(program, best.ratio, best.point.x, least_cvar, bound)
+            start = read_start(program.safest, best.point.x, settings)
+            return dinkelbach(program, best.ratio, start, least_cvar, bound)
     if nothing is None:
         least_cvar, guess = least_cvar_and_guess(program)
     elif nothing.excess >= 0:

@@ -17,10 +17,11 @@ from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.algebra import Expression
 from cvar_opt._portfolio.tail_risk import NEGLIGIBLE, check_tail_risk
 from cvar_opt._solve.equilibration import common_units
-from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import solution_at, solve_by
+from cvar_opt._solve.solve import solution_at, solve_in
 from cvar_opt._solve.typical_sizes import natural_unit
+from cvar_opt._solve.workspace import Restart, Workspace
 
 #: In units of x: the boxes tried in turn where a problem has no minimum. In the last, a rising
 #: ratio is about a hundred default tols short of its limit, so a solve can still see it rise.
@@ -51,24 +52,22 @@ class RatioProgram:
 
     def __init__(
         self,
+        workspace: Workspace,
         base: Problem,
         shortfall: Expression,
         limits: tuple[NamedLimit, ...],
-        solver: str,
-        tol: float,
-        monitor: Monitor,
     ) -> None:
         self.risk, self.shortfall, self.limits = base.terms, shortfall, limits
-        self.solver, self.tol, self.monitor = solver, tol, monitor
+        self.workspace, self.tol, self.monitor = workspace, workspace.tol, workspace.monitor
         self.safest = base._restated(self.risk + 0 * shortfall, limits)
-        self.boldest = self.at(0.0)
+        self.least_shortfall = self.at(0.0)
         self.constraints = self.safest._model.constraints
         self.has_offset = getattr(base.loss._rows, "offset", None) is not None
 
     def relaxed(self) -> "RatioProgram":
         """Return the program without `max_assets` and `min_position`."""
         base = self.safest._relaxed()._restated(self.risk, self.limits)
-        return RatioProgram(base, self.shortfall, self.limits, self.solver, self.tol, self.monitor)
+        return RatioProgram(self.workspace, base, self.shortfall, self.limits)
 
     def at(self, level: float) -> Problem:
         """Return the problem whose minimum is negative just if some ratio is above this level."""
@@ -92,11 +91,15 @@ class RatioProgram:
         """Evaluate both sides."""
         point = Point(self.safest._model, x, states)
         return Portfolio(
-            point, -Point(self.boldest._model, x, point.states).objective, point.objective
+            point, -Point(self.least_shortfall._model, x, point.states).objective, point.objective
         )
 
     def solve(
-        self, problem: Problem, start: Any = None, tol: float | None = None, share: float = 1.0
+        self,
+        problem: Problem,
+        start: Start | Restart | None = None,
+        tol: float | None = None,
+        share: float = 1.0,
     ) -> tuple[Solution, Portfolio]:
         """Solve one of the problems, and refuse an answer that earns something for no risk.
 
@@ -105,9 +108,8 @@ class RatioProgram:
         monitor = (
             self.monitor if share == 1 else self.monitor.for_seconds(share * self.monitor.remaining)
         )
-        solution, point = solve_by(
-            problem, self.solver, tol or self.tol, monitor, start, warn=False
-        )
+        workspace = self.workspace.varied(tol=tol, monitor=monitor)
+        solution, point = solve_in(workspace, problem, start, warn=False)
         found = self.portfolio(point.x, point.states)
         if found.excess > 0 >= found.cvar:
             self.check_tail_risk(found)
@@ -127,10 +129,10 @@ class RatioProgram:
     def most_excess(self) -> tuple[Solution, Portfolio]:
         """Return a portfolio that earns the most, or else much. Raise if none earns anything."""
         try:
-            solution, found = self.solve(self.boldest)
+            solution, found = self.solve(self.least_shortfall)
         except UnboundedError:
             for radius in RADII:
-                solution, found = self.solve(self.boxed(self.boldest, radius))
+                solution, found = self.solve(self.boxed(self.least_shortfall, radius))
                 if found.ratio:
                     return solution, found
             raise
@@ -168,15 +170,16 @@ class RatioProgram:
     def judged(self, level: float, x: Floats, multipliers: Multipliers, last: Solution) -> Solution:
         """Let the judge see a point at a level, with the multipliers of another solve."""
         solution = solution_at(self.at(level), x, multipliers, solver=last.solver, tol=self.tol)
-        return replace(solution, history=last.history)
+        return replace(solution, history=last.history, _stats=last._stats)
 
     @cached_property
     def natural_sizes(self) -> Floats:
         """The size of each variable that the constraints set, or that of the positions now held."""
         model = self.safest._model
-        units = np.ones(model.n_variables) if (found := common_units(model)) is None else found
+        found = common_units(model, self.workspace.settings)
+        units = np.ones(model.n_variables) if found is None else found
         constraints = self.constraints.in_units(units)
-        held = np.nansum(np.abs(self.boldest._model.kinks / units), axis=1)
+        held = np.nansum(np.abs(self.least_shortfall._model.kinks / units), axis=1)
         unit = natural_unit(constraints, held)
         return units * held.max(initial=max(unit, constraints.forced_size))
 

@@ -13,8 +13,8 @@ from cvar_opt._model.terms.algebra import row_of
 from cvar_opt._model.terms.linear import Linear
 from cvar_opt._portfolio.ratio.program import Portfolio, RatioProgram
 from cvar_opt._portfolio.tail_risk import NEGLIGIBLE
-from cvar_opt._solve.solve import read_start, solve_by
-from cvar_opt._solve.start import Start
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.solve import read_start, solve_in
 
 _USEFUL_FLOOR = 1e-2  # of a diversified CVaR: a lower one magnifies each gap too much in the bound
 _EXACT = 1.0  # how good a start the optimum is, as in `Start`
@@ -38,7 +38,8 @@ def first_step(
         return best.ratio, Start(best.point.x, _EXACT, states=best.point.states)
     # A sample gives a better start than the guess, unless there are limits that the guess meets.
     meets_limits = program.limits and guess.point.violation <= program.tol
-    return guess.ratio, read_start(program.safest, guess.point.x) if meets_limits else None
+    x = guess.point.x if meets_limits else None
+    return guess.ratio, read_start(program.safest, x, program.workspace.settings)
 
 
 def _floor_by_inspection(program: RatioProgram) -> tuple[float, Portfolio] | None:
@@ -76,7 +77,7 @@ def _best_in_cone(program: RatioProgram) -> Portfolio | None:
     earns = Linear(-row) == most * abs(own.budget)
     problem = Problem.from_terms(program.risk, [earns], lower=own.lower, upper=own.upper)
     try:
-        x = solve_by(problem, program.solver, program.tol, program.monitor, None, warn=False)[0].x
+        x = solve_in(program.workspace, problem, None, warn=False)[0].x
     except SolveError:
         return None
     return program.portfolio(x * (own.budget / x.sum())) if x.sum() * own.budget > 0 else None

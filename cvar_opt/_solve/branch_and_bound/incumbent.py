@@ -9,8 +9,6 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.positions import Node
 from cvar_opt._solve.branch_and_bound.relax import Relaxer
 
-_PRUNING = 0.5  # of tol: a node that cannot gain this much is closed. The rest is for rounding
-_DROPPED = 0.3  # of the surplus positions, in each solve: fewer is slower and seldom better
 _BATCHES = 8, 4, 2, 1  # how many outsiders an exchange tries at once
 
 
@@ -27,7 +25,10 @@ class Incumbent:
         """Take a point whose positions are allowed, if it is feasible and better."""
         if better := verdict.feasible and verdict.point.objective < self.objective:
             self.verdict, self.objective = verdict, verdict.point.objective
-            self.cutoff = self.objective - _PRUNING * self.tol * verdict.point.scale.of(0)
+            self.cutoff = (
+                self.objective
+                - self.relaxer.settings.pruning * self.tol * verdict.point.scale.of(0)
+            )
         return better
 
     def try_rounding(self, x: Floats) -> bool:
@@ -42,10 +43,10 @@ class Incumbent:
         """Drop the smallest positions a few at a time, solving in between, and then round."""
         while not self.relaxer.monitor.expired:
             held = node.undecided & (x != 0)
-            if (surplus := np.count_nonzero(held) - node.room) <= 1:
+            if (surplus := np.count_nonzero(held) - node.quota) <= 1:
                 return self.try_rounding(x)
             smallest = np.argsort(np.where(held, np.abs(x), np.inf))
-            held[smallest[: math.ceil(_DROPPED * surplus)]] = False
+            held[smallest[: math.ceil(self.relaxer.settings.dropped * surplus)]] = False
             relaxed = self.relaxer.solve(node := node.without(~held), x, self.cutoff, False)
             if relaxed.bound >= self.cutoff or not relaxed.verdict.feasible:
                 break

@@ -16,14 +16,10 @@ from cvar_opt._model.constraints import least_norm
 from cvar_opt._model.model import Model
 from cvar_opt._model.positions import Node
 from cvar_opt._model.terms.absolute import AbsoluteTerm
-from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.native import solve_native
-from cvar_opt._solve.start import Start
-from cvar_opt._solve.workspace import propose, second_opinion
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.workspace import NATIVE, Restart, Workspace
 
-_PARENT = 16.0  # how good a start a parent's point is, as in `Start`
-_ROOM = 5.0  # times a node's tol, which is a tenth of the search's: a gap that will still pass
-_OVERFULL = 1e-3  # of a position: a count this far over the room is worth another solve
+_PASSING = 5.0  # times a node's tol, which is a tenth of the search's: a gap that will still pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +41,10 @@ class Relaxed:
 class Relaxer:
     """Solves the nodes of one problem."""
 
-    def __init__(self, model: Model, solver: str, tol: float, monitor: Monitor) -> None:
-        self.model, self.solver, self.tol, self.monitor = model, solver, tol, monitor
-        self.n_solves = 0
+    def __init__(self, workspace: Workspace, model: Model) -> None:
+        self.model, self.monitor, self.settings = model, workspace.monitor, workspace.settings
+        self.tol, self.n_solves = self.settings.node_tol * workspace.tol, 0
+        self.workspace = workspace.varied(tol=self.tol, monitor=self.monitor.auxiliary())
 
     def solve(self, node: Node, guess: Floats | None, cutoff: float, counted: bool) -> Relaxed:
         """Solve a node, but stop once its bound reaches the `cutoff`.
@@ -56,17 +53,27 @@ class Relaxer:
         """
         box = self.model.within(node.lower, node.upper)
         relaxed = self._solve(node, box, guess, cutoff, counted)
-        if not counted and relaxed.bound < cutoff and is_overfull(node, box, relaxed.x):
+        if not counted and relaxed.bound < cutoff and self.is_overfull(node, box, relaxed.x):
             return self._solve(node, box, relaxed.x, cutoff, True)
         return relaxed
+
+    def is_overfull(self, node: Node, box: Model, x: Floats) -> bool:
+        """Tell whether the undecided positions, as shares of their largest, exceed the quota."""
+        if np.count_nonzero(x[node.undecided]) <= node.quota:
+            return False
+        return bool(_count(node, box).evaluate(x).values[0] > node.quota + self.settings.overfull)
 
     def _solve(
         self, node: Node, box: Model, guess: Floats | None, cutoff: float, counted: bool
     ) -> Relaxed:
-        counted = counted and bool(np.count_nonzero(node.undecided) > node.room)
-        model, monitor = _with_count(node, box) if counted else box, self.monitor.aside()
-        start = None if guess is None else Start(np.clip(guess, node.lower, node.upper), _PARENT)
+        counted = counted and bool(np.count_nonzero(node.undecided) > node.quota)
+        workspace, start = self.workspace, None
+        workspace.update(_with_count(node, box) if counted else box)
+        workspace.monitor.history.clear()
+        if guess is not None:
+            start = Start(np.clip(guess, node.lower, node.upper), self.settings.parent_coarseness)
         self.n_solves += 1
+        self.monitor.stats.nodes += 1
 
         def suffices(verdict: Verdict) -> bool:
             return _judged(node, box, verdict).bound >= cutoff
@@ -75,28 +82,27 @@ class Relaxer:
             return verdict is not None and (verdict.certificate.optimal or suffices(verdict))
 
         # No other solver gives the multipliers that prove a node empty.
-        native = self.solver in ("auto", "native")
-        verdict = None if native else propose(model, self.solver, self.tol, monitor, None)
+        verdict = None if workspace.solver in NATIVE else workspace.solve()
         if verdict is None or not is_settled(verdict):
-            verdict = solve_native(model, self.tol, start, monitor, suffices)
+            verdict = workspace.solve_natively(start, suffices)
         if not is_settled(verdict):
-            second = second_opinion(model, self.solver, self.tol, monitor)
+            second = workspace.second_opinion()
             verdict = second if second is not None and is_settled(second) else verdict
         if verdict.certificate.optimal and not (counted or node.violators(verdict.point.x).any()):
             verdict = self._sharpened(verdict)
         relaxed = _judged(node, box, verdict)
         if verdict.feasible or relaxed.bound >= cutoff or not relaxed.lagrangian.dual.caps.any():
             return relaxed
-        return relaxed if monitor.expired else self._emptied(node, relaxed) or relaxed
+        return relaxed if self.monitor.expired else self._emptied(node, relaxed) or relaxed
 
     def _sharpened(self, verdict: Verdict) -> Verdict:
         """Close a leaf's gap by the whole problem's scale, which can be far less than its own."""
         point, result = verdict.point, verdict.certificate
         scale = Point(self.model, point.x, point.states).scale.of(0)
-        if result.gap <= _ROOM * self.tol * scale:
+        if result.gap <= _PASSING * self.tol * scale:
             return verdict
-        tol, start = self.tol * scale / result.scale, Start(point.x, 1.0)
-        again = solve_native(point.model, tol, start, self.monitor.aside())
+        finer = self.workspace.varied(tol=self.tol * scale / result.scale)
+        again = finer.solve_natively(Restart(1.0))
         return (
             verdict_on(point, again.lagrangian, self.tol)
             if again.tighter_than(verdict)
@@ -106,18 +112,11 @@ class Relaxer:
     def _emptied(self, node: Node, relaxed: Relaxed) -> Relaxed | None:
         """Prove a box empty by the least of its priced caps, with the objective out of the way."""
         box, dual = relaxed.lagrangian.model, relaxed.lagrangian.dual
-        least = solve_native(priced_limits(box, dual)[0], self.tol, None, self.monitor.aside())
+        least = self.workspace.beside(priced_limits(box, dual)[0], self.tol).solve_natively()
         proof = Lagrangian(box, replace(least.dual, caps=dual.caps))
         if not is_empty(node, proof, relaxed.verdict.point):
             return None
         return replace(relaxed, lagrangian=proof, bound=math.inf, rests_on_residuals=False)
-
-
-def is_overfull(node: Node, box: Model, x: Floats) -> bool:
-    """Tell whether the undecided positions, as shares of their largest sizes, exceed the room."""
-    if np.count_nonzero(x[node.undecided]) <= node.room:
-        return False
-    return bool(_count(node, box).evaluate(x).values[0] > node.room + _OVERFULL)
 
 
 def _count(node: Node, box: Model) -> AbsoluteTerm:
@@ -131,7 +130,7 @@ def _count(node: Node, box: Model) -> AbsoluteTerm:
 def _with_count(node: Node, box: Model) -> Model:
     mix = np.pad(box.mix, (0, 1))
     mix[-1, -1] = 1
-    terms, caps = (*box.terms, _count(node, box)), np.append(box.caps, node.room)
+    terms, caps = (*box.terms, _count(node, box)), np.append(box.caps, node.quota)
     return replace(box, terms=terms, mix=mix, caps=caps)
 
 

@@ -16,16 +16,11 @@ from cvar_opt._model.positions import Node
 from cvar_opt._model.problem import Problem
 from cvar_opt._solve.branch_and_bound.incumbent import Incumbent
 from cvar_opt._solve.branch_and_bound.leaves import Leaves, n_bytes, pack
-from cvar_opt._solve.branch_and_bound.relax import Relaxed, Relaxer, is_overfull
+from cvar_opt._solve.branch_and_bound.relax import Relaxed, Relaxer
 from cvar_opt._solve.diagnosis import has_clash
-from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.workspace import Workspace
 
-_NODE_TOL = 0.1  # of tol, so that a solved leaf's own gap leaves the whole within it
-_MEMORY_SHARE = 0.25  # of the machine's memory, for the tree
 _BYTES_FOR_NODE, _BYTES_FOR_VARIABLE = 2500, 25  # Python's objects; a box and a point
-_SOLVES_BEFORE_HEURISTICS = 60  # they take a few dozen, which a small search would not repay
-_CROWDED = 4  # times the room: a relaxation that holds so many shows the search to be hard
-_SOLVES_BETWEEN_DIVES = 100
 _CLOSING, _QUIET_SECONDS = 0.8, 1.0  # progress is noted when the gap or the clock has moved so far
 
 
@@ -50,12 +45,11 @@ class _Branch:
 class Search:
     """The tree always covers every portfolio, so it can be stopped at any time."""
 
-    def __init__(
-        self, problem: Problem, root: Node, solver: str, tol: float, monitor: Monitor
-    ) -> None:
-        self.problem, self.root, self.monitor = problem, root, monitor
-        self.relaxer = Relaxer(problem._model, solver, _NODE_TOL * tol, monitor)
-        self.incumbent = Incumbent(self.root, self.relaxer, tol)
+    def __init__(self, workspace: Workspace, problem: Problem, root: Node) -> None:
+        self.workspace, self.problem, self.root = workspace, problem, root
+        self.monitor, self.settings = workspace.monitor, workspace.settings
+        self.relaxer = Relaxer(workspace, problem._model)
+        self.incumbent = Incumbent(self.root, self.relaxer, workspace.tol)
         self.first: Relaxed | None = None  # the root's relaxation
         self.unbounded: Relaxed | None = None  # a convex node that has a point and no bound
         self._tree, self._order, self._bytes = _Branch(_Proof()), count(), 0
@@ -73,7 +67,7 @@ class Search:
     @property
     def out_of_memory(self) -> bool:
         """Whether the tree has taken its share."""
-        return self._bytes > _MEMORY_SHARE * machine_memory()
+        return self._bytes > self.settings.tree_memory * machine_memory()
 
     def run(self, guess: Floats | None) -> None:
         """Search until no leaf can hold a better portfolio, or time or memory runs out."""
@@ -99,7 +93,7 @@ class Search:
         return self.lower_bound == math.inf or (
             not self._must_stop()
             and all(bound == math.inf for bound, *_ in self._queue)
-            and all(model and has_clash(model, self.monitor) for model in self._unproven)
+            and all(model and has_clash(self.workspace, model) for model in self._unproven)
         )
 
     def proof(self) -> tuple[Indices, Leaves, bool]:
@@ -123,7 +117,7 @@ class Search:
             (branch, node), *others = children
             self._enqueue(others)
         self._enqueue(children)
-        self._next_dive = self.relaxer.n_solves + _SOLVES_BETWEEN_DIVES
+        self._next_dive = self.relaxer.n_solves + self.settings.solves_between_dives
 
     def _enqueue(self, children: list[tuple[_Branch, Node]]) -> None:
         for branch, node in reversed(children):  # of equal bounds, the last in is the first out
@@ -152,7 +146,7 @@ class Search:
         if x is None or branch is self._tree or branch.proof.counted or node.distances(x).any():
             return False
         box = self.relaxer.model.within(node.lower, node.upper)
-        return bool(node.violators(x).any()) and not is_overfull(node, box, x)
+        return bool(node.violators(x).any()) and not self.relaxer.is_overfull(node, box, x)
 
     def _solve(self, branch: _Branch, node: Node) -> Relaxed:
         """Give a branch its own proof, and the incumbent any portfolio that turns up."""
@@ -178,7 +172,7 @@ class Search:
         if relaxed is not None and not relaxed.verdict.feasible and self.incumbent.verdict is None:
             return None  # nor could any child be closed
         violators, sizes = node.violators(x), np.abs(x)
-        if np.count_nonzero(violators) > node.room:
+        if np.count_nonzero(violators) > node.quota:
             return int(np.argmax(sizes * violators))  # leaving the largest out costs most
         if violators.any():
             return int(np.argmax(np.minimum(sizes, node.positions.least - sizes) * violators))
@@ -187,7 +181,7 @@ class Search:
                 return int(np.argmax(np.where(node.undecided, sizes, -1)))
             # A ray proves nothing in an empty box, and a point far out can seem to meet its rows.
             seems_feasible = relaxed.verdict.certificate.violation <= self.relaxer.tol
-            if seems_feasible and not has_clash(relaxed.lagrangian.model, self.monitor):
+            if seems_feasible and not has_clash(self.workspace, relaxed.lagrangian.model):
                 self.unbounded = relaxed
         return None
 
@@ -196,8 +190,10 @@ class Search:
         incumbent, first = self.incumbent, self.first
         if first is None or incumbent.objective >= self._polished or self._must_stop():
             return
-        crowded = np.count_nonzero(self.root.violators(first.x)) > _CROWDED * self.root.room
-        if crowded or self.relaxer.n_solves >= _SOLVES_BEFORE_HEURISTICS:
+        crowded = (
+            np.count_nonzero(self.root.violators(first.x)) > self.settings.crowded * self.root.quota
+        )
+        if crowded or self.relaxer.n_solves >= self.settings.solves_before_heuristics:
             if self._polished == math.inf:
                 incumbent.try_thinning(self.root, first.x)
             incumbent.try_exchanges()

@@ -1,8 +1,6 @@
 """Solve and certify under `max_assets` and `min_position`."""
 
 import math
-import warnings
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,47 +10,43 @@ from cvar_opt._certify.judge import Verdict, verdict_under
 from cvar_opt._certify.multipliers import Multipliers, overlay
 from cvar_opt._certify.point import Point
 from cvar_opt._certify.tree import is_empty, leaf_bound, leaves_of
-from cvar_opt._data.errors import ConvergenceWarning, InfeasibleError, SolveError, TimeLimitError
+from cvar_opt._data.errors import InfeasibleError, SolveError, TimeLimitError
 from cvar_opt._data.inputs.checks import as_numbers
 from cvar_opt._data.types import Floats
 from cvar_opt._model.positions import Node
 from cvar_opt._model.problem import Problem
 from cvar_opt._solve.branch_and_bound.search import Search
 from cvar_opt._solve.diagnosis import check_bounds, check_feasibility, check_rays, name_variable
-from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.solution.solution import Solution, build_solution
+from cvar_opt._solve.workspace import Workspace
 
 _MESSAGE_TOL = 1e-7  # for a figure that is written to six digits
 _MESSAGE_SECONDS = 2.0  # the most that an error waits for its figure, which is then only a bound
 
 
 def solve_by_search(
-    problem: Problem, solver: str, tol: float, monitor: Monitor, guess: Floats | None, warn: bool
-) -> tuple[Solution, Point]:
-    """Return the best portfolio, under the least bound of a tree's leaves."""
-    search = _searched(problem, solver, tol, monitor, guess)
+    workspace: Workspace, problem: Problem, guess: Floats | None
+) -> tuple[Verdict, Multipliers, str | None]:
+    """Return the verdict on the best portfolio, the tree that bounds it, and any warning."""
+    search, monitor = _searched(workspace, problem, guess), workspace.monitor
     if search.unbounded is not None:
-        check_rays(problem, search.unbounded.lagrangian.model, monitor)
+        check_rays(workspace, problem, search.unbounded.lagrangian.model)
     if (best := search.incumbent.verdict) is None:
         raise _no_portfolio(search)
     branches, leaves, rests = search.proof()
     point = Point(problem._model, best.point.x, best.point.states)
-    verdict = verdict_under(point, best.lagrangian, search.lower_bound, rests, tol)
+    verdict = verdict_under(point, best.lagrangian, search.lower_bound, rests, workspace.tol)
     monitor.say(f"{search.relaxer.n_solves:,} solves, {len(leaves):,} leaves")
     monitor.record(verdict)
-    if warn and not verdict.certificate.optimal:
-        warnings.warn(_stopped_short(search, verdict), ConvergenceWarning, stacklevel=4)
-    name = "native" if solver == "auto" else solver
-    solution = build_solution(problem, verdict, name, tuple(monitor.history))
-    multipliers = replace(solution.multipliers, branches=branches, leaves=leaves)
-    return replace(solution, multipliers=multipliers), point
+    shortfall = None if verdict.certificate.optimal else _stopped_short(search, verdict)
+    return verdict, Multipliers(branches=branches, leaves=leaves), shortfall
 
 
 def judge_by_tree(problem: Problem, point: Point, given: Multipliers, tol: float) -> Verdict:
     """Check a point against each leaf of a tree. If none is given, a search proposes one."""
     branches, leaves = given.branches, given.leaves
     if branches is None and leaves is None:
-        branches, leaves, _ = _searched(problem, "native", tol / 10, Monitor(), point.x).proof()
+        workspace = Workspace(problem._model, "native", tol / 10)
+        branches, leaves, _ = _searched(workspace, problem, point.x).proof()
     if branches is None or leaves is None:
         raise ValueError("multipliers.branches and multipliers.leaves go together. Pass both.")
     variables = as_numbers(branches, "multipliers.branches").ravel().astype(int).tolist()
@@ -90,31 +84,30 @@ def _root(problem: Problem) -> Node:
             f"and {constraints.upper[place]:g}, which is neither zero nor as large as min_position="
             f"{positions.least[place]:g}. Relax one of them."
         )
-    if root.room < 0:
+    if root.quota < 0:
         raise InfeasibleError(
-            f"The bounds keep {positions.most - root.room} variables away from zero, and "
+            f"The bounds keep {positions.most - root.quota} variables away from zero, and "
             f"max_assets={positions.most}. Let lower be 0, and use min_position for a least size."
         )
     return root
 
 
-def _searched(
-    problem: Problem, solver: str, tol: float, monitor: Monitor, guess: Floats | None
-) -> Search:
-    search = Search(problem, _root(problem), solver, tol, monitor)
+def _searched(workspace: Workspace, problem: Problem, guess: Floats | None) -> Search:
+    search = Search(workspace, problem, _root(problem))
     search.run(guess)
     return search
 
 
 def _unmet_cap(search: Search) -> InfeasibleError | None:
     """Find a cap that is under its least value, given the limits on positions and all else."""
-    problem, monitor = search.problem, search.monitor.aside().for_seconds(_MESSAGE_SECONDS)
+    problem, monitor = search.problem, search.monitor.auxiliary().for_seconds(_MESSAGE_SECONDS)
     for named, slot in zip(problem._limits, problem._assembly.slots, strict=True):
         if not slot.is_cap or named.limit.sense != "<=" or monitor.expired:
             continue
         others = tuple(each for each in problem._limits if each is not named)
         freed = problem._restated(named.limit.term, others)
-        least = _searched(freed, "native", _MESSAGE_TOL, monitor, None)
+        workspace = Workspace(freed._model, "native", _MESSAGE_TOL, monitor, search.settings)
+        least = _searched(workspace, freed, None)
         if least.incumbent.verdict is not None and least.lower_bound > named.limit.bound:
             return InfeasibleError(
                 f"{named.label} cannot be met: the {named.noun} under {problem._model.positions} "
@@ -129,7 +122,7 @@ def _no_portfolio(search: Search) -> SolveError:
     rules = problem._model.positions
     if search.first is not None and not search.first.verdict.feasible and not monitor.expired:
         try:
-            check_feasibility(problem._relaxed(), None, monitor)
+            check_feasibility(search.workspace, problem._relaxed(), None)
         except InfeasibleError as error:  # whose figure leaves out the limits on positions
             return _unmet_cap(search) or error
     if search.proves_infeasible():

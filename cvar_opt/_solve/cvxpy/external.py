@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvar_opt._certify.judge import Verdict, judge
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import SolveError
 from cvar_opt._model.model import Model
@@ -19,17 +19,20 @@ from cvar_opt._solve.cvxpy.solvers import (
     time_options,
 )
 from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.native import solve_native
-from cvar_opt._solve.start import Start
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.settings import Settings
+from cvar_opt._solve.typical_sizes import TypicalSizes
 
 _NEAR_ZERO = 1e-3  # of what a small position moves the objective by: a millionth of a unit
 
 
-def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> Verdict | None:
+def solve_external(
+    model: Model, solver: str, tol: float, settings: Settings, monitor: Monitor
+) -> Verdict | None:
     """Return the verdict on the solver's point, or None if it gave none. Its status is ignored."""
     _check_usable(solver, monitor)
     check_size(model)
-    program, best = NormalizedProgram(model), None
+    program, best = NormalizedProgram(model, settings), None
     _check_capable(program.problem, solver)
     size = sum(int(each.size) for each in program.problem.variables())
     for options in attempts(solver, tol, program.problem.objective.expr.is_affine(), size):
@@ -45,17 +48,19 @@ def solve_external(model: Model, solver: str, tol: float, monitor: Monitor) -> V
         # Solvers stop just short of the bounds. Put the point on them, unless that spoils it.
         for snap_tolerance in (tol, 0.0):
             point = Point(model, model.tidy(x, program.units, snap_tolerance))
-            verdict = judge(point, dual, tol, lambda: monitor.expired)
+            verdict = monitor.judge(point, dual, tol)
             monitor.record(verdict)
             if verdict.certificate.optimal:
                 return verdict
             best = verdict if verdict.better_than(best) else best
     if best and _is_beside_zero(best) and not monitor.expired:
-        polished = solve_native(model, tol, Start(best.point.x, 1.0), monitor.aside())
+        polished = Rounds(tol, settings, monitor.auxiliary()).solve(model, Start(best.point.x, 1.0))
         monitor.record(polished)
         return polished if polished.better_than(best) else best
     if best and best.feasible and solver in ROUGH_CONE_DUALS and not monitor.expired:
-        return _with_native_multipliers(best, model, tol, monitor)
+        proposed = Rounds(tol / 10, settings, monitor.auxiliary()).solve(model, None)
+        monitor.record(verdict := monitor.judge(best.point, proposed.dual, tol))
+        return verdict if verdict.better_than(best) else best
     return best
 
 
@@ -64,17 +69,7 @@ def _is_beside_zero(verdict: Verdict) -> bool:
 
     Only that optimum itself is certified there, so the native solver polishes the last digits.
     """
-    return verdict.certificate.scale <= _NEAR_ZERO * verdict.point.guess.floor(0)
-
-
-def _with_native_multipliers(best: Verdict, model: Model, tol: float, monitor: Monitor) -> Verdict:
-    """Judge the solver's point again, on multipliers that the native solver proposes."""
-    proposed = solve_native(model, tol / 10, None, monitor.aside())
-    if proposed is None:
-        return best
-    verdict = judge(best.point, proposed.dual, tol, lambda: monitor.expired)
-    monitor.record(verdict)
-    return verdict if verdict.better_than(best) else best
+    return verdict.certificate.scale <= _NEAR_ZERO * TypicalSizes(verdict.point).floor(0)
 
 
 def _run(

@@ -13,15 +13,20 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import Sizes, dual_value, lower_median
 from cvar_opt._model.model import Model
 from cvar_opt._solve.cvxpy.joint_program import linear_constraints, outputs
-from cvar_opt._solve.start import cold_start
+from cvar_opt._solve.screening.start import cold_start
+from cvar_opt._solve.settings import Settings
+from cvar_opt._solve.typical_sizes import TypicalSizes
 
 
 class NormalizedProgram:
     """``x = units * y``, and each value is ``value_units * scaled value + centers * budget``."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, settings: Settings) -> None:
         self.model, constraints = model, model.constraints
-        start, sizes = cold_start(model).point(model), [term.sizes for term in model.terms]
+        start, sizes = (
+            cold_start(model, settings).point(model),
+            [term.sizes for term in model.terms],
+        )
         centers = [
             0.0 if constraints.budget is None else float(lower_median(each.centers))
             for each in sizes
@@ -30,7 +35,7 @@ class NormalizedProgram:
             each.spreads + np.abs(each.centers - center)
             for each, center in zip(sizes, centers, strict=True)
         ]
-        self.units = _variable_units(model, sizes, slopes, start.guess.likely_unit)
+        self.units = _variable_units(model, sizes, slopes, TypicalSizes(start).likely_unit)
         value_units = [
             _value_unit(own * self.units, each.curvatures * self.units**2, state.values[0])
             or abs(center)

@@ -8,7 +8,7 @@ from scipy import sparse
 from cvar_opt._data.errors import InfeasibleError
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem
-from cvar_opt._solve.diagnosis import diagnose
+from cvar_opt._solve.diagnosis import solve_watching
 from cvar_opt._solve.first_order.augmented_lagrangian import (
     AugmentedLagrangian,
     Iterate,
@@ -16,9 +16,8 @@ from cvar_opt._solve.first_order.augmented_lagrangian import (
 )
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import WARM_COARSENESS, solution_at
-from cvar_opt._solve.start import Start
-from cvar_opt._solve.workspace import propose
+from cvar_opt._solve.solve import read_start, solution_at
+from cvar_opt._solve.workspace import Workspace
 
 ROUGH_TOL = 1e-4  # far below the noise of a held-out risk
 
@@ -62,15 +61,12 @@ def solve_by_general_solver(
     problem: Problem, solver: str, start: Floats | None, clock: Monitor
 ) -> Floats | None:
     """Return the x of `solve_roughly`, from a solver that takes any convex problem."""
-    problem, monitor = problem._afresh(), clock.aside()
-    guess = None if start is None else Start(start, WARM_COARSENESS, doubtful=True)
-    monitor.on_suspicion(lambda so_far: diagnose(problem, so_far, monitor, early=True))
+    problem = problem._afresh()
+    workspace = Workspace(problem._model, solver, ROUGH_TOL, clock.auxiliary())
     try:
-        verdict = propose(problem._model, solver, ROUGH_TOL, monitor, guess)
+        verdict = solve_watching(workspace, problem, read_start(problem, start, workspace.settings))
     except InfeasibleError:
         return None
-    finally:
-        monitor.on_suspicion(None)
     return verdict.point.x if verdict and verdict.feasible and not clock.expired else None
 
 

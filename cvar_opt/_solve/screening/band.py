@@ -23,6 +23,10 @@ class Band:
     def __init__(self, state: State) -> None:
         self._state, (self.slopes, self.curvatures) = state, state.rates()
 
+    def moved_to(self, state: State, active: Mask) -> "Band | None":
+        """Return the same band around another point, or None if it will not do there."""
+        return Band(state)
+
     def n_entries(self, columns: Mask) -> int:
         """Return how many numbers its rows hold on these columns."""
         return 0
@@ -30,10 +34,6 @@ class Band:
     def standard_form(self, columns: Mask, steps: Floats) -> Part:
         """Return a function that is nowhere above the term, and is exact near the reference."""
         return self._state.standard_form(columns, steps)
-
-    def ranked_by(self, part: Part, result: Any, move: Floats) -> bool:
-        """Tell whether this small move of x is most of what sets the rows apart."""
-        return False
 
     def violators(self, state: Any, reading: Reading, binding: Mask) -> tuple[Indices, bool]:
         """Return the frozen rows that are on another side in `state`, and whether they are few.

@@ -5,16 +5,14 @@ import numpy as np
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.losses.parts import lower_median
 from cvar_opt._model.model import Model
+from cvar_opt._solve.settings import Settings
 
-#: With no more variables than this, screening costs more rounds than it saves work.
-FEW = 32
-_LEAST_ENTERING = 12  # a smaller batch makes a round no quicker
 _ABSORBED = 1e-12  # of the largest reduced cost or slope: what rounding leaves on a kink
 
 
-def is_screened(model: Model) -> bool:
+def is_screened(model: Model, settings: Settings) -> bool:
     """Tell whether columns are worth screening. Coefficients are not: they seldom rest."""
-    return model.n_variables > FEW and share_a_unit(model)
+    return model.n_variables > settings.few_columns and share_a_unit(model)
 
 
 def share_a_unit(model: Model) -> bool:
@@ -22,13 +20,13 @@ def share_a_unit(model: Model) -> bool:
     return not any(term.sizes.natural_move for term in model.terms)
 
 
-def screenable(model: Model) -> Mask:
+def screenable(model: Model, settings: Settings) -> Mask:
     """Return the variables likely to rest: they have a kink, or 0 is not inside their box."""
     constraints = model.constraints
     likely = (
         (constraints.lower >= 0) | (constraints.upper <= 0) | np.isfinite(model.kinks).any(axis=0)
     )
-    return likely & is_screened(model)
+    return likely & is_screened(model, settings)
 
 
 def count_free(model: Model, x: Floats) -> int:
@@ -36,18 +34,20 @@ def count_free(model: Model, x: Floats) -> int:
     return int(np.count_nonzero(model.distance_to_kinks(x)))
 
 
-def working_set(model: Model, x: Floats, reduced_costs: Floats) -> Mask:
+def working_set(model: Model, x: Floats, reduced_costs: Floats, settings: Settings) -> Mask:
     """Return the variables that do not rest, with the most promising of the others."""
     constraints = model.constraints
     movable = constraints.lower < constraints.upper
-    if not is_screened(model):
+    if not is_screened(model, settings):
         return movable
     moving = (x != constraints.lower) & (x != constraints.upper) & (x != model.kinks).all(axis=0)
     gains = _gains(model, x, reduced_costs, movable & ~moving)
-    return moving | _best(gains, max(int(moving.sum()) // 2, _LEAST_ENTERING))
+    return moving | _best(gains, max(int(moving.sum()) // 2, settings.least_entering))
 
 
-def entering_columns(model: Model, x: Floats, reduced_costs: Floats, columns: Mask) -> Mask:
+def entering_columns(
+    model: Model, x: Floats, reduced_costs: Floats, columns: Mask, settings: Settings
+) -> Mask:
     """Return held variables to free: none if none would pay, and else a generous batch."""
     held = ~columns & (model.constraints.lower < model.constraints.upper)
     if not held.any():
@@ -58,7 +58,8 @@ def entering_columns(model: Model, x: Floats, reduced_costs: Floats, columns: Ma
         return np.zeros_like(columns)
     # A variable that leaves a bound or a kink often goes all the way to another.
     moved = np.count_nonzero(columns & (x != 0))
-    return _best(gains, min(2 * paying + _LEAST_ENTERING, max(2 * int(moved), 3 * _LEAST_ENTERING)))
+    least = settings.least_entering
+    return _best(gains, min(2 * paying + least, max(2 * int(moved), 3 * least)))
 
 
 def relative_slopes(model: Model, x: Floats | None) -> Floats:

@@ -13,34 +13,33 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
 from cvar_opt._model.standard_form.program import Program, Status
 from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.screening.columns import FEW
+from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.simplex import driver as simplex
-from cvar_opt._solve.start import Start
 from cvar_opt._solve.typical_sizes import natural_unit
 
-_MOST_ROUNDS = 20  # later cuts gain ever less, and each is a pass over the rows
-_CLOSE = 1e-3  # a violation at which the bands' own rounds are the quicker way on
-_COARSENESS = 2.0  # measured: how good such a point is, as in `Start`
 
-
-def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
+def start_from_cuts(model: Model, settings: Settings, monitor: Monitor) -> Start | None:
     """Return a point near the optimum, or None if the problem is not of this kind."""
     constraints = model.constraints
     boxed = np.isfinite(constraints.upper - constraints.lower).all()
-    wide = model.n_variables > 4 * FEW and len(constraints.rhs) <= FEW
+    wide = (
+        model.n_variables > 4 * settings.few_columns
+        and len(constraints.rhs) <= settings.few_columns
+    )
     if not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
         return None
     if (cost := _linear_objective(model)) is None:
         return None
     matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
     x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(settings.most_cuts):
         program = Program(
             constants=np.append(0, -rhs), linear=np.vstack([cost, matrix]), blocks=(), couplings=(),
             lower=constraints.lower, upper=constraints.upper,
             alpha_bound=np.inf, n_caps=0, equal=equal, penalty=np.inf,
         )  # fmt: skip
-        vertex = simplex.solve(program, lambda: monitor.expired, x, unit)
+        vertex = simplex.solve(program, x, unit, settings, monitor)
         if vertex.status is not Status.CONVERGED:
             return None
         x, prices = vertex.x, vertex.prices
@@ -48,7 +47,11 @@ def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
         cap_prices = np.bincount(
             np.array(owners, dtype=np.intp), prices[len(constraints.rhs) :], len(model.caps)
         )
-        if point.violation < _CLOSE or monitor.expired or not point.cap_excess.any():
+        if (
+            point.violation < settings.cuts_violation
+            or monitor.expired
+            or not point.cap_excess.any()
+        ):
             break
         broken = np.flatnonzero(point.cap_excess)
         slopes = _slopes(point, broken)
@@ -60,8 +63,11 @@ def start_from_cuts(model: Model, monitor: Monitor) -> Start | None:
             np.append(equal, np.zeros(len(broken), dtype=bool)),
             owners + broken.tolist(),
         )
+    monitor.stats.cuts += len(owners)
     monitor.say(f"started from {len(owners)} cuts, at a violation of {point.violation:.1e}")
-    return Start(x, _COARSENESS, costs, cap_prices.astype(np.float64), states=point.states)
+    return Start(
+        x, settings.cuts_coarseness, costs, cap_prices.astype(np.float64), states=point.states
+    )
 
 
 def _linear_objective(model: Model) -> Floats | None:

@@ -7,12 +7,10 @@ from cvar_opt._solve.interior_point.mehrotra import Goal
 from cvar_opt._solve.screening.plan import Purpose
 from cvar_opt._solve.screening.relaxation import Relaxation
 
-_MARGIN = 0.25  # of tol: the rest is for snapping, and for a scale that falls during the round
-_SCOUTED = 1e-3  # of what the band's rows can lose: few of them are then on the wrong side
 _PLAIN_GAP = 4.0  # the first gap of a program with no pairs but its bounds and constraints
 _LOWEST_PRICE = 0.1  # at the start; a cap that starts cheaper takes longer to bind
 _HIGHEST_ROUGH_PRICE, _HIGHEST_PRICE = 1e2, 1e12
-_TRAVEL = 0.1  # of the reach: how far the variables may be from where the residuals are measured
+_TRAVEL = 0.1  # of the range: how far the variables may be from where the residuals are measured
 
 
 def set_goal(relaxation: Relaxation, purpose: Purpose, tol: float) -> Goal:
@@ -26,12 +24,16 @@ def set_goal(relaxation: Relaxation, purpose: Purpose, tol: float) -> Goal:
     gap = min((block.first_gap for _, block in priced), default=_PLAIN_GAP)
     gap = max([gap, *(price * block.first_gap for price, block in priced)])
 
-    reach = 1 / relaxation.units.share
-    target = tol * reach if purpose is Purpose.SAMPLE else _MARGIN * tol * _least_scale(relaxation)
+    settings, extent = relaxation.plan.settings, 1 / relaxation.units.share
+    target = (
+        tol * extent
+        if purpose is Purpose.SAMPLE
+        else settings.target * tol * _least_scale(relaxation)
+    )
     if purpose is Purpose.SCOUT:
         least_mass = min((max(price, 1) * block.tail_mass for price, block in priced), default=1.0)
-        target, reach = max(target, _SCOUTED * least_mass), 1.0
-    return Goal(max(gap, 10 * target), prices, target, _TRAVEL * reach)
+        target, extent = max(target, settings.scout_target * least_mass), 1.0
+    return Goal(max(gap, 10 * target), prices, target, _TRAVEL * extent)
 
 
 def _first_prices(relaxation: Relaxation, purpose: Purpose) -> Floats:
@@ -46,7 +48,10 @@ def _least_scale(relaxation: Relaxation) -> float:
     """Return the least that tol is measured against, for the objective or a cap that is near."""
     point, outputs = relaxation.plan.reference, relaxation.outputs
     scales = np.maximum(
-        [point.guess.scale(each, relaxation.plan.region.rescaling) for each in outputs.tolist()],
+        [
+            relaxation.plan.typical.scale(each, relaxation.plan.region.rescaling)
+            for each in outputs.tolist()
+        ],
         np.append(0, np.abs(point.cap_slack))[outputs],
     )
     return float((scales / relaxation.output_units).min())

@@ -16,19 +16,20 @@ from cvar_opt._model.constraints import least_norm
 from cvar_opt._model.lowering import Lowering
 from cvar_opt._model.standard_form.program import Program, Result, Status
 from cvar_opt._model.terms.base import Reading
-from cvar_opt._solve.screening.plan import Plan, Purpose
+from cvar_opt._solve.screening.plan import Plan
 from cvar_opt._solve.screening.risk_band import band_of
 from cvar_opt._solve.screening.subspace import Space
 from cvar_opt._solve.screening.units import Units
+from cvar_opt._solve.stats import Size
 
 _NEARLY = 0.9  # of the radius or the penalty: an interior point never quite gets there
 _SNAP_TARGETS = 20  # a variable within so many targets of a bound is there but for the barrier
 _ALPHA_RADII = 10  # an alpha's box is this much wider than any move of the losses
 _BYTES_FOR_ENTRY = 24  # three arrays of float64
-_FLATTEST = 1e-6  # of an output's reach: a smaller gradient may be all rounding
+_FLATTEST = 1e-6  # of an output's range: a smaller gradient may be all rounding
 _FARTHEST_CAP = 1e3  # units by which a cap may be broken at the start
 _THINNEST_BOX = 1e-12  # in steps: rounding can leave none, and an interior point needs one
-_LEAST_ROOM = 1e-9  # in steps: so that variables on a bound decide the shifts if all are on one
+_LEAST_MOBILITY = 1e-9  # in steps: so that variables on a bound decide the shifts if all are on one
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Answer:
     at_penalty: bool
     highest_cap_price: float  # in the program's units
     cap_pressure: Floats  # each cap's price, as the slack at which it would be as likely to bind
-    reach: float  # of the objective, as far as this round could see
+    range: float  # how far the objective could move, as far as this round could see
     trace: list[tuple[float, float, float]]  # each iteration's time and estimated bounds
 
 
@@ -54,7 +55,7 @@ class Relaxation:
         self.plan, self.model = plan, plan.reference.model
         self.outputs = np.flatnonzero(np.append(True, plan.limits.caps))
         active = np.any(self.model.mix[self.outputs], axis=0)
-        self.bands = tuple(
+        self.bands = plan.bands or tuple(
             band_of(state, window, active[part])
             for state, window, part in zip(
                 plan.reference.states, plan.windows, self.model.slices, strict=True
@@ -62,7 +63,7 @@ class Relaxation:
         )
         self.space = space = Space.of(plan.reference, plan.columns, self.bands)
         self._check_size()
-        self.units = Units.of(plan.reference, space, self.outputs, plan.region)
+        self.units = Units.of(plan, space, self.outputs)
         self.steps = self.units.steps[space.columns]
         parts = [band.standard_form(space.columns, self.units.steps) for band in space.bands]
         self.lowering = Lowering(self.model, parts, self.outputs)
@@ -74,9 +75,24 @@ class Relaxation:
         self.program = self._program(np.append(values, errors), np.vstack([gradients, matrix]))
 
     def __str__(self) -> str:
-        n_rows = sum(profile.n_rows for profile in self.model.profiles)
-        kept = sum(len(band.index) for band in self.bands)
-        return f"{n_rows:,} rows: solved on {kept:,} of them and {len(self.steps):,} variables"
+        n_rows, size = sum(profile.n_rows for profile in self.model.profiles), self.size
+        return f"{n_rows:,} rows: solved on {size.rows:,} of them and {size.columns:,} variables"
+
+    @property
+    def size(self) -> Size:
+        """How much of the problem it keeps."""
+        rows, n_caps = sum(len(band.index) for band in self.bands), self.program.n_caps
+        return Size(rows, len(self.steps), n_caps, len(self.program.equal) - n_caps)
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether it freezes some rows, or holds some variables that could move."""
+        constraints = self.model.constraints
+        terms = zip(self.plan.windows, self.bands, self.model.profiles, strict=True)
+        frozen = any(
+            max(window.size, len(band.index)) < rows.n_rows for window, band, rows in terms
+        )
+        return frozen or bool((~self.plan.columns & (constraints.lower < constraints.upper)).any())
 
     def answer(self, result: Result, target: float) -> Answer:
         """Undo the scaling."""
@@ -100,17 +116,15 @@ class Relaxation:
             at_penalty=bool((np.abs(result.prices) > _NEARLY * self.program.penalty).any()),
             highest_cap_price=float(cap_prices.max(initial=0)),
             cap_pressure=pressure,
-            reach=unit / self.units.share,
+            range=unit / self.units.share,
             trace=[
                 (time, unit * value, unit * (value - error)) for time, value, error in result.trace
             ],
         )
 
     def _check_size(self) -> None:
-        n_free, n_rows = (
-            np.count_nonzero(self.space.columns),
-            sum(len(each.index) for each in self.bands),
-        )
+        n_free = np.count_nonzero(self.space.columns)
+        n_rows = sum(len(each.index) for each in self.bands)
         entries = sum(band.n_entries(self.space.columns) for band in self.space.bands)
         check_memory(
             _BYTES_FOR_ENTRY * (int(n_free) ** 2 + entries),
@@ -122,9 +136,8 @@ class Relaxation:
         """Return the working linear constraints in steps, and their errors at the reference."""
         constraints, rows = self.space.constraints, self.plan.limits.rows
         matrix = constraints.rows(rows)
-        return matrix[:, self.space.columns] * self.steps, matrix @ self.space.x - constraints.rhs[
-            rows
-        ]
+        errors = matrix @ self.space.x - constraints.rhs[rows]
+        return matrix[:, self.space.columns] * self.steps, errors
 
     def _linear_parts(self, matrix: Floats, errors: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the outputs' values and gradients, and the multiples of equalities taken off them.
@@ -138,12 +151,12 @@ class Relaxation:
             space.constraints.equal[self.plan.limits.rows],
         )
         if equal.any():
-            room = np.clip(
+            mobility = np.clip(
                 space.constraints.distance_to_bounds(space.x)[space.columns] / self.steps,
-                _LEAST_ROOM,
+                _LEAST_MOBILITY,
                 1,
             )
-            shifts[:, equal] = least_norm((matrix[equal] * room).T, (gradients * room).T).T
+            shifts[:, equal] = least_norm((matrix[equal] * mobility).T, (gradients * mobility).T).T
         return values - shifts @ errors, gradients - shifts @ matrix, shifts
 
     def _output_units(self, gradients: Floats) -> Floats:
@@ -151,7 +164,7 @@ class Relaxation:
         by_blocks = sum(coupling.sum(axis=1) for coupling in self.lowering.couplings)
         typical = np.abs(gradients).sum(axis=1) / np.maximum(np.count_nonzero(gradients, axis=1), 1)
         excess = np.append(0, self.plan.reference.cap_excess)[self.outputs]
-        least = np.maximum(_FLATTEST * self.units.share * self.units.reach, excess / _FARTHEST_CAP)
+        least = np.maximum(_FLATTEST * self.units.share * self.units.ranges, excess / _FARTHEST_CAP)
         return np.maximum(np.maximum(by_blocks, typical), least)
 
     def _program(self, constants: Floats, linear: Floats) -> Program:
@@ -195,27 +208,16 @@ class Relaxation:
             if term.kinks is not None and reading.kink_prices is not None
         ]
         rests += zip((constraints.lower, constraints.upper), result.bound_prices, strict=True)
-        snapped, room = x[columns], np.ones(len(self.steps))
+        snapped, mobility = x[columns], np.ones(len(self.steps))
         for places, kink_prices in rests:
             distance = np.abs(x - places)[columns] / self.steps
             pressed = distance < np.minimum(kink_prices, tolerance)
-            snapped, room = (
+            snapped, mobility = (
                 np.where(pressed, places[columns], snapped),
-                np.fmin(room, distance * ~pressed),
+                np.fmin(mobility, distance * ~pressed),
             )
-        if self.plan.purpose is not Purpose.FINAL and not room.all():
-            # What is left may be all that ranks the rows, as when the optimum is cash. Keep that.
-            change = self._spread((snapped - x[columns]) / self.steps)
-            parts, blocks = (
-                self.lowering.parts,
-                zip(self.lowering.owners, result.blocks, strict=True),
-            )
-            if any(self.bands[at].ranked_by(parts[at], own, change) for at, own in blocks):
-                return constraints.restore(
-                    x, np.minimum(constraints.distance_to_bounds(x), self.units.steps) * columns
-                )
         x[columns] = snapped
-        return constraints.restore(x, self._spread(room))
+        return constraints.restore(x, self._spread(mobility))
 
     def _dual(self, result: Result, readings: tuple[Reading, ...]) -> Dual:
         limits, units, n_caps = self.plan.limits, self.output_units, self.program.n_caps

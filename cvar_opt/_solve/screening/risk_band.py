@@ -39,6 +39,7 @@ class RiskBand(Band):
     """The rows in doubt at `reference`, and for each value the frozen rows' sum and weights."""
 
     reference: RiskState
+    active: Mask
     tails: Indices  # the active values that have a tail
     means: Mask  # those that are means of a loss with pieces
     x: Floats
@@ -81,9 +82,14 @@ class RiskBand(Band):
         if any(term.levels[value].alpha is not None for value in tails):
             centers, slopes = 0 * centers, slopes + np.abs(centers)  # no alpha can take them up
         return cls(
-            reference, tails, means, x, rows, centers, slopes, tuple(frozen), found.p,
+            reference, active, tails, means, x, rows, centers, slopes, tuple(frozen), found.p,
             1 - found.masses, pieces, found.leaders, found.index, found.width,
         )  # fmt: skip
+
+    def moved_to(self, state: State, active: Mask) -> Band | None:
+        # The frozen rows' sum is below them at any point, and for any weights on the values.
+        is_same = state.term is self.reference.term and np.array_equal(active, self.active)
+        return replace(self, x=state.x) if is_same and self.rows.is_affine else None
 
     def n_entries(self, columns: Mask) -> int:
         return self.rows.n_entries(int(columns.sum()))
@@ -138,13 +144,6 @@ class RiskBand(Band):
         shared = term.levels[value], float(before.alphas[value]), self.index, weights / self.p
         vector = term.backend.mapped(member_weights, (self.leaders, before.losses, term.p), *shared)
         return RowWeights(term.backend, term.rows.n_rows, vector)
-
-    def ranked_by(self, part: Part, result: TailResult | None, move: Floats) -> bool:
-        if result is None or not self.rows.is_affine:
-            return False
-        moved = self.rows.evaluate(self.x + move)[0] - self.rows.evaluate(self.x)[0]
-        shift = np.abs(moved - self.centers @ move).sum()
-        return bool(shift > part.unit * np.abs(result.excess).sum() / 2)
 
     def violators(self, state: Any, reading: Reading, binding: Mask) -> tuple[Indices, bool]:
         term, before = self.reference.term, self.reference

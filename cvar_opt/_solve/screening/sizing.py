@@ -2,7 +2,6 @@
 
 The optimum of a sample with 1 / r of the rows misplaces about ``sqrt(r * d * m)`` rows of the
 whole, for d free variables and m rows in play. A band a few times that size holds nearly all.
-The constants were measured on the cases of the speed benchmark.
 """
 
 import math
@@ -13,18 +12,10 @@ import numpy as np
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.scenario_term import Profile
-from cvar_opt._solve.screening.columns import FEW, screenable
+from cvar_opt._solve.screening.columns import screenable
 from cvar_opt._solve.screening.selection import WORTH_SCREENING
 from cvar_opt._solve.screening.subspace import is_isotropic
-
-_TALL = 2000  # rows from which an extra, narrower round pays
-_MANY_FEATURES = 200  # from here on a ridge, and not their number, limits a rule's freedom
-_ROWS_FOR_FREEDOM = 50  # such a rule has about one degree of freedom for so many rows
-_ROWS_FOR_VARIABLE, _SPARE_ROWS = 10, 300  # in the least band
-_LEAST_SAMPLE = 500
-_SAMPLE_BALANCE = 36  # the square of a band's margin, which is about 6
-_THINNEST_TAIL = 0.01  # a thinner one needs as large a sample, to see it at all
-_SAMPLE_ERROR, _LOOSEST_TOLERANCE = 0.1, 1e-2
+from cvar_opt._solve.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -33,16 +24,17 @@ class Sizer:
 
     profile: Profile
     isotropic: bool  # whether the problem looks the same in any basis of the term's features
+    settings: Settings
 
     @property
     def is_tall(self) -> bool:
         """Whether there are enough rows for an extra, narrower round to pay."""
-        return self.profile.n_rows > max(_TALL, self.profile.costs.direct_rows)
+        return self.profile.n_rows > max(self.settings.tall, self.profile.costs.direct_rows)
 
     def freedom(self, n_free: int) -> int:
         """Return the effective number of variables, of which a ridge leaves far fewer than rows."""
-        if n_free > _MANY_FEATURES and self.isotropic:
-            return min(n_free, self.profile.n_rows // _ROWS_FOR_FREEDOM + 1)
+        if n_free > self.settings.many_features and self.isotropic:
+            return min(n_free, self.profile.n_rows // self.settings.rows_for_freedom + 1)
         return n_free
 
     def band(self, n_free: int, coarseness: float) -> int:
@@ -57,8 +49,10 @@ class Sizer:
 
     def least_band(self, n_free: int) -> int:
         """Return the size below which a smaller band saves nothing, and risks another round."""
-        spare = min(_SPARE_ROWS, self.profile.costs.direct_rows // 4)
-        return min(_ROWS_FOR_VARIABLE * self.freedom(n_free) + spare, self.profile.n_rows)
+        spare = min(self.settings.spare_rows, self.profile.costs.direct_rows // 4)
+        return min(
+            self.settings.rows_for_variable * self.freedom(n_free) + spare, self.profile.n_rows
+        )
 
     def sample(self, n_free: int) -> int | None:
         """Return how many rows to solve on first, or None if a sample would not pay."""
@@ -66,9 +60,11 @@ class Sizer:
         if n_rows <= direct:
             return None
         # This balances the rows of the sample against those of the band that it leaves.
-        share = max(self.profile.in_play, _THINNEST_TAIL)
-        balanced = (_SAMPLE_BALANCE * self.freedom(n_free) * share * n_rows**2) ** (1 / 3)
-        count = int(max(min(n_rows / 4, balanced), min(_LEAST_SAMPLE, direct / 2)))
+        share = max(self.profile.in_play, self.settings.thinnest_tail)
+        balanced = (self.settings.sample_balance * self.freedom(n_free) * share * n_rows**2) ** (
+            1 / 3
+        )
+        count = int(max(min(n_rows / 4, balanced), min(self.settings.least_sample, direct / 2)))
         return count if self.band(n_free, n_rows / count) < WORTH_SCREENING * n_rows else None
 
     def exchange(self, n_variables: int) -> int:
@@ -86,15 +82,15 @@ class Sizer:
         return int(max(2.5 * tail, profile.n_rows / 6))
 
 
-def sizers(model: Model) -> list[Sizer]:
+def sizers(model: Model, settings: Settings) -> list[Sizer]:
     """Return one for each term. For a term with no rows, every size is 0."""
-    isotropic = model.n_variables > _MANY_FEATURES and is_isotropic(model)
-    return [Sizer(profile, isotropic) for profile in model.profiles]
+    isotropic = model.n_variables > settings.many_features and is_isotropic(model)
+    return [Sizer(profile, isotropic, settings) for profile in model.profiles]
 
 
-def sample(model: Model) -> tuple[Model, float]:
+def sample(model: Model, settings: Settings) -> tuple[Model, float]:
     """Return the problem on samples of its rows, and its coarseness; or itself, if none pays."""
-    each, n_free = sizers(model), _likely_free(model)
+    each, n_free = sizers(model, settings), _likely_free(model, settings)
     counts = [None if one.exchange(model.n_variables) else one.sample(n_free) for one in each]
     if not any(counts):
         return model, 1.0
@@ -103,14 +99,14 @@ def sample(model: Model) -> tuple[Model, float]:
     return model.with_terms(terms), max(ratios)
 
 
-def sample_tolerance(sample: Model) -> float:
+def sample_tolerance(sample: Model, settings: Settings) -> float:
     """Return a relative gap that is small beside the sample's own statistical error."""
-    n_free = _likely_free(sample)
+    n_free = _likely_free(sample, settings)
     errors = (
         one.freedom(n_free) / (one.profile.in_play * one.profile.n_rows + 1)
-        for one in sizers(sample)
+        for one in sizers(sample, settings)
     )
-    return min(_SAMPLE_ERROR * min(errors), _LOOSEST_TOLERANCE)
+    return min(settings.sample_error * min(errors), settings.loosest_sample_tol)
 
 
 def shows_a_ray(model: Model) -> bool:
@@ -122,10 +118,10 @@ def shows_a_ray(model: Model) -> bool:
     return not tails or max(tails) > model.n_variables
 
 
-def undecided_share(verdict: Verdict) -> float:
+def undecided_share(verdict: Verdict, settings: Settings) -> float:
     """Return the largest share of a term's rows that its multipliers leave between two sides."""
     model, dual = verdict.point.model, verdict.dual
-    if sizers(model)[0].freedom(model.n_variables) < model.n_variables:
+    if sizers(model, settings)[0].freedom(model.n_variables) < model.n_variables:
         return 0.0
     prices = verdict.lagrangian.prices
     states = verdict.point.scenario_states.items()
@@ -135,6 +131,6 @@ def undecided_share(verdict: Verdict) -> float:
     return max(shares, default=0.0)
 
 
-def _likely_free(model: Model) -> int:
-    resting = int(np.count_nonzero(screenable(model)))
-    return model.n_variables - resting + min(resting, FEW // 2)
+def _likely_free(model: Model, settings: Settings) -> int:
+    resting = int(np.count_nonzero(screenable(model, settings)))
+    return model.n_variables - resting + min(resting, settings.few_columns // 2)

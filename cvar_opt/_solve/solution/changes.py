@@ -1,12 +1,14 @@
 """Tell whether a solution is still about the caller's data, of which it holds no copy."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvar_opt._certify.point import Point
 from cvar_opt._model.problem import Problem
-from cvar_opt._solve.solution.solution import Solution
+
+if TYPE_CHECKING:
+    from cvar_opt._solve.solution.solution import Solution
 
 
 def changed(evidence: str) -> ValueError:
@@ -17,7 +19,7 @@ def changed(evidence: str) -> ValueError:
     )
 
 
-def unchanged_problem(solution: Solution) -> Problem:
+def unchanged_problem(solution: "Solution") -> Problem:
     """Return the problem for a later read of its rows, if they still give the same figures."""
     problem, tol = solution.problem._afresh(), solution.certificate.tol
     try:

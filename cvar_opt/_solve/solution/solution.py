@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,26 +16,9 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.scenario_term import Report
+from cvar_opt._solve.monitor import Monitor, Progress
 from cvar_opt._solve.solution.prices import shadow_prices
-
-
-class Progress(NamedTuple):
-    """The two bounds at one moment of a solve.
-
-    Attributes
-    ----------
-    seconds : float
-        The time since the solve began. A saved file has no timings, so after `load` it is NaN.
-    objective, lower_bound : float
-        The bounds on the optimum, from above and from below.
-    checked : bool
-        Whether they were checked on all rows. If not, they are the solver's own estimates.
-    """
-
-    seconds: float
-    objective: float
-    lower_bound: float
-    checked: bool = True
+from cvar_opt._solve.stats import Stats
 
 
 @public("cvar_opt")
@@ -98,6 +81,7 @@ class Solution:
     history: tuple[Progress, ...] = field(default=())
     # What each variable and the offset add to the CVaR, if the loss is linear.
     _split: tuple[Floats, float] | None = field(default=None, kw_only=True)
+    _stats: Stats | None = field(default=None, kw_only=True)  # of the whole call that made it
 
     @property
     def names(self) -> tuple[Any, ...] | None:
@@ -150,7 +134,7 @@ class Solution:
         PermissionError
             If the file or its folder is read-only.
         """
-        from cvar_opt._io.saving import save  # which is built on this class
+        from cvar_opt._io.saving import save  # the one import against the order of the folders
 
         save(self, path, data)
 
@@ -168,9 +152,10 @@ class Solution:
 
 
 def build_solution(
-    problem: Problem, verdict: Verdict, solver: str, history: tuple[Progress, ...] = ()
+    problem: Problem, verdict: Verdict, solver: str, monitor: Monitor | None = None
 ) -> Solution:
-    """Report a verdict in the user's terms."""
+    """Report a verdict in the user's terms, with the record of the solve if there was one."""
+    history, stats = (tuple(monitor.history), monitor.stats) if monitor else ((), None)
     point, dual, certificate = verdict.point, verdict.dual, verdict.certificate
     multipliers, report = export(problem, point, dual), Report(math.nan, math.nan, math.nan, None)
     split = None
@@ -186,7 +171,7 @@ def build_solution(
     return Solution(
         point.x, point.objective, report.cvar, report.value_at_risk, report.mean,
         report.tail_weights, multipliers, shadow_prices(problem, verdict), certificate, problem,
-        solver, history, _split=split,
+        solver, history, _split=split, _stats=stats,
     )  # fmt: skip
 
 

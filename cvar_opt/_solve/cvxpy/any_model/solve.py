@@ -12,7 +12,7 @@ from cvar_opt._solve.cvxpy.any_model.choice import NOT_SETTLED, NOTHING_TO_MERGE
 from cvar_opt._solve.cvxpy.any_model.result import CvxpyResult, outcome_of, report
 from cvar_opt._solve.cvxpy.any_model.rounds import Rounds
 from cvar_opt._solve.cvxpy.conic.backend import SolverBackend
-from cvar_opt._solve.solve import start_monitor
+from cvar_opt._solve.monitor import start_monitor
 
 # Arguments of `Problem.solve` that change what a solve means.
 _OTHER_MODES = "gp", "qcp", "nlp", "requires_grad", "method", "solver_path"

@@ -1,6 +1,5 @@
-"""Where a solve begins."""
+"""Where the first round begins."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,16 +7,15 @@ import numpy as np
 from cvar_opt._certify.bound import Lagrangian
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.improve import absorbed
-from cvar_opt._certify.judge import Verdict, judge
-from cvar_opt._certify.multipliers import with_fitted_prices
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.base import State
-from cvar_opt._solve.screening.columns import FEW, relative_slopes, screenable
+from cvar_opt._solve.screening.band import Band
+from cvar_opt._solve.screening.columns import relative_slopes, screenable
+from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.typical_sizes import natural_unit
 
-_SHORTCUT_SHARE = 1e-2  # of tol: how far rounding may lift a constant rule's losses off their floor
 _EQUALITY_SLACK = 1e-9  # of its right-hand side: a start need meet an equality no better
 
 
@@ -35,34 +33,18 @@ class Start:
     undecided: float = 0.0  # the share of the rows that sat between two sides
     states: tuple[State, ...] | None = None  # the terms at x, if they are known without a pass
     doubtful: bool = False  # whether it came from the caller, and may be of any quality
-    #: A better guess for a band, if one can be had for some work. The simplex has no use for it.
-    improved: "Callable[[], Start] | None" = None
+    bands: tuple[Band, ...] | None = None  # those of the solve that ended at x, if they will do
 
     def point(self, model: Model) -> Point:
         """Evaluate the guess, first moved on to the equalities unless its states are known."""
         if self.states is not None:
             return Point(model, self.x, self.states)
         constraints = model.constraints
-        room = np.minimum(model.distance_to_kinks(self.x), natural_unit(constraints))
-        return Point(model, constraints.restore(self.x, room))
+        mobility = np.minimum(model.distance_to_kinks(self.x), natural_unit(constraints))
+        return Point(model, constraints.restore(self.x, mobility))
 
 
-def by_inspection(model: Model, tol: float) -> Verdict | None:
-    """Return the verdict on a problem that needs no solve: it has one point, or a term knows."""
-    if not model.has_choice:
-        return first_verdict(Point(model, model.constraints.lower.copy()), tol)
-    for index, term in model.scenario_terms.items():
-        used = model.used[model.slices[index]]
-        for x, own in term.shortcuts(used, _SHORTCUT_SHARE * tol) if used.any() else ():
-            point = Point(model, x)
-            dual = Dual.read_off(point)
-            terms = (*dual.terms[:index], own, *dual.terms[index + 1 :])
-            if (verdict := judge(point, replace(dual, terms=terms), tol)).certificate.optimal:
-                return verdict
-    return None
-
-
-def cold_start(model: Model) -> Start:
+def cold_start(model: Model, settings: Settings) -> Start:
     """Start from the positions held, if a term has them, or else from a few variables of many."""
     constraints, origin = model.constraints, np.zeros(model.n_variables)
     for kinks in model.kinks:
@@ -71,17 +53,12 @@ def cold_start(model: Model) -> Start:
                 _on_few(model, held, np.argsort(-constraints.distance_to_bounds(held)), 1), np.inf
             )
     # Spread the budget, less on the variables that move the terms most.
-    x, likely = constraints.restore(origin, _mobility(model)), screenable(model)
-    if np.count_nonzero(likely) <= 2 * FEW:
+    x, likely = constraints.restore(origin, _mobility(model)), screenable(model, settings)
+    if np.count_nonzero(likely) <= 2 * settings.few_columns:
         return Start(x, np.inf, origin)
     costs = first_reduced_costs(Point(model, x))
     order = np.argsort(np.where(likely, costs, -np.inf))
     return Start(_on_few(model, origin, order, FEW + int(np.count_nonzero(~likely))), np.inf, costs)
-
-
-def first_verdict(point: Point, tol: float, expired: Callable[[], bool] = bool) -> Verdict:
-    """Judge a point by the multipliers that can be read off it."""
-    return judge(point, with_fitted_prices(point, Dual.read_off(point)), tol, expired)
 
 
 def first_reduced_costs(point: Point) -> Floats:

@@ -1,34 +1,40 @@
 """The way in for small problems: the simplex on all rows, with no sample, band or new units."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import Verdict, judge
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 from cvar_opt._model.lowering import Lowering
 from cvar_opt._model.model import Model
 from cvar_opt._model.standard_form.program import Program, Status
+from cvar_opt._model.terms.base import Part
 from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.screening.columns import FEW, count_free
+from cvar_opt._solve.screening.columns import count_free
 from cvar_opt._solve.screening.sizing import shows_a_ray
+from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.simplex import driver as simplex
 from cvar_opt._solve.typical_sizes import natural_unit
 
-# Measured: beyond these, screening the rows or the columns repays its rounds.
-_MOST_ENTRIES = 600_000
-_MOST_ENTRIES_IN_STEP = 200_000
 _ON_KINK = 1e-12  # in units of x: a vertex lies on its kinks but for rounding
 
 
 def solve_directly(
-    model: Model, tol: float, guess: Floats | None, monitor: Monitor
+    model: Model,
+    parts: Sequence[Part],
+    guess: Floats | None,
+    tol: float,
+    settings: Settings,
+    monitor: Monitor,
 ) -> Verdict | None:
-    """Return the verdict on the simplex's vertex, or None if it does not suit or finish."""
-    if monitor.expired or not _suits(model):
-        return None
+    """Return the verdict on the simplex's vertex, or None if it does not finish.
+
+    `parts` are the model's terms, each whole in standard form.
+    """
     constraints, n_caps = model.constraints, len(model.caps)
-    parts = [term.standard_form(used) for term, used in model.by_term(model.used)]
     lowering, unit = Lowering(model, parts, slice(None)), natural_unit(constraints)
     program = Program(
         constants=np.concatenate([lowering.constants, -constraints.rhs]),
@@ -42,13 +48,13 @@ def solve_directly(
         equal=np.concatenate([np.zeros(n_caps, dtype=bool), constraints.equal]),
         penalty=np.inf,
     )
-    vertex = simplex.solve(program, lambda: monitor.expired, guess, unit)
+    vertex = simplex.solve(program, guess, unit, settings, monitor)
+    monitor.stats.direct_solves += 1
     if monitor.verbose:
         n_rows = sum(profile.n_rows for profile in model.profiles)
-        n_free = count_free(model, vertex.x)  # the simplex's working set
         monitor.say(
-            f"{n_rows:,} rows: solved on {n_rows:,} of them and {n_free:,} variables, in "
-            f"{vertex.iterations} simplex steps ({vertex.status.value})"
+            f"{n_rows:,} rows: solved on {n_rows:,} of them and {count_free(model, vertex.x):,} "
+            f"variables, in {vertex.iterations} simplex steps ({vertex.status.value})"
         )
     if vertex.status is Status.UNBOUNDED and shows_a_ray(model):
         monitor.suspect(None)
@@ -57,10 +63,11 @@ def solve_directly(
     terms = tuple(reading.multipliers for reading in lowering.read(vertex, vertex.x))
     dual = Dual(vertex.prices[:n_caps], vertex.prices[n_caps:], terms)
     x = model.tidy(vertex.x, unit, _ON_KINK) if len(model.kinks) else vertex.x
-    return judge(Point(model, x), dual, tol, lambda: monitor.expired)
+    return monitor.judge(Point(model, x), dual, tol)
 
 
-def _suits(model: Model) -> bool:
+def is_small(model: Model, settings: Settings) -> bool:
+    """Tell whether there is a simplex, and it is best given the model whole."""
     if not (simplex.AVAILABLE and model.is_piecewise_linear):
         return False
     constraints = model.constraints
@@ -75,9 +82,9 @@ def _suits(model: Model) -> bool:
         if len(model.kinks)
         else np.count_nonzero((constraints.lower >= 0) | (constraints.upper <= 0))
     )
-    likely_free = model.n_variables - resting + min(resting, FEW // 2)
+    likely_free = model.n_variables - resting + min(resting, settings.few_columns // 2)
     return bool(
-        likely_free <= simplex.MOST_FREE
-        and n_rows * model.n_variables <= _MOST_ENTRIES
-        and n_rows * likely_free <= _MOST_ENTRIES_IN_STEP
+        likely_free <= settings.simplex_free
+        and n_rows * model.n_variables <= settings.direct_entries
+        and n_rows * likely_free <= settings.direct_step_entries
     )

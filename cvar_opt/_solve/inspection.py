@@ -1,0 +1,47 @@
+"""Verdicts that need no solver, as their multipliers can be read off the point."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cvar_opt._certify.dual import Dual
+from cvar_opt._certify.judge import judge
+from cvar_opt._certify.point import Point
+from cvar_opt._model.model import Model
+from cvar_opt._solve.typical_sizes import TypicalSizes
+
+_SHORTCUT_SHARE = 1e-2  # of tol: how far rounding may lift a constant rule's losses off their floor
+
+
+def by_inspection(model: Model, tol: float) -> Verdict | None:
+    """Return the verdict on a problem that needs no solve: it has one point, or a term knows."""
+    if not model.has_choice:
+        return by_own_multipliers(Point(model, model.constraints.lower.copy()), tol)
+    for index, term in model.scenario_terms.items():
+        used = model.used[model.slices[index]]
+        for x, own in term.shortcuts(used, _SHORTCUT_SHARE * tol) if used.any() else ():
+            point = Point(model, x)
+            dual = Dual.read_off(point)
+            terms = (*dual.terms[:index], own, *dual.terms[index + 1 :])
+            if (verdict := judge(point, replace(dual, terms=terms), tol)).certificate.optimal:
+                return verdict
+    return None
+
+
+def by_own_multipliers(point: Point, tol: float, expired: Callable[[], bool] = bool) -> Verdict:
+    """Judge a point by the multipliers that can be read off it."""
+    return judge(point, with_fitted_prices(point, Dual.read_off(point)), tol, expired)
+
+
+def with_fitted_prices(point: Point, dual: Dual) -> Dual:
+    """Price the equalities so as to cancel the gradient wherever x is off its bounds and kinks."""
+    model, x = point.model, point.x
+    if not model.constraints.equal.any():
+        return dual
+    with np.errstate(all="ignore"):
+        dual = dual.repaired(model)
+        gradient = np.nan_to_num(Lagrangian(model, dual).slopes(x), posinf=0, neginf=0)
+        return replace(
+            dual, linear=dual.linear + model.fit_prices(x, gradient, TypicalSizes(point).unit)
+        )

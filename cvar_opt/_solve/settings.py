@@ -1,0 +1,116 @@
+"""Every threshold by which the solver chooses what to do next, each with its reason.
+
+They affect speed and whether a proof is found, never what counts as one: the judge's thresholds
+are in `_certify`, and nothing here can change them. "Measured" means on the speed benchmark.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The solver's thresholds. A *coarseness* of r means: as good as a sample of one row in r."""
+
+    # Which solver.
+    #: Entries in all, and in the columns that a simplex step reads, up to which a problem is solved
+    #: whole. Measured: beyond them, screening the rows or the columns repays its rounds.
+    direct_entries: int = 600_000
+    direct_step_entries: int = 200_000
+    #: Clarabel certifies few of the problems that the native solver leaves, so its turn is short.
+    fallback_seconds: float = 10.0
+    fallback_entries: int = 700_000  # it takes about that long for this many
+    #: In binary digits. The solvers manage a thousandfold range of units, so less saves nothing.
+    least_rescaling: float = 10.0
+    most_rescaled_entries: int = 2**26  # rescaling copies the matrix, and this is half a gigabyte
+
+    # The simplex.
+    #: With more free variables, its steps are so many that the interior point is the faster.
+    simplex_free: int = 100
+    simplex_free_on_band: int = 64  # measured: the same, on the few rows of a band
+    simplex_prices: int = 128  # so few resting variables cost it less than a round to find them
+    simplex_band_margin: float = 1.3  # measured: rows cost it so little that a wider band pays
+    steps_for_free: int = 20  # with the next, several times the steps that a solve takes
+    steps_for_variable: int = 4
+    thinning: int = 7  # measured: a cold start first takes one scenario in so many,
+    least_thinned: int = 500  # if that leaves this many
+    work_between_checks: int = 10_000_000  # entries read between looks at the clock: milliseconds
+
+    # Starts.
+    warm_coarseness: float = 4.0  # a similar problem's solution is as good as a quarter sample's
+    restart_coarseness: float = 8.0  # measured: the last optimum, after an ordinary update
+    band_coarseness: float = 1.0  # from a start this good, the last band usually still holds
+    most_cuts: int = 20  # rounds of cutting planes: later ones gain ever less, and each is a pass
+    cuts_violation: float = 1e-3  # at which the bands' own rounds are the quicker way on
+    cuts_coarseness: float = 2.0  # measured
+
+    # Samples.
+    least_sample: int = 500  # rows: fewer save no time
+    sample_balance: float = 36.0  # the square of a band's margin, which is about 6
+    thinnest_tail: float = 0.01  # a thinner one needs as large a sample, to be seen at all
+    sample_error: float = 0.1  # of its own statistical error: how finely a sample is solved,
+    loosest_sample_tol: float = 1e-2  # or at least this finely
+    most_sample_rounds: int = 6  # a sample that needs more says little about the whole
+    #: In multiples of a sample's tolerance: a gap at which its point is worth keeping, and final.
+    usable_sample_gap: float = 100.0
+    final_sample_gap: float = 5.0
+    mostly_undecided: float = 0.5  # of a sample's rows: the band will then be every row anyway
+
+    # Bands.
+    tall: int = 2000  # rows from which an extra, narrower round pays
+    rows_for_variable: int = 10  # with the next, the least band: a smaller one saves no time
+    spare_rows: int = 300
+    narrowing: int = 6  # the band after a scout is this much smaller, or this times its violators
+    undecided_margin: float = 1.5  # on the rows that a sample left undecided
+    many_features: int = 200  # from here on a ridge, and not their number, limits a rule's freedom
+    rows_for_freedom: int = 50  # such a rule has about one degree of freedom for so many rows
+    most_exchanges: int = 8  # of a kernel rule's worst rows: each halves the violators
+    exchange_radius: float = 30.0  # times the usual: such a rule moves far beyond the band's width
+
+    # Working sets of columns and limits.
+    few_columns: int = 32  # with no more variables, screening costs more rounds than it saves work
+    least_entering: int = 12  # columns: a smaller batch makes a round no quicker
+    few_constraints: int = 32  # so few cost an iteration next to nothing
+    few_caps: int = 2  # on one set of rows. Each costs a band, but one that is missed costs a round
+    priced_cap: float = 1e-2  # of the highest among such caps: a lower price is only the barrier's
+
+    # The trust region, in steps. On all rows it is wide, but coefficients drift to its edge
+    # wherever the loss is flat, so theirs stays near.
+    radius_on_band: float = 100.0
+    radius_for_weights: float = 1000.0
+    radius_for_coefficients: float = 50.0
+
+    # The interior point's goal, and the penalty, in units in which prices are near 1.
+    target: float = 0.25  # of tol: the rest is for snapping, and for a scale that falls in a round
+    scout_target: float = 1e-3  # of what the band's rows can lose: few are then on the wrong side
+    penalty: float = 1e4  # far above any ordinary price
+    highest_penalty: float = 1e10  # beyond this a price only magnifies rounding
+    runaway_price: float = 100.0  # of a cap: the sign of one that leaves no interior
+
+    # Retries.
+    most_rounds: int = 200  # the working sets grow geometrically, so this is only a guard
+    growth: float = 100.0  # of the trust region, the penalty or the precision, in one retry
+    most_retries: int = 6  # at that growth, they span the twelve digits that float64 can use
+    nearly_feasible: float = 0.05  # mending a smaller violation moves x less than a band is wide
+    #: The penalty method starts just above ordinary prices, and reaches the highest in 13 steps.
+    lowest_penalty: float = 10.0
+    gradual_growth: float = 5.0
+    most_gradual_retries: int = 18
+
+    # Finishing.
+    snap: float = 1e-10  # in units of x: a thousandth of the default tol, so it costs no gap
+    dust: float = 1e-5  # in those units: where a gap of 1e-10 leaves a position that costs a square
+    loosening: float = 1e-3  # of a cap's scale: far over tol, and short of the next vertex
+
+    # Branch and bound.
+    node_tol: float = 0.1  # of tol, so that a solved leaf's own gap leaves the whole within it
+    pruning: float = 0.5  # of tol: a node that cannot gain this much is closed
+    parent_coarseness: float = 16.0  # measured: how good a start a parent's point is
+    overfull: float = 1e-3  # of a position: a count this far over its quota is worth another solve
+    tree_memory: float = 0.25  # of the machine's memory
+    solves_between_dives: int = 100  # a dive takes about ten, so it stays a small share
+    solves_before_heuristics: int = 60  # they take a few dozen, which a small search won't repay
+    crowded: int = 4  # times the quota: a relaxation that holds so many shows the search to be hard
+    dropped: float = 0.3  # of the surplus positions, in each solve: fewer is slower, seldom better
+
+
+DEFAULTS = Settings()
