@@ -10,10 +10,11 @@ import cvxpy as cp
 import numpy as np
 
 from cvar_opt._data.matrices.dense import Dense
+from cvar_opt._model.standard_form.losses import MaximaBlock
 from cvar_opt._model.standard_form.program import Program
+from cvar_opt._model.standard_form.slopes import Scores
 from cvar_opt._model.standard_form.smooth_terms import SquaresBlock
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
-from cvar_opt._solve.interior_point.piecewise_block import PiecewiseBlock
 
 FILE = Path(__file__).with_name("programs.json")
 # Each block's kind, and the outputs that its values count in.
@@ -46,7 +47,8 @@ def as_block(spec):
         return SquaresBlock(spec["hessian"])
     design = Dense(spec["design"].T.copy())
     if "slopes" in spec:
-        loss = PiecewiseBlock(design, spec["offsets"], spec["slopes"], slice(N), np.ones(N))
+        scores = Scores(design, 2, slice(N), np.ones(N))
+        loss = MaximaBlock.of_scores(scores, spec["offsets"], spec["slopes"])
     else:
         loss = LinearBlock(design, spec["variables"])
     return TailBlock(
@@ -96,11 +98,14 @@ def block_values(block, x, alphas, take, slacks):
     n_rows, own = len(block["p"]), []
     maxima = [take(n_rows) for _ in alphas]
     if "slopes" in block:
-        scores, losses = [block["design"] @ x[:2], block["design"] @ x[2:]], 0
-        for offsets, slopes in zip(block["offsets"], block["slopes"], strict=True):
-            losses = losses + (top := take(n_rows))
-            own += list(top)
-            for offset, slope in zip(offsets, slopes, strict=True):
+        scores, tops = [block["design"] @ x[:2], block["design"] @ x[2:]], []
+        for _ in block["offsets"]:
+            tops.append(take(n_rows))
+            own += list(tops[-1])
+        losses = sum(tops)
+        by_piece = block["offsets"].swapaxes(0, 1), block["slopes"].swapaxes(0, 1)
+        for offsets, slopes in zip(*by_piece, strict=True):
+            for top, offset, slope in zip(tops, offsets, slopes, strict=True):
                 own += list(
                     top - offset - np.diag(slope[0]) @ scores[0] - np.diag(slope[1]) @ scores[1]
                 )

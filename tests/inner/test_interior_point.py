@@ -22,7 +22,7 @@ def all_variables(system):
     found = [system.variables, system.elastic.pairs.slacks[1]]
     for block in (each for each in system.blocks if hasattr(each, "tails")):
         found.append(block.maxima.ravel())
-        found += [block.loss.pairs.slacks[:, 0].ravel()] if block.has_pairs else []
+        found += [block.loss.stacks[0].pairs.slacks[0].ravel()] if block.has_pairs else []
     return np.concatenate(found)
 
 

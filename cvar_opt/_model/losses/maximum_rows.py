@@ -11,7 +11,7 @@ from cvar_opt._data.matrices.choice import is_crowded
 from cvar_opt._data.rows.backend import Focus
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._data.types import Floats, Indices, Mask, as_index
 from cvar_opt._model.losses.base import Rows
 from cvar_opt._model.losses.groups import Groups
 from cvar_opt._model.losses.linear import LinearRows
@@ -25,8 +25,9 @@ from cvar_opt._model.losses.parts import (
     dual_value,
     rescaled,
 )
+from cvar_opt._model.standard_form.losses import MaximaBlock
+from cvar_opt._model.standard_form.slopes import MatrixSlopes
 from cvar_opt._model.standard_form.tails import LossBlock
-from cvar_opt._solve.interior_point.maximum_block import MaximumBlock
 
 _COSTS = RowCosts(direct_rows=1200, margin=5.5)  # a hinge's cost for a row, a linear loss's margin
 
@@ -182,24 +183,22 @@ class MaximumRows(Rows):
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
     ) -> tuple[LossBlock, Floats]:
-        losses, pieces = self.evaluate(x)
-        used = (
-            self.groups.maxima(np.array([part.column_sizes() * columns for part in self.parts])) > 0
-        )
-        pairs = zip(self.parts, self.groups.owners, strict=True)
-        matrices = [part.by_variable(used[group], steps / unit) for part, group in pairs]
-        if centers.any():
-            shifts = [(self._common[g] * steps / unit)[used[g]] for g in self.groups.owners]
-            matrices = [
-                each - by if by.any() else each for each, by in zip(matrices, shifts, strict=True)
-            ]
+        groups, (losses, pieces) = self.groups, self.evaluate(x)
+        sizes = np.array([part.column_sizes() * columns for part in self.parts])
+        used, matrices, places = groups.maxima(sizes) > 0, [], []
+        for part, group in zip(self.parts, groups.owners, strict=True):
+            matrix = part.by_variable(used[group], steps / unit)
+            if centers.any():
+                shift = (self._common[group] * steps / unit)[used[group]]
+                matrix = matrix - shift if shift.any() else matrix
+            matrices.append(matrix)
+            places.append(as_index(np.flatnonzero(used[group, columns])))
         if any(isinstance(each, np.ndarray) or is_crowded(each) for each in matrices):
             matrices = [np.asfortranarray(as_numbers(each, "losses")) for each in matrices]
-        offsets, places = (
-            self.groups.shortfalls(pieces),
-            [np.flatnonzero(own[columns]) for own in used],
-        )
-        return MaximumBlock(matrices, -offsets / unit, self.groups, places, columns.sum()), losses
+        slopes = MatrixSlopes([each.T for each in matrices], places, int(columns.sum()))
+        stacks = [(count, 1) for count in groups.counts.tolist()]
+        offsets = -groups.shortfalls(pieces) / unit
+        return MaximaBlock(stacks, offsets, slopes, np.arange(len(offsets))), losses
 
     def stored(self) -> dict[str, Any]:
         pieces = [part.stored()["groups"][0][0] for part in self.parts]

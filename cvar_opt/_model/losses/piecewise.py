@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.matrices.choice import with_ones
 from cvar_opt._data.rows.backend import Array
-from cvar_opt._data.types import Floats, Indices, Mask, as_index
+from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import Form, dual_value
 from cvar_opt._model.losses.scores import ALPHA_DRIFT, ScoreRows, stretches
+from cvar_opt._model.standard_form.losses import MaximaBlock
 from cvar_opt._model.standard_form.tails import LossBlock
-from cvar_opt._solve.interior_point.hinge_block import HingeBlock
-from cvar_opt._solve.interior_point.piecewise_block import PiecewiseBlock
 
 
 class PiecewiseRows(ScoreRows):
@@ -77,14 +75,8 @@ class PiecewiseRows(ScoreRows):
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
     ) -> tuple[LossBlock, Floats]:
-        block = (HingeBlock if self.offsets.shape[1] == 1 else PiecewiseBlock)(
-            with_ones(self.features),
-            self.evaluate(x)[1] / unit,
-            self.slopes / unit,
-            as_index(np.flatnonzero(columns)),
-            steps[columns],
-        )
-        return block, self.base
+        scores, pieces = self._moving_scores(columns, steps), self.evaluate(x)[1]
+        return MaximaBlock.of_scores(scores, pieces / unit, self.slopes / unit), self.base
 
     def _losses(self, pieces: Floats) -> Floats:
         losses = self.base.copy()

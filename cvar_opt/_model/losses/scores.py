@@ -1,7 +1,7 @@
 """Losses that see x only through a few linear scores of each row's features."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from cvar_opt._data.rows.arrays import backend_of, check_rows
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sums import dense_sum, sparse_sum, sum_in_pairs
-from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._data.types import Floats, Indices, Mask, as_index
 from cvar_opt._model.losses.base import Rows
 from cvar_opt._model.losses.parts import (
     Data,
@@ -27,6 +27,7 @@ from cvar_opt._model.losses.parts import (
     robust_spread,
 )
 from cvar_opt._model.losses.rotation import Rotation
+from cvar_opt._model.standard_form.slopes import Scores
 
 MANY_FEATURES = 200  # from here on, an iteration's cost is that of its Gram matrix
 _SPREAD_OF_SLOPE = 0.1  # of a typical slope: the least spread, for a score that moves by a tenth
@@ -143,23 +144,22 @@ class ScoreRows(Rows):
             curvature = np.einsum("gpn,gpan,gpbn->abn", spare, means, means)
             tilts = tilts - means
         curvature += np.einsum("gpan,gpbn->abn", shares[:, :, None] * tilts, tilts)
-        gram, scores = self._by_scores(rows, weights[rows] * curvature, free)
+        scores = self._free_scores(rows, free)
 
         def apply(amounts: Floats) -> Floats:
-            moved = rescaled(shares, 1 + np.einsum("gpmn,mn->gpn", tilts, scores(amounts)))
+            moved = rescaled(shares, 1 + np.einsum("gpmn,mn->gpn", tilts, scores.product(amounts)))
             if rescale:
                 heavy = weights[rows] >= _LIGHT_ROW * weights.max()
                 moved /= moved.sum(axis=1)[:, heavy].max(initial=1.0)
             return self.merged(piece_weights, rows, moved)
 
-        return Moves(gram, apply)
+        return Moves(scores.gram(weights[rows] * curvature), apply)
 
     def gradients(self, rows: Indices, piece_weights: Floats, free: Indices) -> Floats:
         by_scores = np.einsum("gpn,gpmn->mn", at(piece_weights, rows), at(self.slopes, rows))
-        score, feature = np.divmod(free, self.features.shape[1] + 1)
-        features = np.setdiff1d(feature, [self.features.shape[1]])
-        design = Dense.with_ones(as_numbers(self._features_at(rows, features), "features"))
-        return (by_scores[score] * design.columns[np.searchsorted(features, feature)]).T
+        score, column, features = self._design_of(rows, free)
+        design = Dense.with_ones(as_numbers(features, "features"))
+        return (by_scores[score] * design.columns[column]).T
 
     def export(self, piece_weights: Floats) -> Floats:
         return piece_weights.reshape(-1, self.n_rows).T
@@ -218,21 +218,25 @@ class ScoreRows(Rows):
         table = cp.reshape(x, (self.features.shape[1] + 1, self.n_scores), order="F")
         return scores, scores == self.features @ table[:-1] + np.ones((self.n_rows, 1)) @ table[-1:]
 
-    def _by_scores(
-        self, rows: Indices, curvature: Floats, free: Indices
-    ) -> tuple[Floats, Callable[[Floats], Floats]]:
-        """Return a curvature in some rows' scores as one in `free`, and the map to those scores."""
+    def _moving_scores(self, columns: Mask, steps: Floats) -> Scores:
+        """Return how all rows' scores change when `columns` move, in units of `steps`."""
+        moving = as_index(np.flatnonzero(columns))
+        return Scores(with_ones(self.features), self.n_scores, moving, steps[columns])
+
+    def _free_scores(self, rows: Indices, free: Indices) -> Scores:
+        """Return how some rows' scores change with the variables `free`."""
+        score, column, features = self._design_of(rows, free)
+        design = with_ones(features)
+        return Scores(design, self.n_scores, score * design.n_columns + column, np.ones(len(free)))
+
+    def _design_of(self, rows: Indices, free: Indices) -> tuple[Indices, Indices, Array]:
+        """Return each variable's score and column, and some rows' features in those columns.
+
+        An intercept's column is the one after the last.
+        """
         score, feature = np.divmod(free, self.features.shape[1] + 1)
-        features = np.setdiff1d(feature, [self.features.shape[1]])
-        design = with_ones(self._features_at(rows, features))
-        places = score * design.n_columns + np.searchsorted(features, feature)
-
-        def scores(amounts: Floats) -> Floats:
-            table = np.zeros(self.n_scores * design.n_columns)
-            table[places] = amounts
-            return design.product(table.reshape(self.n_scores, -1))
-
-        return design.block_gram(curvature)[np.ix_(places, places)], scores
+        used = np.setdiff1d(feature, [self.features.shape[1]])
+        return score, np.searchsorted(used, feature), self._features_at(rows, used)
 
     def _weighted_sum(self, weights: Floats, rows: Indices | slice) -> Floats:
         """Return ``weights @ features[rows]``, with no copy of dense rows beyond the cache."""

@@ -11,18 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.matrices.choice import with_ones
 from cvar_opt._data.rows.backend import Array
-from cvar_opt._data.types import Floats, Indices, Mask, as_index
+from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.base import Rows
 from cvar_opt._model.losses.parts import Form, Minorant, RowCosts
 from cvar_opt._model.losses.piecewise import PiecewiseRows
 from cvar_opt._model.losses.scores import ScoreRows, at
+from cvar_opt._model.standard_form.losses import Curve, SmoothBlock
 from cvar_opt._model.standard_form.tails import LossBlock
-from cvar_opt._solve.interior_point.smooth_block import SmoothBlock
 
 
-class SmoothRows(ScoreRows):
+class SmoothRows(ScoreRows, Curve):
     """The losses ``base + sum over groups of width * h(pieces / width)``.
 
     `widths` has shape (groups, n). A group of width 0 has no offsets and no slopes, and adds
@@ -34,18 +33,6 @@ class SmoothRows(ScoreRows):
     ) -> None:
         super().__init__(features, base, offsets, slopes)
         self.widths, self._divisors = widths, np.where(widths > 0, widths, 1.0)[:, None]
-
-    @abstractmethod
-    def heights(self, u: Floats) -> Floats:
-        """See `Curve`."""
-
-    @abstractmethod
-    def derivatives(self, u: Floats) -> Floats:
-        """See `Curve`."""
-
-    @abstractmethod
-    def hessian_root(self, derivatives: Floats, slopes: Floats) -> Floats:
-        """See `Curve`."""
 
     @abstractmethod
     def _conjugate(self, piece_weights: Floats) -> Floats:
@@ -106,16 +93,9 @@ class SmoothRows(ScoreRows):
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
     ) -> tuple[LossBlock, Floats]:
         losses, pieces = self.evaluate(x)
-        block = SmoothBlock(
-            self,
-            self.widths / unit,
-            with_ones(self.features),
-            pieces / self._divisors,
-            self.slopes / self._divisors[:, None],
-            as_index(np.flatnonzero(columns)),
-            steps[columns],
-        )
-        return block, losses
+        scores = self._moving_scores(columns, steps)
+        offsets, slopes = pieces / self._divisors, self.slopes / self._divisors[:, None]
+        return SmoothBlock(self, scores, self.widths / unit, offsets, slopes), losses
 
     def _losses(self, pieces: Floats) -> Floats:
         return self.base + np.einsum("gn,gn->n", self.widths, self.heights(pieces / self._divisors))

@@ -74,13 +74,13 @@ class _SquaredRows(SmoothRows):
     def moves(self, weights: Floats, piece_weights: Floats, free: Indices, rescale: bool) -> Moves:
         rows = np.flatnonzero(weights > 0)
         slopes = at(self.slopes, rows)[0]
-        gram, scores = self._by_scores(rows, weights[rows] * slopes**2, free)
+        scores = self._free_scores(rows, free)
 
         def apply(amounts: Floats) -> Floats:
-            moved = at(piece_weights, rows) + slopes * scores(amounts)
+            moved = at(piece_weights, rows) + slopes * scores.product(amounts)
             return self.merged(piece_weights, rows, moved)
 
-        return Moves(gram, apply)
+        return Moves(scores.gram(weights[rows] * slopes**2), apply)
 
     def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
         (distance,) = super().distances(losses, pieces, alphas, mean)

@@ -1,16 +1,12 @@
 """Which equations go with each kind of block of the standard form."""
 
-from functools import partial
-from typing import Any
-
+from cvar_opt._model.standard_form.losses import SmoothBlock
 from cvar_opt._model.standard_form.program import Block
 from cvar_opt._model.standard_form.smooth_terms import LogarithmsBlock, SquaresBlock
-from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
+from cvar_opt._model.standard_form.tails import TailBlock
 from cvar_opt._solve.interior_point.curved import CurvedTailEquations
 from cvar_opt._solve.interior_point.equations import Equations, Place
-from cvar_opt._solve.interior_point.linear import LinearEquations
 from cvar_opt._solve.interior_point.logarithms import LogarithmsEquations
-from cvar_opt._solve.interior_point.smooth_block import SmoothBlock
 from cvar_opt._solve.interior_point.squares import SquaresEquations
 from cvar_opt._solve.interior_point.tails import TailEquations
 
@@ -22,8 +18,6 @@ def equations_of(block: Block, place: Place) -> Equations:
     if isinstance(block, LogarithmsBlock):
         return LogarithmsEquations(block, place)
     assert isinstance(block, TailBlock)
-    loss: Any = block.loss
-    if isinstance(loss, LinearBlock):
-        return TailEquations(block, place, partial(LinearEquations, loss))
-    kind = CurvedTailEquations if isinstance(loss, SmoothBlock) else TailEquations
-    return kind(block, place, loss.equations)
+    if isinstance(block.loss, SmoothBlock):
+        return CurvedTailEquations(block, place)
+    return TailEquations(block, place)

@@ -5,34 +5,16 @@ them to the loss. The next step clears it, and a line search keeps it small besi
 The loss's own curvature, times its row's weight, joins the Newton matrix.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable
-
 import numpy as np
 
 from cvar_opt._data.types import Floats
 from cvar_opt._model.standard_form.tails import TailBlock, TailResult
-from cvar_opt._solve.interior_point.equations import Pairs, Place
-from cvar_opt._solve.interior_point.tails import LossEquations, TailEquations
+from cvar_opt._solve.interior_point.equations import Place
+from cvar_opt._solve.interior_point.smooth import SmoothEquations
+from cvar_opt._solve.interior_point.tails import TailEquations
 
 _ARMIJO = 0.25  # of the descent that the tangents promise, the share that a step must keep
 _MOST_HALVINGS = 20  # a step of a millionth is a jam, which the interior point deals with
-
-
-class SmoothEquations(LossEquations):
-    """A loss with no pairs of its own. All but `losses` is about the point of `linearize`."""
-
-    @abstractmethod
-    def linearize(self, x: Floats, weights: Floats) -> Floats:
-        """Take tangents at x, for rows of these weights in the Lagrangian. Return l(x)."""
-
-    @abstractmethod
-    def bends(self) -> Floats:
-        """Return the second-order term of each loss, over the step of the last `move`."""
-
-    @abstractmethod
-    def remainders(self, length: float) -> Floats:
-        """Return how far each loss lies above its tangent, after this much of that step."""
 
 
 class CurvedTailEquations(TailEquations):
@@ -41,10 +23,8 @@ class CurvedTailEquations(TailEquations):
     is_curved = True
     loss: SmoothEquations
 
-    def __init__(
-        self, block: TailBlock, place: Place, of_loss: Callable[[Pairs], LossEquations]
-    ) -> None:
-        super().__init__(block, place, of_loss)
+    def __init__(self, block: TailBlock, place: Place) -> None:
+        super().__init__(block, place)
         self.errors, self.limits = np.zeros((2, *block.limits.shape))
         self.totals = np.zeros(len(block.p))  # each row's weight, from the tails and the mean
 
@@ -74,10 +54,10 @@ class CurvedTailEquations(TailEquations):
         return float(np.vdot(self.weights, np.abs(self.errors)) + np.vdot(self.limits, breaches))
 
     def cost_of_curvature(self) -> float:
-        return float(self.totals @ self.loss.bends())
+        return float(self.totals @ self.loss.second_order())
 
     def trusted_length(self, length: float, gap: float) -> float:
-        descent = 2 * self.cost_of_curvature()  # the slope of a Newton step is twice its bend
+        descent = 2 * self.cost_of_curvature()  # as for any Newton step
         for _ in range(_MOST_HALVINGS):
             lost = self.totals @ self.loss.remainders(length)
             if lost <= length * ((1 - _ARMIJO) * descent + gap):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.types import Floats, Index
+from cvar_opt._data.types import Floats
 
 # The box and the constraints together weigh this much beside a block's rows, which weigh 1. With
 # less, the crowd of rows presses the variables on their bounds and the steps grow short.
@@ -111,8 +111,6 @@ class Equations(ABC):
         """Return what the block's term needs of the solution."""
 
 
-def crossing(rows: Index, columns: Index) -> tuple[Any, Any]:
-    """Return the index of the submatrix at these rows and columns."""
-    if isinstance(rows, slice) or isinstance(columns, slice):
-        return rows, columns
-    return rows[:, None], columns
+def total(values: Floats) -> Floats:
+    """Sum over the first axis, with no copy in the usual case that it has one entry."""
+    return values[0] if len(values) == 1 else values.sum(axis=0)

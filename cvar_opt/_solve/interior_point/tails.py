@@ -1,74 +1,23 @@
-"""Newton's equations for a `TailBlock`.
-
-The loss has equations of its own, and meets the tails only through each row's weight in the
-Lagrangian.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+"""Newton's equations for a `TailBlock`. Its loss has equations of its own: see `losses.py`."""
 
 import numpy as np
 
 from cvar_opt._data.types import Floats, as_index
-from cvar_opt._model.standard_form.tails import TailBlock, TailResult
-from cvar_opt._solve.interior_point.equations import BOX_WEIGHT, Equations, Pairs, Place, crossing
+from cvar_opt._model.standard_form.losses import MaximaBlock, SmoothBlock
+from cvar_opt._model.standard_form.slopes import crossing
+from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock, TailResult
+from cvar_opt._solve.interior_point.equations import BOX_WEIGHT, Equations, Pairs, Place, total
 from cvar_opt._solve.interior_point.kinks import Kinks
-
-
-class LossEquations(ABC):
-    """A loss's block of Newton's equations, on the variables that it depends on.
-
-    Each row's weight answers to the rest as ``d weight = response * d loss + edge @ border``,
-    where `edge` holds the steps in the block's alphas and in the prices of its caps.
-    """
-
-    @abstractmethod
-    def losses(self, x: Floats) -> Floats:
-        """Return l(x)."""
-
-    def center(self, x: Floats, weights: Floats, products: Floats) -> Floats:
-        """Return l(x), with its own pairs' slacks made to suit these weights of the rows."""
-        return self.losses(x)
-
-    def share_out(self, weights: Floats) -> None:  # noqa: B027
-        """Give its own pairs multipliers that add up to these weights of the rows."""
-
-    @abstractmethod
-    def gradient(self, tail_weights: Floats) -> Floats:
-        """Return its part of the Lagrangian's gradient."""
-
-    def mean(self, p: Floats, x: Floats) -> float:
-        """Return ``p @ l``, as its own pairs bound it. A linear mean is no part of a block."""
-        return 0.0
-
-    @abstractmethod
-    def eliminate(self, response: Floats, border: Floats) -> tuple[Floats, Floats, Floats | float]:
-        """Return its blocks of the matrix: x by x, edge by x, and edge by edge."""
-
-    @abstractmethod
-    def reduce(self, d_weights: Floats) -> tuple[Floats, Floats | float]:
-        """Return the residual's parts for x and the edge, given the weights' steps at rest."""
-
-    @abstractmethod
-    def move(self, dx: Floats, edge: Floats) -> Floats:
-        """Return the step in l."""
-
-    def expand(self, d_weights: Floats) -> None:  # noqa: B027
-        """Write its own pairs' steps, given the whole step in each row's weight."""
-
-    def result(self) -> Any:
-        """Return its own multipliers, for a row of weight 1."""
-        return None
+from cvar_opt._solve.interior_point.losses import LinearEquations, LossEquations
+from cvar_opt._solve.interior_point.smooth import SmoothEquations
+from cvar_opt._solve.interior_point.sum_of_maxima import MaximaEquations
 
 
 class TailEquations(Equations):
-    def __init__(
-        self, block: TailBlock, place: Place, of_loss: Callable[[Pairs], LossEquations]
-    ) -> None:
+    def __init__(self, block: TailBlock, place: Place) -> None:
         self.block, self.alphas, self.xs = block, place.alphas, block.loss.variables
         tails, loss_pairs = place.pairs.split(*block.shapes)
-        self.tails, self.loss = Kinks(tails), of_loss(loss_pairs)
+        self.tails, self.loss = Kinks(tails), _equations_of_loss(block, loss_pairs)
         self.weights, self.maxima = tails.multipliers[0], tails.slacks[1]
         self.on_tails, self.on_mean = place.coupling[:, :-1], place.coupling[:, -1]
         self.has_mean, self.has_pairs = bool(self.on_mean.any()), loss_pairs.slacks.size > 0
@@ -104,18 +53,18 @@ class TailEquations(Equations):
         if self.has_pairs:
             # A hinge's slack depends on its row's weight, and that weight on the hinge.
             by_mean = (prices @ self.on_mean) * block.p
-            losses = self.loss.center(x, _over_tails(self.weights) + by_mean, products)
+            losses = self.loss.start_slacks(x, total(self.weights) + by_mean, products)
             self.tails.center(excess + losses, limits, products)
-            self.loss.share_out(_over_tails(self.weights) + by_mean)
+            self.loss.start_multipliers(total(self.weights) + by_mean)
 
     def add_residuals(
         self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
     ) -> None:
-        gradient[self.xs] += self.loss.gradient(_over_tails(self.weights))
+        gradient[self.xs] += self.loss.gradient(total(self.weights))
         gradient[self.alphas] += self.by_alphas @ (self.weights @ self.ones)
         outputs += self.on_tails @ np.vecdot(self.block.limits, self.maxima)
         if self.has_mean:
-            outputs += self.on_mean * self.loss.mean(self.block.p, variables[self.xs])
+            outputs += self.on_mean * self.loss.mean(variables[self.xs])
 
     def add_matrix(self, matrix: Floats) -> None:
         block, tails, n_alphas = self.block, self.tails, self.n_alphas
@@ -129,9 +78,9 @@ class TailEquations(Equations):
             by_caps, on_limits = self.caps_on_tails, tails.on * block.limits
             border = np.vstack([border, by_caps @ on_limits + self.caps_on_mean[:, None] * block.p])
             corner[n_alphas:, :n_alphas] = (by_caps * (on_limits @ self.ones)) @ self.by_alphas.T
-            yielding = np.vecdot(tails.inverse * block.limits, block.limits)
-            corner[n_alphas:, n_alphas:] = -(by_caps * yielding) @ by_caps.T
-        gram, side, extra = self.loss.eliminate(_over_tails(tails.curvature), border)
+            by_prices = np.vecdot(tails.inverse * block.limits, block.limits)
+            corner[n_alphas:, n_alphas:] = -(by_caps * by_prices) @ by_caps.T
+        gram, side, extra = self.loss.eliminate(total(tails.curvature), border)
         matrix[crossing(self.xs, self.xs)] += gram
         matrix[crossing(self.edge, self.xs)] += side
         matrix[crossing(self.edge, self.edge)] += corner + extra
@@ -139,7 +88,7 @@ class TailEquations(Equations):
     def add_rhs(self, target: Floats) -> None:
         tails = self.tails
         self._reduce()
-        on_x, on_edge = self.loss.reduce(_over_tails(tails.d_weight))
+        on_x, on_edge = self.loss.reduce(total(tails.d_weight))
         target[self.xs] += on_x
         target[self.alphas] += self.by_alphas @ (tails.d_weight @ self.ones)
         if self.n_caps:
@@ -156,7 +105,7 @@ class TailEquations(Equations):
         else:
             tails.expand(d_excess)
         if self.has_pairs:
-            d_weights = _over_tails(tails.pairs.d_multipliers[0])
+            d_weights = total(tails.pairs.d_multipliers[0])
             if self.n_caps:
                 d_weights = d_weights + (step[self.caps] @ self.caps_on_mean) * block.p
             self.loss.expand(d_weights)
@@ -175,6 +124,10 @@ class TailEquations(Equations):
         )
 
 
-def _over_tails(values: Floats) -> Floats:
-    """Sum over the tails, of which there is usually one."""
-    return values[0] if len(values) == 1 else values.sum(axis=0)
+def _equations_of_loss(block: TailBlock, pairs: Pairs) -> LossEquations:
+    if isinstance(block.loss, MaximaBlock):
+        return MaximaEquations(block.loss, block.p, pairs)
+    if isinstance(block.loss, SmoothBlock):
+        return SmoothEquations(block.loss, block.p)
+    assert isinstance(block.loss, LinearBlock)
+    return LinearEquations(block.loss)
