@@ -14,7 +14,7 @@ each_program = pytest.mark.parametrize("name", SHAPES)
 
 
 def goal(target=1e-9):
-    return Goal(gap=4.0, cap_prices=np.ones(1), target=target, reach=1.0)
+    return Goal(gap=4.0, cap_prices=np.ones(1), target=target, radius=1.0)
 
 
 def all_variables(system):

@@ -65,10 +65,6 @@ class Slopes(ABC):
     def gram(self, weights: Floats) -> Floats:
         """Return the sum of ``weights * outer(a, a)``, for weights that are not negative."""
 
-    @abstractmethod
-    def last(self) -> "Slopes":
-        """Return the last function of each row."""
-
 
 class ScoreSlopes(Slopes):
     """Function r of row i is ``table[:, r, i]`` times that row's scores."""
@@ -83,10 +79,7 @@ class ScoreSlopes(Slopes):
         return self.scores.transposed_product(np.einsum("...rn,mrn->...mn", weights, self.table))
 
     def gram(self, weights: Floats) -> Floats:
-        return self.scores.gram(np.einsum("arn,brn->abn", weights * self.table, self.table))
-
-    def last(self) -> "ScoreSlopes":
-        return ScoreSlopes(self.scores, self.table[:, -1:])
+        return self.scores.gram(np.einsum("arn,rn,brn->abn", self.table, weights, self.table))
 
 
 class MatrixSlopes(Slopes):
@@ -94,38 +87,25 @@ class MatrixSlopes(Slopes):
 
     def __init__(self, matrices: list[Array], places: list[Index], n_variables: int) -> None:
         self.matrices, self.places, self.n_variables = matrices, places, n_variables
-        self._parts = list(zip(matrices, places, strict=True))
 
     def product(self, x: Floats) -> Floats:
-        return np.array([x[places] @ matrix for matrix, places in self._parts])
+        parts = zip(self.matrices, self.places, strict=True)
+        return np.array([x[places] @ matrix for matrix, places in parts])
 
     def transposed_product(self, weights: Floats) -> Floats:
         total = np.zeros((self.n_variables, *weights.shape[:-2]))
-        for function, (matrix, places) in enumerate(self._parts):
-            total[places] += matrix @ weights[..., function, :].T
+        for r, matrix in enumerate(self.matrices):
+            total[self.places[r]] += matrix @ weights[..., r, :].T
         return total.T
 
     def gram(self, weights: Floats) -> Floats:
         gram = np.zeros((self.n_variables, self.n_variables))
-        for factors, (matrix, places) in zip(np.sqrt(weights), self._parts, strict=True):
+        for factors, matrix, places in zip(
+            np.sqrt(weights), self.matrices, self.places, strict=True
+        ):
             root = matrix * factors
             gram[crossing(places, places)] += as_numbers(root @ root.T, "The Gram matrix")
         return gram
-
-    def last(self) -> "MatrixSlopes":
-        return MatrixSlopes(self.matrices[-1:], self.places[-1:], self.n_variables)
-
-    def summed(self) -> Array:
-        """Return the matrix, on all variables, of the sum of each row's functions."""
-        if isinstance(self.matrices[0], np.ndarray):
-            total = np.zeros((self.n_variables, self.matrices[0].shape[1]))
-            for matrix, places in self._parts:
-                total[places] += matrix
-            return total
-        from scipy import sparse
-
-        identity = sparse.eye_array(self.n_variables, format="csc")
-        return identity[:, np.r_[tuple(self.places)]] @ sparse.vstack(self.matrices, format="csc")
 
 
 def crossing(rows: Index, columns: Index) -> tuple[Any, Any]:

@@ -56,7 +56,7 @@ class CurvedTailEquations(TailEquations):
     def cost_of_curvature(self) -> float:
         return float(self.totals @ self.loss.second_order())
 
-    def trusted_length(self, length: float, gap: float) -> float:
+    def line_search(self, length: float, gap: float) -> float:
         descent = 2 * self.cost_of_curvature()  # as for any Newton step
         for _ in range(_MOST_HALVINGS):
             lost = self.totals @ self.loss.remainders(length)

@@ -18,7 +18,7 @@ import numpy as np
 from cvar_opt._data.types import Floats
 
 # The box and the constraints together weigh this much beside a block's rows, which weigh 1. With
-# less, the crowd of rows presses the variables on their bounds and the steps grow short.
+# less, the rows push the variables so near their bounds that the steps grow short.
 BOX_WEIGHT = 0.15
 
 
@@ -62,18 +62,18 @@ class Equations(ABC):
     """A block's part of Newton's equations.
 
     `variables` are x and then the alphas. `prices` are 1, for the objective, and then the caps'.
-    Only the lower triangle outside the x block need be written to the matrix.
+    Only the lower triangle outside the x block need be written to the matrix. The methods that are
+    not abstract suit a block of one value and no pairs.
     """
 
     is_curved = False  # whether its slacks follow tangents. Only then are the two costs asked for
 
-    @abstractmethod
-    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
+    def start(self, variables: Floats, prices: Floats, gap: float) -> None:  # noqa: B027
         """Put the block's pairs near the central path, at this duality gap."""
 
-    @abstractmethod
     def first_values(self) -> Floats:
         """Return about how high each value can be near x = 0."""
+        return np.zeros(1)
 
     @abstractmethod
     def add_residuals(
@@ -102,13 +102,13 @@ class Equations(ABC):
         """Return the price of what its rows' tangents leave out over the step."""
         return 0.0
 
-    def trusted_length(self, length: float, gap: float) -> float:
+    def line_search(self, length: float, gap: float) -> float:
         """Return how much of the step, up to `length`, its rows' tangents are good for."""
         return length
 
-    @abstractmethod
     def result(self, variables: Floats) -> Any:
         """Return what the block's term needs of the solution."""
+        return None
 
 
 def total(values: Floats) -> Floats:

@@ -19,7 +19,7 @@ Solve = Callable[[Floats], Floats]
 _THREADED_SIZE = 100  # OpenBLAS runs an LU of fewer than 10,000 entries on one thread
 # Added to a unit diagonal. Duplicate columns and redundant equalities would leave a pivot of zero.
 _REGULARIZATION = 1e-15
-# Tried in turn when rounding spoils definiteness, which is rare. Refinement takes them out again.
+# Tried in turn in the rare case that rounding makes a pivot negative. Refinement takes them out.
 _EXTRA_SHIFTS = (1e-13, 1e-11, 1e-8)
 
 
@@ -28,8 +28,8 @@ def factorize(matrix: Floats, n_variables: int) -> Solve:
     diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
     size = np.sqrt(np.abs(diagonal))
     if len(matrix) > n_variables:
-        reach = np.abs(matrix[n_variables:, :n_variables] / size[:n_variables]).max(axis=1)
-        np.maximum(size[n_variables:], reach, out=size[n_variables:])
+        largest = np.abs(matrix[n_variables:, :n_variables] / size[:n_variables]).max(axis=1)
+        np.maximum(size[n_variables:], largest, out=size[n_variables:])
     scale = 1 / size
     matrix *= scale * scale[:, None]
     diagonal[:n_variables] += _REGULARIZATION

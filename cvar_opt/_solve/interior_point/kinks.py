@@ -33,8 +33,8 @@ class Kinks:
 
     def center(self, excess: Floats, weights: Floats, products: Floats) -> None:
         """Put the pairs exactly on the central path, with each ``s z`` equal to `products`."""
-        blur = products / weights
-        smaller = blur + 2 * blur**2 / (np.sqrt(excess**2 + 4 * blur**2) + np.abs(excess))
+        mu = products / weights  # 1 / mu is the sum of 1 / s over the two slacks
+        smaller = mu + 2 * mu**2 / (np.sqrt(excess**2 + 4 * mu**2) + np.abs(excess))
         self.pairs.slacks[0] = smaller + np.maximum(-excess, 0)
         self.pairs.slacks[1] = smaller + np.maximum(excess, 0)
         np.divide(products, self.pairs.slacks, out=self.pairs.multipliers)

@@ -24,9 +24,6 @@ class LogarithmsEquations(Equations):
         self.arguments = 1 + self.rates * variables[self.xs]
         self.z = 1 / self.arguments
 
-    def first_values(self) -> Floats:
-        return np.zeros(1)
-
     def add_residuals(
         self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
     ) -> None:
@@ -40,6 +37,3 @@ class LogarithmsEquations(Equations):
     def add_matrix(self, matrix: Floats) -> None:
         diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
         diagonal[self.xs] += self.weights * self.rates**2 * self.z / self.arguments
-
-    def result(self, variables: Floats) -> None:
-        return None

@@ -39,34 +39,32 @@ from cvar_opt._solve.interior_point.equations import Pairs
 
 
 class Maxima:
-    """A stack of maxima, whose `pairs` have shape (pieces, maxima, n).
+    """A stack of maxima, whose `pairs` have shape (k, maxima, n).
 
-    The lists have an entry, of shape (maxima, n), for each piece but the first.
+    Each deviation's curvature, flow and step lie in `by_deviation`, of shape (3, k - 1, maxima, n),
+    and `inverse` and `d_maximum` in `by_maximum`, of shape (2, maxima, n). The caller lends both,
+    so that it can use those of all its stacks at once.
     """
 
-    inverse: Floats
-    on: list[Floats]
-    off: list[Floats]
-    curvatures: list[Floats]
-    d_maximum: Floats
-    flows: list[Floats]
-
-    def __init__(self, pairs: Pairs) -> None:
+    def __init__(self, pairs: Pairs, by_deviation: Floats, by_maximum: Floats) -> None:
         self.pairs = pairs
-        self._scaling, self._rhs = tuple(pairs.scaling), tuple(pairs.rhs)
-        self._d_slacks, self._d_multipliers = tuple(pairs.d_slacks), tuple(pairs.d_multipliers)
+        self.inverse, self.d_maximum = by_maximum
+        # Lists, as indexing an array costs about as much as a sum over a few hundred rows.
+        self.curvatures, self.flows, self.d_deviations = map(list, by_deviation)
+        self.on, self.off = map(list, np.empty_like(by_deviation[:2]))
+        self._scaling, self._rhs = list(pairs.scaling), list(pairs.rhs)
+        self._d_slacks, self._d_multipliers = list(pairs.d_slacks), list(pairs.d_multipliers)
 
     def linearize(self) -> None:
         """Find each merge's shares and curvature from the pairs' scalings."""
-        self.on, self.off, self.curvatures = [], [], []
-        before, *others = self._scaling
-        for scaling in others:
+        before = self._scaling[0]
+        for j, scaling in enumerate(self._scaling[1:]):
             merged = before + scaling
-            self.on.append(scaling / merged)
-            self.off.append(before / merged)
-            self.curvatures.append(before * self.on[-1])
+            np.divide(scaling, merged, out=self.on[j])
+            np.divide(before, merged, out=self.off[j])
+            np.multiply(before, self.on[j], out=self.curvatures[j])
             before = merged
-        self.inverse = 1 / before
+        np.divide(1.0, before, out=self.inverse)
 
     def deviations(self, slopes: Sequence[Array | None]) -> tuple[list[Array], Array]:
         """Return the slopes of the deviations, and the mean of all the pieces' slopes.
@@ -82,21 +80,20 @@ class Maxima:
 
     def reduce(self) -> None:
         """Find the flows and the step in t that the right-hand sides cause if u and w stay put."""
-        self.flows = []
-        before, *others = self._rhs
-        for rhs, on, off in zip(others, self.on, self.off, strict=True):
-            self.flows.append(off * rhs - on * before)
+        before = self._rhs[0]
+        for j, rhs in enumerate(self._rhs[1:]):
+            np.subtract(self.off[j] * rhs, self.on[j] * before, out=self.flows[j])
             before = before + rhs
-        self.d_maximum = before * self.inverse
+        np.multiply(before, self.inverse, out=self.d_maximum)
 
-    def expand(self, d_deviations: Floats, d_weights: Floats) -> None:
+    def expand(self, d_weights: Floats) -> None:
         """Write the pairs' steps, given those in the deviations and in w, by undoing each merge."""
         # The first pair holds the steps of the merged one, until it is all that is left of that.
         d_slack, d_multiplier = self._d_slacks[0], self._d_multipliers[0]
         np.subtract(self.d_maximum, self.inverse * d_weights, out=d_slack)
         d_multiplier[:] = d_weights
         for j in reversed(range(len(self.on))):
-            on, off, d_deviation = self.on[j], self.off[j], d_deviations[j]
+            on, off, d_deviation = self.on[j], self.off[j], self.d_deviations[j]
             flow = self.curvatures[j] * d_deviation
             flow += self.flows[j]
             np.subtract(d_slack, off * d_deviation, out=self._d_slacks[j + 1])

@@ -12,29 +12,37 @@ from cvar_opt._model.standard_form.program import Program, Result, Status
 from cvar_opt._solve.interior_point.equations import Pairs
 from cvar_opt._solve.interior_point.newton import NewtonSystem
 
-_MOST_ITERATIONS = 300  # ten times what a solve takes, to leave room for restarts
+_MOST_ITERATIONS = 300  # ten times what a solve takes, to allow for restarts
 _SLOW = 60  # iterations: twice what a solve takes
+_CENTERING_POWER = 3  # Mehrotra's, of the share of the gap that the affine step would leave
 _QUARTER = 0.25  # of a square that a Newton step towards its zero leaves
 _SHORT_STEP = 0.1  # of a full Newton step
+_TO_BOUNDARY = 0.99, 0.9999  # the least and the most of the way that a step goes
+
+# The method has jammed if its first two steps add up to a short one, or its last few to this much.
+_JAM_STEPS, _JAM_LENGTH = 6, 3 * _SHORT_STEP
+_UNDER_WAY = 3  # steps that add up to this leave at most exp(-3) of the first residuals
 _RESTART_GROWTH = 30  # of the first gap, after a jam
 _MOST_GROWTH = 1e6  # four such restarts
-# Iterations without progress to wait: with a gap under the target, far under the error, or not.
-_PATIENCE = 3, 8, 100
-_REFINED = 0.7  # of the error: a refining step that leaves more is only creeping
-_TO_BOUNDARY = 0.99, 0.9999  # the least and the most of the way that a step goes
+
+# Iterations without progress to wait. Once the gap is under the target, or negligible beside the
+# error, what is left is rounding. Before that, the point may have far to go, and the error rises.
+_PATIENCE_AT_TARGET, _PATIENCE_AT_NEGLIGIBLE, _PATIENCE = 3, 8, 100
+_NEGLIGIBLE = 1e-6  # of the error
+_REFINED = 0.7  # of the error: a refining step that leaves more is no progress
 
 
 @dataclass(frozen=True, eq=False)
 class Goal:
     """Start at a duality gap of about `gap`, with these prices on the caps.
 
-    Stop when the gap, plus what the residuals could cost over a distance `reach`, is `target`.
+    Stop when the gap, plus what the residuals could cost over a distance `radius`, is `target`.
     """
 
     gap: float
     cap_prices: Floats
     target: float
-    reach: float
+    radius: float
 
 
 def interior_point(program: Program, goal: Goal, expired: Callable[[], bool]) -> Result:
@@ -43,7 +51,7 @@ def interior_point(program: Program, goal: Goal, expired: Callable[[], bool]) ->
     best, least_error, since_best = None, math.inf, 0
     with np.errstate(all="ignore"):  # a breakdown shows as NaN, and the best iterate stands
         for objective, gap in _iterates(system, goal):
-            error = gap + _cost_of_residual(system, goal.reach)
+            error = gap + _cost_of_residual(system, goal.radius)
             trace.append((time.perf_counter(), objective, error))
             since_best += 1
             if best is None or error < least_error:
@@ -89,7 +97,7 @@ def _iterates(system: NewtonSystem, goal: Goal) -> Iterator[tuple[float, float]]
         system.factorize()
         primal, dual = _refine(system) if gap < goal.target else _predict_and_correct(system, gap)
         for block in system.curved:
-            primal = dual = block.trusted_length(min(primal, dual), gap)
+            primal = dual = block.line_search(min(primal, dual), gap)
         system.move(primal, dual)
         lengths.append(min(primal, dual))
 
@@ -105,9 +113,9 @@ def _predict_and_correct(system: NewtonSystem, gap: float) -> tuple[float, float
     primal = 1 / max(-float(np.minimum.reduce(ratios)), 1.0)
     dual = 1 / max(1 + float(np.maximum.reduce(ratios)), 1.0)
     by_slacks = float(pairs.d_slacks @ pairs.multipliers)
-    reached = gap + primal * by_slacks - dual * (gap + by_slacks)
-    reached += primal * dual * float(pairs.d_slacks @ pairs.d_multipliers)
-    centering = min(max(reached / gap, 0.0), 1.0) ** 3
+    affine_gap = gap + primal * by_slacks - dual * (gap + by_slacks)
+    affine_gap += primal * dual * float(pairs.d_slacks @ pairs.d_multipliers)
+    centering = min(max(affine_gap / gap, 0.0), 1.0) ** _CENTERING_POWER
     # A step only quarters the breach of a quadratic cap, and the gap must not run ahead of that.
     centering = max(centering, min(system.cost_of_curvature() / gap, _QUARTER))
     second_order = np.multiply(ratios, pairs.d_multipliers, out=ratios)  # ds dz / s
@@ -145,18 +153,20 @@ def _jammed(lengths: list[float]) -> bool:
     """Tell whether steps of these lengths have left too much of the first residuals."""
     if len(lengths) == 2:
         return sum(lengths) < _SHORT_STEP
-    return len(lengths) > 5 and sum(lengths[-6:]) < 3 * _SHORT_STEP and sum(lengths) < 3
+    if len(lengths) < _JAM_STEPS or sum(lengths) >= _UNDER_WAY:
+        return False
+    return sum(lengths[-_JAM_STEPS:]) < _JAM_LENGTH
 
 
-def _cost_of_residual(system: NewtonSystem, reach: float) -> float:
-    """Return what the residual could add to the gap if the variables moved as far as `reach`."""
+def _cost_of_residual(system: NewtonSystem, radius: float) -> float:
+    """Return what the residual could add to the gap if the variables moved as far as `radius`."""
     size = np.abs(system.residual)
     # An error in a constraint costs its price, and is a breach unless the slack covers it.
     errors = size[system.n_variables :]
     breaches = np.maximum(errors - system.elastic.pairs.slacks[0], 0)
-    return sum(block.cost_of_errors() for block in system.curved) + float(
-        reach * size[: system.n_variables].sum() + errors @ np.abs(system.prices) + breaches.sum()
-    )
+    of_constraints = errors @ np.abs(system.prices) + breaches.sum()
+    of_rows = sum(block.cost_of_errors() for block in system.curved)
+    return float(radius * size[: system.n_variables].sum() + of_constraints + of_rows)
 
 
 def _reason_to_stop(
@@ -166,9 +176,10 @@ def _reason_to_stop(
         return Status.CONVERGED
     if math.isnan(error) or not gap > 0:
         return Status.BROKE_DOWN
-    # Once the gap is negligible, what is left is rounding. Before that, the point may still have
-    # a long way to go, and the error rises first.
-    patience = _PATIENCE[0 if gap < goal.target else 1 if gap < error / 1e6 else 2]
+    if gap < goal.target:
+        patience = _PATIENCE_AT_TARGET
+    else:
+        patience = _PATIENCE_AT_NEGLIGIBLE if gap < _NEGLIGIBLE * error else _PATIENCE
     if since_best >= patience:
         return Status.STALLED
     return Status.TIME_LIMIT if expired() else None

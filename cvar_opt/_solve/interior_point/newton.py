@@ -22,7 +22,8 @@ from cvar_opt._solve.interior_point.factor import Solve, factorize
 from cvar_opt._solve.interior_point.kinks import Kinks
 
 _START_INSIDE = 0.8  # how far, summed over the variables, the start keeps from the bounds
-_FAR_CAP = 10  # units of room beyond which a cap starts cheaper than its given price
+_MOST_INSIDE = 0.25  # of a narrow box's width, so that the start may lie in its middle half
+_FAR_CAP = 10  # the slack beyond which a cap starts cheaper than its given price
 
 
 class NewtonSystem:
@@ -56,10 +57,8 @@ class NewtonSystem:
 
         # The objective's price of 1 sits in front of the others, so the prices are one view.
         self.variables, self._all_prices = np.zeros(n), np.ones(1 + n_constraints)
-        self.prices, self._block_prices = (
-            self._all_prices[1:],
-            self._all_prices[: 1 + program.n_caps],
-        )
+        self.prices = self._all_prices[1:]
+        self._block_prices = self._all_prices[: 1 + program.n_caps]
         self.residual, self.step = np.empty(n + n_constraints), np.empty(n + n_constraints)
 
     def start(self, gap: float, cap_prices: Floats) -> None:
@@ -67,22 +66,22 @@ class NewtonSystem:
         program, box, elastic = self.program, self.box, self.elastic.pairs
         alphas = np.full(self.n_variables - self.n_x, program.alpha_bound)
         lower, upper = np.append(program.lower, -alphas), np.append(program.upper, alphas)
-        nudge = _START_INSIDE / self.n_variables
-        push = np.minimum(nudge, (upper - lower) / 4)
-        self.variables[:] = variables = np.clip(0, lower + push, upper - push)
+        margin = _START_INSIDE / self.n_variables
+        inside = np.minimum(margin, _MOST_INSIDE * (upper - lower))
+        self.variables[:] = variables = np.clip(0, lower + inside, upper - inside)
         box.slacks[:] = variables - lower, upper - variables
         box.multipliers[:] = gap * box.weights / box.slacks
 
-        # The more room an inequality has, the lower its price starts.
+        # The more slack an inequality has, the lower its price starts.
         products, n_caps = gap * elastic.weights[0], program.n_caps
-        room = -(program.constants + self.linear @ variables)[1:]
-        least_room = np.full(len(room), nudge)
+        slack = -(program.constants + self.linear @ variables)[1:]
+        least_slack = np.full(len(slack), margin)
         if n_caps:
-            least_room[:n_caps] = products[:n_caps] / cap_prices
-            room[:n_caps] -= _FAR_CAP
+            least_slack[:n_caps] = products[:n_caps] / cap_prices
+            slack[:n_caps] -= _FAR_CAP
             for block, coupling in zip(self.blocks, program.couplings, strict=True):
-                room[:n_caps] -= coupling[1:] @ block.first_values()
-        prices = np.minimum(products / np.maximum(room, least_room), program.penalty / 2)
+                slack[:n_caps] -= coupling[1:] @ block.first_values()
+        prices = np.minimum(products / np.maximum(slack, least_slack), program.penalty / 2)
         self.prices[:] = prices = np.where(program.equal, 0.0, prices)
         elastic.multipliers[:] = prices + program.penalty * program.equal, program.penalty - prices
         elastic.slacks[:] = products / elastic.multipliers

@@ -15,12 +15,6 @@ class SquaresEquations(Equations):
         self.is_capped = bool(self.coupling[1:].any())
         self.price, self.slope = 0.0, np.zeros(len(block.hessian))
 
-    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
-        pass
-
-    def first_values(self) -> Floats:
-        return np.zeros(1)
-
     def add_residuals(
         self, variables: Floats, prices: Floats, gradient: Floats, outputs: Floats
     ) -> None:
@@ -40,9 +34,6 @@ class SquaresEquations(Equations):
 
     def add_second_order(self, step: Floats, residual: Floats) -> None:
         if self.is_capped:
-            bend = self.block.slope(step[self.xs])
-            residual[self.xs] += (step[self.caps] @ self.coupling[1:]) * bend
-            residual[self.caps] += self.coupling[1:] * (bend @ step[self.xs] / 2)
-
-    def result(self, variables: Floats) -> None:
-        return None
+            d_slope = self.block.slope(step[self.xs])
+            residual[self.xs] += (step[self.caps] @ self.coupling[1:]) * d_slope
+            residual[self.caps] += self.coupling[1:] * (d_slope @ step[self.xs] / 2)

@@ -30,6 +30,7 @@ class TailEquations(Equations):
         alphas = np.arange(place.alphas.start, place.alphas.stop)
         self.edge = as_index(np.append(alphas, place.first_price + caps))
         self.by_alphas = -np.eye(len(block.moving))[block.moving]  # d excess / d alpha
+        self.moving = as_index(np.flatnonzero(block.moving))
         self.ones = np.ones(len(block.p))  # a product with this sums faster than `sum` does
 
         # On the central path a row weighs as much as it can matter.
@@ -69,11 +70,9 @@ class TailEquations(Equations):
     def add_matrix(self, matrix: Floats) -> None:
         block, tails, n_alphas = self.block, self.tails, self.n_alphas
         tails.linearize()
-        border = -tails.curvature[block.moving]
+        border = -tails.curvature[self.moving]
         corner = np.zeros((n_alphas + self.n_caps,) * 2)
-        corner[:n_alphas, :n_alphas] = (
-            self.by_alphas * (tails.curvature @ self.ones)
-        ) @ self.by_alphas.T
+        np.fill_diagonal(corner[:n_alphas], -(border @ self.ones))
         if self.n_caps:
             by_caps, on_limits = self.caps_on_tails, tails.on * block.limits
             border = np.vstack([border, by_caps @ on_limits + self.caps_on_mean[:, None] * block.p])
