@@ -19,9 +19,8 @@ from cvar_opt._data.errors import (
 )
 from cvar_opt._data.measures import cvar, value_at_risk
 from cvar_opt._io.migration import install_migration
-from cvar_opt._model.losses.linear import LinearLoss
+from cvar_opt._model.losses.linear import LinearLoss, MaxLoss
 from cvar_opt._model.losses.margin import MarginLoss
-from cvar_opt._model.losses.maximum import MaxLoss
 from cvar_opt._model.losses.simplex_hinge import SimplexHingeLoss
 from cvar_opt._model.problem import Problem
 from cvar_opt._portfolio.frontier.frontier import efficient_frontier

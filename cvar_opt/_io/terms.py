@@ -11,10 +11,10 @@ from cvar_opt._data.rows.arrays import backend_of
 from cvar_opt._model.losses.absolute import AbsoluteLoss, _AbsoluteRows
 from cvar_opt._model.losses.base import Loss
 from cvar_opt._model.losses.groups import Groups
-from cvar_opt._model.losses.linear import LinearLoss, LinearRows
+from cvar_opt._model.losses.linear import LinearLoss, MaxLoss
+from cvar_opt._model.losses.linear_rows import LinearRows
 from cvar_opt._model.losses.logistic import LogisticLoss
 from cvar_opt._model.losses.margin import MarginLoss
-from cvar_opt._model.losses.maximum import MaxLoss
 from cvar_opt._model.losses.maximum_rows import MaximumRows
 from cvar_opt._model.losses.multinomial import MultinomialLoss
 from cvar_opt._model.losses.piecewise import PiecewiseRows

@@ -45,9 +45,7 @@ class AbsoluteLoss(ResidualLoss):
 
 class _AbsoluteRows(PiecewiseRows):
     relative_spread = RELATIVE_SPREAD
+    stored_as = "absolute"
 
     def least_spread(self, p: Floats | float) -> float:
         return LEAST_RESIDUAL * self._slope
-
-    def stored(self) -> dict[str, Any]:
-        return self._stored_as("absolute")

@@ -1,7 +1,7 @@
 """What every loss offers: to users as a `Loss`, and to the terms as `Rows`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,16 @@ import numpy as np
 from cvar_opt._data.inputs.labels import in_order_of, read_point
 from cvar_opt._data.rows.arrays import probabilities
 from cvar_opt._data.rows.backend import Array, Backend, Focus
-from cvar_opt._data.types import Floats, Index, Indices, Mask
-from cvar_opt._model.losses.parts import Form, Minorant, Moves, Net, RowCosts, Sizes
-from cvar_opt._model.losses.rotation import Rotation
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.parts import Form, Minorant, Net, RowCosts, Sizes
 from cvar_opt._model.standard_form.tails import LossBlock
 
 
 class Rows(ABC):
     """One convex function of x for each row.
 
-    A loss with kinks has `pieces`, their values at a point, and `piece_weights`, the multipliers
-    that turn it into a linear function below it. Only the loss itself looks inside either. The
-    methods that are not abstract suit a loss that has none.
+    They are either `LinearRows` or `NonlinearRows`, and each of those offers more. The `pieces` and
+    `piece_weights` of the second are None for the first.
     """
 
     backend: Backend
@@ -73,9 +71,6 @@ class Rows(ABC):
         """Return the same losses as a function of ``x / units``."""
         raise NotImplementedError("Coefficients take their units from their features.")
 
-    def mark_checked(self) -> None:  # noqa: B027
-        """Note that the losses of `evaluate` were all finite, so that `check` has nothing to do."""
-
     def check(self) -> None:  # noqa: B027
         """Refuse NaN and infinity now, if that has been left to the first pass."""
 
@@ -89,10 +84,6 @@ class Rows(ABC):
     def magnitude(self, weights: Array, piece_weights: Any, variables: Mask) -> Minorant:
         """Return the sizes of all that `minorant` sums, for at least these variables."""
 
-    def leeway(self, weights: Array, variables: Mask) -> Floats | float:
-        """See `Term.leeway`."""
-        return 0.0
-
     def sensitivity(self, weights: Array, rows: Focus, net: Net) -> tuple[Floats, float]:
         """Return the size, on some rows, of each variable's slope and of the constant part.
 
@@ -104,29 +95,9 @@ class Rows(ABC):
         """Return a spread that these losses are taken to have even where they all tie."""
         return 0.0
 
-    def exact_weights(self, pieces: Any) -> Any:
-        """Return the piece weights that are exact at these pieces, or with None, all zero."""
-        return None
-
-    def repair(self, piece_weights: Any) -> Any:
-        """Return valid piece weights near these."""
-        return None
-
-    def moves(self, weights: Array, piece_weights: Any, free: Indices, rescale: bool) -> Moves:
-        """Return how the piece weights can move the gradient of ``weights @ losses``."""
-        return Moves(0.0, lambda _: piece_weights)
-
     @abstractmethod
     def gradients(self, rows: Indices, piece_weights: Any, free: Indices) -> Floats:
         """Return the gradients of some rows' own minorants, in some variables."""
-
-    def export(self, piece_weights: Any) -> Floats | None:
-        """Return piece weights as users see them, with a row for each loss."""
-        return None
-
-    def adopt(self, table: Any, name: str) -> Any:
-        """Undo `export`."""
-        return None
 
     # For the native solver.
 
@@ -138,27 +109,6 @@ class Rows(ABC):
     @abstractmethod
     def sizes(self, p: Floats) -> Sizes:
         """Measure rows that are on the host and have these probabilities."""
-
-    @abstractmethod
-    def distances(self, losses: Array, pieces: Any, alphas: Floats, mean: bool) -> list[Array]:
-        """Return how far each row is from a change of sides, in the units of the losses.
-
-        The sides are those of the tails at `alphas`, and those of the pieces that count: in a tail,
-        or everywhere if a `mean` is taken. A band keeps the closest rows by each array returned.
-        It keeps all whose distance is negative: they count and are curved, so cannot be frozen.
-        """
-
-    def crossed(self, pieces: Any, piece_weights: Any) -> Mask | None:
-        """Return the rows for which these piece weights are not exact, or None if none can be."""
-        return None
-
-    def undecided(self, piece_weights: Any, margin: float) -> Mask | None:
-        """Return the rows with a piece weight that is `margin` or more from both its limits."""
-        return None
-
-    def merged(self, piece_weights: Any, rows: Indices, own: Any) -> Any:
-        """Return piece weights with those of some rows replaced."""
-        return None
 
     def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
         """Return a centre to take off each variable's slopes, and their size about it.
@@ -175,18 +125,6 @@ class Rows(ABC):
 
         Only `columns` move. Return the block of l, and `fixed`.
         """
-
-    def by_column(self) -> tuple[Floats, Index, Floats | float]:
-        """Return an affine loss's transposed matrix, the variables of its rows, and its offsets."""
-        raise NotImplementedError
-
-    def row_space(self, vectors: list[Floats]) -> "tuple[Rotation, Rows] | None":
-        """Return a smaller basis that spans these rows and vectors, and the rows in it."""
-        return None
-
-    def constant_rules(self) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """Yield points that ignore the features: x, the losses, and a floor under any losses."""
-        return iter(())
 
     def stored(self) -> dict[str, Any]:
         """Return the rows in stored format 1, as docs/file-format.md describes them."""
@@ -237,21 +175,16 @@ class Loss(ABC):
     __pandas_priority__ = 5000  # above a DataFrame's
 
     def __add__(self, other: Any) -> "Loss":
-        from cvar_opt._model.losses.maximum import added  # which is built on this class
-
-        return added(self, other)
+        raise self._not_summable("A sum of losses")
 
     def __radd__(self, other: Any) -> "Loss":
-        from cvar_opt._model.losses.maximum import added
-
-        return added(other, self)
+        return self + other
 
     def __mul__(self, factor: float) -> "Loss":
-        from cvar_opt._model.losses.maximum import scaled
+        raise self._not_summable("A multiple")
 
-        return scaled(self, factor)
-
-    __rmul__ = __mul__
+    def __rmul__(self, factor: float) -> "Loss":
+        return self * factor
 
     def __truediv__(self, divisor: float) -> "Loss":
         return self * (1 / divisor)
@@ -267,6 +200,12 @@ class Loss(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_rows:,} rows, {self.n_variables:,} variables)"
+
+    def _not_summable(self, what: str) -> ValueError:
+        return ValueError(
+            f"{what} takes a LinearLoss or a MaxLoss, got {self!r}. To weigh other losses, add or "
+            "scale their terms, as in CVaR(first) + 2 * CVaR(second)."
+        )
 
     def _stored(self) -> dict[str, Any]:
         """Return what a stored file needs, beside the rows, to make the loss again."""

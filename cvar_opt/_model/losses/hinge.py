@@ -17,6 +17,8 @@ from cvar_opt._model.losses.base import Loss, Rows
 from cvar_opt._model.losses.piecewise import PiecewiseRows
 from cvar_opt._model.losses.scores import read_features
 
+_BYTES_FOR_SLOPE = 40  # a solve holds about five arrays as large as the slopes
+
 
 class HingeLoss(Loss):
     """A loss of the scores ``f = features @ coef.T + intercept``, which sum to 1 in each row.
@@ -36,7 +38,7 @@ class HingeLoss(Loss):
             raise ValueError("costs has one column. Pass a column for each of two or more actions.")
         features = read_features(features, n_rows, "costs")
         check_memory(
-            40 * n_rows * n_actions**2,
+            _BYTES_FOR_SLOPE * n_rows * n_actions**2,
             f"A loss of {n_rows:,} rows and {n_actions} actions",
             "Sample the rows, or merge actions.",
         )

@@ -1,48 +1,56 @@
-"""The linear loss: portfolios, and mixtures of rules."""
+"""Linear losses and their maxima. Their sums and multiples are again one or the other."""
 
-import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import Labels, as_numbers, axis_labels, check_shape
+from cvar_opt._data.inputs.checks import axis_labels, check_floats, check_number, check_shape
 from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.inputs.labels import (
     check_unique,
     in_order_of,
     index_of,
+    places,
     read_names,
+    row_orders,
     shared_index,
 )
 from cvar_opt._data.inputs.lazy import is_dask_frame
-from cvar_opt._data.matrices.choice import standardized
 from cvar_opt._data.public import public
 from cvar_opt._data.rows.arrays import backend_of, blank_ignored_rows, check_frame, check_rows
-from cvar_opt._data.rows.backend import Array, Backend, Focus
-from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._data.types import Floats, Index, Indices, Mask, as_index
-from cvar_opt._model.losses.base import Loss, Rows
-from cvar_opt._model.losses.parts import (
-    CANCELLED,
-    Data,
-    Form,
-    Minorant,
-    Net,
-    RowCosts,
-    Sizes,
-    lower_median,
-    robust_spread,
-)
-from cvar_opt._model.standard_form.tails import LinearBlock, LossBlock
+from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.types import Floats
+from cvar_opt._model.losses.base import Loss
+from cvar_opt._model.losses.groups import Groups
+from cvar_opt._model.losses.linear_rows import LinearRows
+from cvar_opt._model.losses.maximum_rows import MaximumRows
 
-_COSTS = RowCosts(direct_rows=2000, margin=5.5)  # measured on factor and independent scenarios
-_ROWS_FOR_MEDIANS = 32
-_BEYOND_TAIL = 10.0  # times the range of the tail's entries: no slope that matters is steeper
-_TINY = 1e-200  # adds nothing to any real loss, and is far from underflow
+_Maxima = list[list[LinearRows]]  # a sum of maxima: the pieces of each
+
+
+class _Summable(Loss):
+    """A loss that adds to others of its kind and to constants, and scales."""
+
+    def __add__(self, other: Any) -> Loss:
+        return _added(self, other)
+
+    def __radd__(self, other: Any) -> Loss:
+        return _added(other, self)
+
+    def __mul__(self, factor: float) -> Loss:
+        factor, maxima = check_number(factor, "The factor of a loss"), _maxima(self, "A multiple")
+        if factor < 0 and any(len(pieces) > 1 for pieces in maxima):
+            raise ValueError(
+                f"{factor:g} times a MaxLoss is not convex, so it cannot be minimised. Use a "
+                "factor of at least 0."
+            )
+        maxima = [[_times(piece, factor) for piece in pieces] for pieces in maxima]
+        return _loss(self._names, self._index, maxima)
 
 
 @public("cvar_opt")
-class LinearLoss(Loss):
+class LinearLoss(_Summable):
     """The losses ``matrix @ x + offset``.
 
     Parameters
@@ -63,7 +71,7 @@ class LinearLoss(Loss):
     array([2., 2.])
     """
 
-    _rows: "LinearRows"
+    _rows: LinearRows
 
     def __init__(self, matrix: Any, offset: Any = None, *, names: Any = None) -> None:
         columns = self._read(matrix, offset, names)
@@ -117,223 +125,186 @@ class LinearLoss(Loss):
         return columns
 
 
-class LinearRows(Rows):
-    """The rows of a linear loss, in any kind of array. Column k belongs to variable `places[k]`."""
+@public("cvar_opt")
+class MaxLoss(_Summable):
+    """In each scenario, the largest of some linear losses.
 
-    is_affine = True
+    Such losses add to each other, to a `LinearLoss` and to constants, and scale by numbers that
+    are not negative. That covers recourse costs, options and two-sided penalties.
 
-    def __init__(
-        self, backend: Backend, matrix: Array, offset: Array | None = None, labels: Labels = ()
-    ) -> None:
-        self._labels = labels  # to say where a NaN is
-        self.backend, self.matrix, self.offset = backend, matrix, offset
-        self.n_rows, self.n_variables = matrix.shape
-        self.places, self._in_order, self._checked = np.arange(self.n_variables), True, False
+    Parameters
+    ----------
+    *linear_losses : LinearLoss, array-like of shape (n, d) or (n,), or float
+        Each is a `LinearLoss` or its matrix, dense or sparse and in memory; or a constant, for all
+        scenarios or for each. DataFrames go by name, and each may hold only its own variables. Rows
+        that have labels are put in the order of the first piece that has them.
 
-    def evaluate(self, x: Floats) -> tuple[Array, None]:
-        if not x.any():
-            self.check()  # so that the losses tie exactly
-        # Some BLAS skip a column whose factor is zero, so until the search no factor may be.
-        factors = (x if self._checked else np.where(x == 0, _TINY, x))[self.places]
-        if self.backend.on_host:
-            losses = check_rows(self.backend, self.matrix, "losses", factors, self._labels)
-            self._checked = True
-        else:
-            losses = self.backend.product(self.matrix, factors)  # the state's own wait searches it
-        return (losses if self.offset is None else losses + self.offset), None
+    Examples
+    --------
+    Order x units at a price of 1, and pay 3 for each unit of demand that is not met.
 
-    def take(self, rows: Indices) -> "LinearRows":
-        matrix = self.backend.take(self.matrix, rows)
-        return self.holding(
-            matrix, None if self.offset is None else self.backend.take(self.offset, rows)
+    >>> demand, ones = np.array([2, 5, 9]), np.ones((3, 1))
+    >>> cost = LinearLoss(ones) + 3 * MaxLoss(LinearLoss(-ones, offset=demand), 0)
+    >>> cost([6])
+    array([ 6.,  6., 15.])
+    """
+
+    _rows: MaximumRows
+
+    def __init__(self, *linear_losses: Any) -> None:
+        self._names, self._index, operands = _aligned(linear_losses, "MaxLoss")
+        if any(len(maxima) > 1 for maxima in operands):
+            raise ValueError(
+                "MaxLoss takes linear losses, but got a sum with a maximum in it. Add the rest of "
+                "that sum to each piece of its maximum, and pass the pieces."
+            )
+        self._rows = _joined([[piece for (pieces,) in operands for piece in pieces]])
+
+
+def _added(first: Any, second: Any) -> Loss:
+    """Return the sum of two losses, or of a loss and a constant."""
+    names, index, operands = _aligned((first, second), "A sum of losses")
+    maxima = [pieces for each in operands for pieces in each if len(pieces) > 1]
+    if linear := [pieces[0] for each in operands for pieces in each if len(pieces) == 1]:
+        rest = _sum(linear)
+        if _has_entries(rest) or not maxima:
+            maxima.append([rest])
+        else:  # a constant needs no piece of its own
+            maxima[0] = [_shifted(piece, rest.offset) for piece in maxima[0]]
+    return _loss(names, index, maxima)
+
+
+def _loss(names: tuple[Any, ...] | None, index: Any, maxima: _Maxima) -> Loss:
+    is_linear = len(maxima) == len(maxima[0]) == 1
+    loss: Loss = object.__new__(LinearLoss if is_linear else MaxLoss)
+    loss._names, loss._index = names, index
+    loss._rows = _sum(maxima[0]) if is_linear else _joined(maxima)
+    return loss
+
+
+def _joined(maxima: _Maxima) -> MaximumRows:
+    parts = [piece for pieces in maxima for piece in pieces]
+    return MaximumRows(parts, Groups([len(pieces) for pieces in maxima]))
+
+
+def _aligned(given: Sequence[Any], what: str) -> tuple[tuple[Any, ...] | None, Any, list[_Maxima]]:
+    """Return the variables' names, the rows' labels, and each operand on those variables."""
+    operands = [_read(each) for each in given]
+    losses = [each for each in operands if isinstance(each, Loss)]
+    if not losses:
+        raise ValueError(
+            f"{what} needs a linear loss, but got only {len(given)} constants. Pass a LinearLoss "
+            "or a matrix of scenarios by variables."
         )
+    names, n_rows = _common_names(losses, what), losses[0].n_rows
+    n_variables = len(names) if names else losses[0].n_variables
+    parts = [f"part {at + 1} of {what.replace('A sum', 'a sum')}" for at in range(len(given))]
+    indexes = {
+        part: read._index if isinstance(read, Loss) else index_of(raw)
+        for part, read, raw in zip(parts, operands, given, strict=True)
+        if isinstance(read, Loss) or read.ndim
+    }
+    orders, found = row_orders(indexes), []
+    for part, each in zip(parts, operands, strict=True):
+        count = each.n_rows if isinstance(each, Loss) else len(each) if each.ndim else n_rows
+        if count != n_rows:
+            raise ValueError(
+                f"{what} got parts of {n_rows:,} and {count:,} rows. Give each the same scenarios."
+            )
+        if not isinstance(each, Loss):
+            found.append([[_constant(each[orders.get(part, ...)], n_rows, n_variables)]])
+            continue
+        maxima = _maxima(each, what)
+        if part in orders:
+            maxima = [[one.take(orders[part]) for one in own] for own in maxima]
+        if names and each._names not in (None, names):
+            at = np.array(places(each._variables, what, names))
+            maxima = [[one.placed(at[one.places], n_variables) for one in own] for own in maxima]
+        found.append(maxima)
+    return names, shared_index(*(indexes[part] for part in indexes if part not in orders)), found
 
-    def holding(self, matrix: Array, offset: Floats | None) -> "LinearRows":
-        """Return the same loss on some of its rows, or their means, which are on the host."""
-        if not self._checked:
-            with np.errstate(invalid="ignore", over="ignore"):
-                if not np.isfinite(matrix.sum()):
-                    self.check()
-        return self._with(backend_of(matrix), matrix, offset, checked=True)
 
-    def with_mean(self, p: Floats, mean: Minorant) -> "LinearRows":
-        """Return rows on the host, shifted to have this mean. Sparse ones would fill, and stay."""
-        if not isinstance(self.matrix, np.ndarray):
-            return self
-        shift = mean.gradient[self.places] - p @ self.matrix
-        offset = None if self.offset is None else self.offset + (mean.constant - p @ self.offset)
-        return self.holding(self.matrix + shift, offset)
-
-    def recession(self) -> "LinearRows":
-        return self._with(self.backend, self.matrix, None, self._checked)
-
-    def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
-        rows = self.take(np.arange(self.n_rows))
-        if center and self._in_order and isinstance(rows.matrix, np.ndarray):
-            losses = (rows.matrix - center) / unit @ x
-        else:
-            losses = rows.matrix / unit @ (x if self._in_order else x[self.places])
-            losses = losses - center / unit * x.sum() if center else losses
-        return Form([losses if rows.offset is None else losses + rows.offset / unit], [], _nothing)
-
-    def n_entries(self, n_free: int) -> int:
-        dense = self.n_rows * min(n_free, len(self.places))
-        return min(getattr(self.matrix, "nnz", dense), dense)
-
-    def placed(self, places: Indices, n_variables: int) -> "LinearRows":
-        rows = copy.copy(self)
-        rows.places, rows.n_variables, rows._in_order = places, n_variables, False
-        return rows
-
-    def check(self) -> None:
-        if not self._checked:
-            check_rows(self.backend, self.matrix, "losses", labels=self._labels)
-            self._checked = True
-
-    def mark_checked(self) -> None:
-        self._checked = True
-
-    def minorant(self, weights: Array | RowWeights, piece_weights: None) -> Minorant:
-        if not isinstance(weights, RowWeights):
-            weights = RowWeights(self.backend, self.n_rows, weights)
-        if self._checked:
-            return self.weighted(weights)
-        with np.errstate(invalid="ignore", over="ignore"):
-            minorant = self.weighted(weights)
-        if not np.isfinite(minorant.gradient).all():
-            self.check()
-        return minorant
-
-    def weighted(self, weights: RowWeights) -> Minorant:
-        """Return ``weights @ losses``, reading only the rows that the weights hold."""
-        backend, values = self.backend, weights.values
-        gradient = self.scattered(backend.transposed_product(self.matrix, values, weights.rows))
-        if self.offset is None:
-            return Minorant(0.0, gradient)
-        return Minorant(backend.weighted_sum(values, weights.pick(self.offset)), gradient)
-
-    def magnitude(self, weights: Array, piece_weights: None, variables: Mask) -> Minorant:
-        sizes = self.backend.absolute_product(self.matrix, weights)[0]
-        return Minorant(self._offset_size(weights, slice(None)), self.scattered(sizes))
-
-    def sensitivity(self, weights: Array, rows: Focus, net: Net) -> tuple[Floats, float]:
-        sizes, means = self.scattered(self.backend.absolute_product(self.matrix, weights, rows))
-        opposed = sizes - np.abs(means)  # what the rows' signs cancel, which no equality can fix
-        slopes = opposed * (opposed > CANCELLED * sizes) + np.abs(net(means))
-        return slopes, self._offset_size(weights, rows)
-
-    def _offset_size(self, weights: Array, rows: Focus) -> float:
-        if self.offset is None:
-            return 0.0
-        return self.backend.weighted_sum(weights, abs(self.offset[rows]))
-
-    def in_units(self, units: Floats) -> "LinearRows":
-        self.check()
-        matrix = self.backend.scaled_columns(self.matrix, units[self.places])
-        return self._with(self.backend, matrix, self.offset, checked=True)
-
-    def gradients(self, rows: Indices, piece_weights: None, free: Indices) -> Floats:
-        return self.scattered(as_numbers(self.backend.take(self.matrix, rows), "losses"))[:, free]
-
-    @property
-    def costs(self) -> RowCosts:
-        return _COSTS
-
-    def sizes(self, p: Floats) -> Sizes:
-        table = as_numbers(self.matrix, "losses")
-        medians, robust = robust_spread(table, p)
-        moves = table - medians
-        shifts = p @ moves
-        moves -= shifts
-        spreads = p @ np.abs(moves, out=moves)
-        centers, spreads, medians, robust = self.scattered(
-            np.array([medians + shifts, spreads, medians, robust])
+def _read(operand: Any) -> Loss | Floats:
+    if isinstance(operand, Loss):
+        return operand
+    if callable(operand):
+        raise ValueError(
+            f"A loss combines with losses and constants, got {operand!r}. To add a term, first "
+            "make the loss one: CVaR(loss) or Mean(loss)."
         )
-        return Sizes(centers, spreads, medians, robust)
+    if is_dask_frame(operand):
+        raise ValueError("A loss combines with data in memory, got a Dask frame. Call .compute().")
+    if np.ndim(operand) < 2 and labels_of(operand, "columns") is None:
+        return check_floats(operand, "A constant beside a loss", (0, 1))
+    return LinearLoss(operand)
 
-    def distances(self, losses: Array, pieces: None, alphas: Floats, mean: bool) -> list[Array]:
-        return [abs(losses - alpha) for alpha in alphas.tolist()]
 
-    def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
-        if self.n_rows == 0:
-            return super().local_sizes(x, alpha, slopes)
-        losses = self.evaluate(x)[0]
-        rows = np.flatnonzero(losses >= min(alpha, losses.max()))
-        table = as_numbers(self.matrix[rows[:: len(rows) // _ROWS_FOR_MEDIANS + 1]], "losses")
-        centers = lower_median(table)
-        spreads = lower_median(np.abs(table - centers))
-        # Most rows may be gains that dwarf the tail, and then say nothing of it.
-        most = _BEYOND_TAIL * (table.max() - table.min()) or np.inf
-        return self.scattered(centers), np.maximum(
-            np.minimum(slopes, most), self.scattered(spreads)
+def _maxima(loss: Loss, what: str) -> _Maxima:
+    if isinstance(loss, MaxLoss):
+        return [list(loss._rows.parts[own]) for own in loss._rows.groups.slices]
+    if not isinstance(loss, LinearLoss):
+        raise loss._not_summable(what)
+    matrix = loss._rows.matrix
+    if not (isinstance(matrix, np.ndarray) or hasattr(matrix, "nnz")):
+        raise ValueError(
+            f"{what} needs its matrices in memory, got a {type(matrix).__module__} array. Convert "
+            "it to a NumPy array or a SciPy sparse matrix."
         )
-
-    def by_column(self) -> tuple[Floats, Index, Floats | float]:
-        self.check()
-        variables = slice(self.n_variables) if self._in_order else self.places
-        return (
-            as_numbers(self.matrix, "losses").T,
-            variables,
-            0.0 if self.offset is None else self.offset,
-        )
-
-    def block(
-        self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
-    ) -> tuple[LossBlock, Floats]:
-        order = np.argsort(self.places)
-        kept = order[columns[self.places[order]]]
-        places = self.places[kept]
-        design = standardized(self.matrix, kept, centers[places], steps[places] / unit)
-        return LinearBlock(design, as_index((np.cumsum(columns) - 1)[places])), self.evaluate(x)[0]
-
-    def column_sizes(self) -> Floats:
-        """Return the sum of the sizes of each variable's entries in a host matrix."""
-        return self.scattered(abs(self.matrix).sum(axis=0, dtype=np.float64))
-
-    def column_ranges(self) -> Floats:
-        """Return each variable's least and largest entry in a host matrix, as two rows."""
-        if self.n_rows == 0:
-            return np.zeros((2, self.n_variables))
-        ends = self.matrix.min(axis=0), self.matrix.max(axis=0)
-        return self.scattered(np.array([as_numbers(each, "losses").ravel() for each in ends]))
-
-    def by_variable(self, columns: Mask, factors: Floats) -> Array:
-        """Return a host matrix with a column for each chosen variable, times its factor."""
-        kept = np.flatnonzero(columns[self.places])
-        places, count = self.places[kept], int(np.count_nonzero(columns))
-        targets = (np.cumsum(columns) - 1)[places]
-        if isinstance(self.matrix, np.ndarray):
-            table = np.zeros((self.n_rows, count), order="F")
-            table[:, targets] = self.matrix[:, kept] * factors[places]
-            return table
-        from scipy import sparse
-
-        entries = factors[places], (kept, targets)
-        return self.matrix @ sparse.csr_array(entries, shape=(len(self.places), count))
-
-    def _with(
-        self, backend: Backend, matrix: Array, offset: Array | None, checked: bool
-    ) -> "LinearRows":
-        rows = copy.copy(self)
-        rows.backend, rows.matrix, rows.offset, rows._checked = backend, matrix, offset, checked
-        rows.n_rows, rows._labels = matrix.shape[0], self._labels if matrix is self.matrix else ()
-        return rows
-
-    def scattered(self, values: Floats) -> Floats:
-        """Turn values by column, along the last axis, into values by variable."""
-        if self._in_order:
-            return values
-        result = np.zeros((*values.shape[:-1], self.n_variables))
-        result[..., self.places] = values
-        return result
-
-    def stored(self) -> dict[str, Any]:
-        rows = self if self.backend.on_host else self.take(np.arange(self.n_rows))
-        dense = isinstance(rows.matrix, np.ndarray)
-        matrix = rows.matrix.astype(np.float64, copy=False) if dense else rows.matrix
-        piece = {"matrix": Data(matrix), "places": self.places, "offset": rows.offset}
-        return {"curve": "max", "groups": [[piece]]}
+    loss._rows.check()
+    return [[loss._rows]]
 
 
-def _nothing(weights: Floats) -> None:
-    return None
+def _common_names(losses: list[Loss], what: str) -> tuple[Any, ...] | None:
+    """Return all the names, in the order in which they first appear."""
+    names = tuple(dict.fromkeys(name for loss in losses for name in loss._names or ()))
+    count = len(names) or losses[0].n_variables
+    for bare in (loss for loss in losses if loss._names is None):
+        if bare.n_variables != count:
+            raise ValueError(
+                f"{what} got parts of {count:,} and {bare.n_variables:,} variables. Give each all "
+                "the variables, or name them: a DataFrame may hold only its own."
+            )
+        if any(loss._names not in (None, names) for loss in losses):
+            raise ValueError(
+                f"{what} got a matrix with no names beside DataFrames whose columns differ, so "
+                "its order is not known. Name its columns too."
+            )
+    return names or None
+
+
+def _constant(values: Floats, n_rows: int, n_variables: int) -> LinearRows:
+    from scipy import sparse
+
+    return _linear(sparse.csr_array((n_rows, n_variables)), values + np.zeros(n_rows))
+
+
+def _has_entries(piece: LinearRows) -> bool:
+    return getattr(piece.matrix, "nnz", 1) > 0
+
+
+def _shifted(piece: LinearRows, offset: Floats | None) -> LinearRows:
+    return piece.holding(piece.matrix, _sum_of_offsets([piece.offset, offset]))
+
+
+def _times(piece: LinearRows, factor: float) -> LinearRows:
+    offset = None if piece.offset is None else factor * piece.offset
+    return piece.holding(factor * piece.matrix.astype(np.float64, copy=False), offset)
+
+
+def _sum(pieces: list[LinearRows]) -> LinearRows:
+    """Return the sum of linear losses, with a column for each variable."""
+    offset, n = _sum_of_offsets([each.offset for each in pieces]), pieces[0].n_variables
+    varying = list(filter(_has_entries, pieces)) or pieces
+    if len(varying) == 1 and np.array_equal(varying[0].places, np.arange(n)):
+        return _linear(varying[0].matrix, offset)
+    matrices = [each.by_variable(np.ones(n, dtype=bool), np.ones(n)) for each in varying]
+    return _linear(sum(matrices[1:], matrices[0]), offset)
+
+
+def _sum_of_offsets(offsets: list[Floats | None]) -> Floats | None:
+    given = [each for each in offsets if each is not None]
+    return np.sum(given, axis=0) if given else None
+
+
+def _linear(matrix: Any, offset: Floats | None) -> LinearRows:
+    return LinearRows(backend_of(matrix), matrix, offset)

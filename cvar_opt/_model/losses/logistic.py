@@ -30,7 +30,7 @@ class LogisticLoss(HingeLoss):
     Examples
     --------
     >>> loss = LogisticLoss([[1.0], [-1.0]], [[0, 4], [3, 1]])
-    >>> loss([0, 0])  # equal scores: the dearest action may be taken
+    >>> loss([0, 0])  # equal scores: the costliest action may be taken
     array([4., 3.])
     """
 

@@ -26,7 +26,7 @@ class MarginLoss(HingeLoss):
     Examples
     --------
     >>> loss = MarginLoss([[1.0], [-1.0]], [[0, 4], [3, 1]])
-    >>> loss([0, 0])  # equal scores: the dearest action may be taken
+    >>> loss([0, 0])  # equal scores: the costliest action may be taken
     array([4., 3.])
     """
 

@@ -1,20 +1,20 @@
 """The rows of a sum of maxima of linear losses."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import as_numbers, read_multipliers
+from cvar_opt._data.inputs.checks import as_numbers
 from cvar_opt._data.matrices.choice import is_crowded
 from cvar_opt._data.rows.backend import Focus
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask, as_index
-from cvar_opt._model.losses.base import Rows
 from cvar_opt._model.losses.groups import Groups
-from cvar_opt._model.losses.linear import LinearRows
+from cvar_opt._model.losses.linear_rows import LinearRows
+from cvar_opt._model.losses.nonlinear import NonlinearRows, keep_first, merged, on_kinks
 from cvar_opt._model.losses.parts import (
     Form,
     Minorant,
@@ -22,29 +22,30 @@ from cvar_opt._model.losses.parts import (
     Net,
     RowCosts,
     Sizes,
-    dual_value,
     rescaled,
 )
 from cvar_opt._model.standard_form.losses import MaximaBlock
 from cvar_opt._model.standard_form.slopes import MatrixSlopes
 from cvar_opt._model.standard_form.tails import LossBlock
 
-_COSTS = RowCosts(direct_rows=1200, margin=5.5)  # a hinge's cost for a row, a linear loss's margin
 
-
-class MaximumRows(Rows):
+class MaximumRows(NonlinearRows):
     """The sum over groups of the largest of their linear `parts`, which are on the host.
 
     Pieces and piece weights have shape (parts, n). A group's piece weights are shares that sum to
     1, and any such mean of its pieces is below their maximum.
     """
 
-    backend = HOST
-    is_affine = False
+    # A hinge's cost for a row, and a linear loss's margin.
+    costs = RowCosts(direct_rows=1200, margin=5.5)
 
     def __init__(self, parts: Iterable[LinearRows], groups: Groups) -> None:
         self.parts, self.groups = tuple(parts), groups
         self.n_rows, self.n_variables = self.parts[0].n_rows, self.parts[0].n_variables
+
+    @property
+    def piece_shape(self) -> tuple[int, ...]:
+        return len(self.parts), self.n_rows
 
     def evaluate(self, x: Floats) -> tuple[Floats, Floats]:
         pieces = np.array([part.evaluate(x)[0] for part in self.parts])
@@ -71,11 +72,7 @@ class MaximumRows(Rows):
             maxima[group] >= part.to_cvxpy(x, unit, 0.0 if group else center).values[0]
             for part, group in zip(self.parts, self.groups.owners, strict=True)
         ]
-
-        def read(weights: Floats) -> Floats:
-            duals = np.array([dual_value(each) for each in above])
-            return np.divide(duals, weights, out=np.zeros_like(duals), where=weights > 0)
-
+        read = partial(self._weights_from_duals, above)
         return Form([sum(maxima[1:], maxima[0])], list(above), read)
 
     def n_entries(self, n_free: int) -> int:
@@ -99,16 +96,11 @@ class MaximumRows(Rows):
         total = gentlest.sum(axis=0, where=gentlest < np.inf)
         return total[:-1], float(total[-1])
 
-    def exact_weights(self, pieces: Floats | None) -> Floats:
-        if pieces is None:
-            return np.zeros((len(self.parts), self.n_rows))
-        leads = self.groups.shortfalls(pieces) == 0
+    def exact_weights(self, pieces: Floats) -> Floats:
+        leaders = self.groups.shortfalls(pieces) == 0
         for own in self.groups.slices:
-            taken = leads[own.start].copy()
-            for lead in leads[own][1:]:  # of tied pieces, the first
-                lead &= ~taken
-                taken |= lead
-        return leads.astype(np.float64)
+            keep_first(leaders[own])
+        return leaders.astype(np.float64)
 
     def repair(self, piece_weights: Floats) -> Floats:
         weights = np.minimum(np.fmax(piece_weights, 0.0), 1.0)  # fmax takes NaN to zero
@@ -117,14 +109,14 @@ class MaximumRows(Rows):
 
     def moves(self, weights: Floats, piece_weights: Floats, free: Indices, rescale: bool) -> Moves:
         # Weight moves between a group's pieces, each in proportion to its own share.
-        rows = np.flatnonzero((weights > 0) & self.undecided(piece_weights, 0.0))
+        rows = np.flatnonzero((weights > 0) & on_kinks(piece_weights, 0.0))
         shares = piece_weights[:, rows]
-        tilts = np.array([part.gradients(rows, None, free) for part in self.parts])
-        tilts -= self.groups.sums(shares[..., None] * tilts)[self.groups.owners]
-        root = (np.sqrt(weights[rows] * shares)[..., None] * tilts).reshape(-1, len(free))
+        deviations = np.array([part.gradients(rows, None, free) for part in self.parts])
+        deviations -= self.groups.sums(shares[..., None] * deviations)[self.groups.owners]
+        root = (np.sqrt(weights[rows] * shares)[..., None] * deviations).reshape(-1, len(free))
 
         def apply(amounts: Floats) -> Floats:
-            return self.merged(piece_weights, rows, rescaled(shares, 1 + tilts @ amounts))
+            return merged(piece_weights, rows, rescaled(shares, 1 + deviations @ amounts))
 
         return Moves(root.T @ root, apply)
 
@@ -133,16 +125,6 @@ class MaximumRows(Rows):
         for part, shares in zip(self.parts, piece_weights[:, rows], strict=True):
             total += shares[:, None] * part.gradients(rows, None, free)
         return total
-
-    def export(self, piece_weights: Floats) -> Floats:
-        return piece_weights.T
-
-    def adopt(self, table: Any, name: str) -> Floats:
-        return read_multipliers(table, name, (self.n_rows, len(self.parts))).T
-
-    @property
-    def costs(self) -> RowCosts:
-        return _COSTS
 
     def sizes(self, p: Floats) -> Sizes:
         sizes, common = [part.sizes(p) for part in self.parts], self._common
@@ -160,25 +142,17 @@ class MaximumRows(Rows):
         least, most = -self.groups.maxima(-ends[:, 0]), self.groups.maxima(ends[:, 1])
         return np.asarray(np.clip(0, least, most))
 
-    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
+    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> Floats:
         behind = np.where(self.exact_weights(pieces) > 0, np.inf, self.groups.shortfalls(pieces))
         to_kink = behind.min(axis=0)
         distance = to_kink if mean else np.full(self.n_rows, np.inf)
         for alpha in alphas:
             own = np.where(losses > alpha, np.minimum(losses - alpha, to_kink), alpha - losses)
             distance = np.minimum(distance, own)
-        return [distance]
+        return distance
 
     def crossed(self, pieces: Floats, piece_weights: Floats) -> Mask:
         return np.any((self.groups.shortfalls(pieces) > 0) & (piece_weights > 0), axis=0)
-
-    def undecided(self, piece_weights: Floats, margin: float) -> Mask:
-        return np.any((piece_weights > margin) & (piece_weights < 1 - margin), axis=0)
-
-    def merged(self, piece_weights: Floats, rows: Indices, own: Floats) -> Floats:
-        result = piece_weights.copy()
-        result[:, rows] = own
-        return result
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float

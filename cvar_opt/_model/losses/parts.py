@@ -11,11 +11,11 @@ from cvar_opt._data.types import Floats
 if TYPE_CHECKING:
     import cvxpy as cp
 
-# A multiplier that a correction shrinks by more than this was meant to be zero, and is made so.
 ROUNDINGS = 32 * 2.0**-52  # of the sizes of its parts: how well a sum is known
 CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
 #: Takes off a gradient the part that the equalities make a constant.
 Net = Callable[[Floats], Floats]
+# A multiplier that a correction shrinks by more than this was meant to be zero, and is made so.
 _VANISHING_FACTOR = 1e-6
 
 
@@ -74,7 +74,7 @@ class Sizes:
     """Rough sizes, which may come from a sample. They set the solvers' units, never the judge's.
 
     A unit step in variable j moves the value by about ``centers[j] +- spreads[j]``, or by
-    ``medians[j] +- robust_spreads[j]`` if one-sided outliers are left aside, plus `curvatures[j]`.
+    ``medians[j] +- robust_spreads[j]`` without its one-sided outliers, plus `curvatures[j]`.
     """
 
     centers: Floats
@@ -96,7 +96,7 @@ class Sizes:
         return _slopes(self.centers, self.spreads, x)
 
     def robust_slopes(self, x: Floats) -> Floats:
-        """Return the same, leaving one-sided outliers aside."""
+        """Return the same, without one-sided outliers."""
         return _slopes(self.medians, self.robust_spreads, x)
 
 
@@ -111,7 +111,7 @@ def lower_median(table: Floats) -> Floats:
 
 
 def robust_spread(table: Floats, p: Floats) -> tuple[Floats, Floats]:
-    """Return each column's median, and the spread on whichever side of it is the calmer."""
+    """Return each column's median, and the smaller of its spreads above and below that."""
     medians = lower_median(table)
     moves = table - medians
     rises = np.maximum(moves, 0)

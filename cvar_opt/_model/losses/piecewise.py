@@ -1,19 +1,25 @@
 """Losses that are sums of maxima of pieces, each linear in a few linear scores."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._model.losses.parts import Form, dual_value
+from cvar_opt._model.losses.nonlinear import keep_first
+from cvar_opt._model.losses.parts import Form
 from cvar_opt._model.losses.scores import ALPHA_DRIFT, ScoreRows, stretches
 from cvar_opt._model.standard_form.losses import MaximaBlock
 from cvar_opt._model.standard_form.tails import LossBlock
 
+_FLAT = 1e-12  # of a typical slope: added to each, so that a flat piece divides by no zero
+
 
 class PiecewiseRows(ScoreRows):
     """The losses ``base + sum over groups of max(0, max over pieces of offset + slope @ s)``."""
+
+    stored_as = "hinge"
 
     def recession(self) -> "PiecewiseRows":
         return PiecewiseRows(self.features, 0 * self.base, 0 * self.offsets, self.slopes)
@@ -28,29 +34,23 @@ class PiecewiseRows(ScoreRows):
             for offset, slope in zip(offsets, slopes, strict=True):
                 above.append(maxima[-1] >= offset + cp.sum(cp.multiply(slope.T, scores), axis=1))
 
-        def read(weights: Floats) -> Floats:
-            duals = np.reshape([dual_value(each) for each in above], self.offsets.shape)
-            return np.divide(duals, weights, out=np.zeros_like(duals), where=weights > 0)
-
+        read = partial(self._weights_from_duals, above)
         return Form([self.base / unit + sum(maxima)], [definition, *above], read)
 
-    def exact_weights(self, pieces: Floats | None) -> Floats:
-        if pieces is None:
-            return np.zeros_like(self.offsets)
+    def exact_weights(self, pieces: Floats) -> Floats:
         return self._leaders(pieces).astype(np.float64)
 
-    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
+    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> Floats:
         distance = np.empty(self.n_rows)
         for rows in stretches(self.n_rows, pieces[..., 0].size):
             distance[rows] = self._distances(rows, losses[rows], pieces[..., rows], alphas, mean)
-        distance /= self._leverage
-        return [distance]
+        return np.divide(distance, self._leverage, out=distance)
 
     def _distances(
         self, rows: slice, losses: Floats, pieces: Floats, alphas: Floats, mean: bool
     ) -> Floats:
         own = self._steepness[..., rows]
-        steepness = own / self._slope + 1e-12  # so that a flat piece divides by no zero
+        steepness = own / self._slope + _FLAT
         top = pieces.max(axis=1, keepdims=True, initial=0.0)
         on = (pieces == top) & (pieces > 0)
         slope = (steepness * on).max(axis=1, keepdims=True)
@@ -68,9 +68,6 @@ class PiecewiseRows(ScoreRows):
 
     def crossed(self, pieces: Floats, piece_weights: Floats) -> Mask:
         return np.any(self._leaders(pieces) != piece_weights, axis=(0, 1))
-
-    def undecided(self, piece_weights: Floats, margin: float) -> Mask:
-        return np.any((piece_weights > margin) & (piece_weights < 1 - margin), axis=(0, 1))
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
@@ -92,11 +89,5 @@ class PiecewiseRows(ScoreRows):
         best = pieces > 0
         if pieces.shape[1] > 1:
             best &= pieces == pieces.max(axis=1, keepdims=True)
-            taken = best[:, 0].copy()
-            for piece in range(1, pieces.shape[1]):  # of tied pieces, the first
-                best[:, piece] &= ~taken
-                taken |= best[:, piece]
+            keep_first(best.swapaxes(0, 1))
         return best
-
-    def stored(self) -> dict[str, Any]:
-        return self._stored_as("hinge")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import as_numbers, axis_labels, read_multipliers
+from cvar_opt._data.inputs.checks import as_numbers, axis_labels
 from cvar_opt._data.matrices.choice import with_ones
 from cvar_opt._data.matrices.dense import Dense
 from cvar_opt._data.rows.arrays import backend_of, check_rows
@@ -16,6 +16,7 @@ from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sums import dense_sum, sparse_sum, sum_in_pairs
 from cvar_opt._data.types import Floats, Indices, Mask, as_index
 from cvar_opt._model.losses.base import Rows
+from cvar_opt._model.losses.nonlinear import NonlinearRows, merged, on_kinks
 from cvar_opt._model.losses.parts import (
     Data,
     Minorant,
@@ -30,6 +31,9 @@ from cvar_opt._model.losses.rotation import Rotation
 from cvar_opt._model.standard_form.slopes import Scores
 
 MANY_FEATURES = 200  # from here on, an iteration's cost is that of its Gram matrix
+# Measured. A row costs the interior point more than a linear one does, and a pass costs less.
+_DIRECT_ROWS, _DIRECT_WIDE_ROWS, _MARGIN = 1200, 400, 4.0
+_FEW_ROWS = 0.25  # of all: to pick out any more costs about as much as a pass over them all
 _SPREAD_OF_SLOPE = 0.1  # of a typical slope: the least spread, for a score that moves by a tenth
 ALPHA_DRIFT = 0.2  # alpha moves too, at about this share of a typical loss's pace
 _WORTH_ROTATING = 0.9  # of the features: a basis any larger does not repay its QR factorisation
@@ -37,7 +41,7 @@ _CACHED_ENTRIES = 2**15  # a few arrays of this size fit in the second-level cac
 _LIGHT_ROW = 1e-6  # of the heaviest: such a row's piece weights can be clipped at no real cost
 
 
-class ScoreRows(Rows):
+class ScoreRows(NonlinearRows):
     """The losses ``base + sum over groups of a convex function of the pieces offset + slope @ s``.
 
     A row's M scores `s` are linear in its features: x holds, for each score, d coefficients and
@@ -48,8 +52,7 @@ class ScoreRows(Rows):
     Unless a loss says otherwise, a group's piece weights are shares with a sum of at most 1.
     """
 
-    backend = HOST
-    is_affine = False
+    stored_as: str | None = None  # the name of its curve in a stored file
 
     def __init__(
         self,
@@ -63,6 +66,10 @@ class ScoreRows(Rows):
         self.constant_scores = constant_scores
         self.n_rows, self.n_scores = features.shape[0], slopes.shape[2]
         self.n_variables = self.n_scores * (features.shape[1] + 1)
+
+    @property
+    def piece_shape(self) -> tuple[int, ...]:
+        return self.offsets.shape
 
     def evaluate(self, x: Floats) -> tuple[Floats, Floats]:
         table = x.reshape(self.n_scores, -1)
@@ -123,35 +130,31 @@ class ScoreRows(Rows):
         return min(_SPREAD_OF_SLOPE * typical, of_base or np.inf)
 
     def repair(self, piece_weights: Floats) -> Floats:
-        weights = np.clip(piece_weights, 0.0, 1.0)
-        weights[np.isnan(weights)] = 0
+        weights = np.minimum(np.fmax(piece_weights, 0.0), 1.0)  # fmax takes NaN to zero
         if weights.shape[1] > 1:
             weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
         return weights
 
     def moves(self, weights: Floats, piece_weights: Floats, free: Indices, rescale: bool) -> Moves:
-        # Usually weight moves between a group's pieces, and none leaves its limits. With `rescale`, it
-        # scales each piece alone, and then all together to bring them back.
+        # Usually weight moves between a group's pieces, and none leaves its limits. With `rescale`,
+        # each piece is scaled alone, and then all together to bring them back.
         rows = np.flatnonzero(weights > 0)
         shares = at(piece_weights, rows)
-        movable = (shares > 0 if rescale else (shares > 0) & (shares < 1)).any(axis=(0, 1))
+        movable = (shares > 0).any(axis=(0, 1)) if rescale else on_kinks(shares, 0.0)
         rows, shares = rows[movable], shares.compress(movable, axis=-1)
-        tilts = at(self.slopes, rows)
-        curvature = 0.0
-        if not rescale:
-            spare = np.maximum(1 - shares.sum(axis=1, keepdims=True), 0)
-            means = np.einsum("gpn,gpmn->gmn", shares, tilts)[:, None]
-            curvature = np.einsum("gpn,gpan,gpbn->abn", spare, means, means)
-            tilts = tilts - means
-        curvature += np.einsum("gpan,gpbn->abn", shares[:, :, None] * tilts, tilts)
+        slopes = at(self.slopes, rows)
+        all_shares, deviations = (shares, slopes) if rescale else about_the_mean(shares, slopes)
+        curvature = np.einsum("gpan,gpbn->abn", all_shares[:, :, None] * deviations, deviations)
+        deviations = deviations[:, -shares.shape[1] :]  # the zero piece takes up what is left
         scores = self._free_scores(rows, free)
 
         def apply(amounts: Floats) -> Floats:
-            moved = rescaled(shares, 1 + np.einsum("gpmn,mn->gpn", tilts, scores.product(amounts)))
+            rates = np.einsum("gpmn,mn->gpn", deviations, scores.product(amounts))
+            moved = rescaled(shares, 1 + rates)
             if rescale:
                 heavy = weights[rows] >= _LIGHT_ROW * weights.max()
                 moved /= moved.sum(axis=1)[:, heavy].max(initial=1.0)
-            return self.merged(piece_weights, rows, moved)
+            return merged(piece_weights, rows, moved)
 
         return Moves(scores.gram(weights[rows] * curvature), apply)
 
@@ -161,29 +164,17 @@ class ScoreRows(Rows):
         design = Dense.with_ones(as_numbers(features, "features"))
         return (by_scores[score] * design.columns[column]).T
 
-    def export(self, piece_weights: Floats) -> Floats:
-        return piece_weights.reshape(-1, self.n_rows).T
-
-    def adopt(self, table: Any, name: str) -> Floats:
-        weights = read_multipliers(table, name, (self.n_rows, self.offsets[..., 0].size))
-        return weights.T.reshape(self.offsets.shape)
-
     @property
     def costs(self) -> RowCosts:
-        # Measured. A row costs the interior point more than a linear one, and a pass costs less.
         n_features = self.features.shape[1]
-        return RowCosts(400 if n_features > MANY_FEATURES else 1200, 4.0, n_features)
+        direct_rows = _DIRECT_WIDE_ROWS if n_features > MANY_FEATURES else _DIRECT_ROWS
+        return RowCosts(direct_rows, _MARGIN, n_features)
 
     def sizes(self, p: Floats) -> Sizes:
         lengths = np.sqrt(np.append(p @ self.features**2, 1))
         lengths[lengths == 0] = 1  # a rare feature that the sample missed
         spreads, zeros = self._slope * np.tile(lengths, self.n_scores), np.zeros(self.n_variables)
         return Sizes(zeros, spreads, zeros, spreads, natural_move=self._slope)
-
-    def merged(self, piece_weights: Floats, rows: Indices, own: Floats) -> Floats:
-        result = piece_weights.copy()
-        result[..., rows] = own
-        return result
 
     def row_space(self, vectors: list[Floats]) -> tuple[Rotation, Rows] | None:
         if self.n_rows + len(vectors) * self.n_scores > _WORTH_ROTATING * self.features.shape[1]:
@@ -198,6 +189,12 @@ class ScoreRows(Rows):
             x = np.zeros((self.n_scores, self.features.shape[1] + 1))
             x[:, -1] = scores
             yield x.ravel(), self.evaluate(x)[0], self.base
+
+    def stored(self) -> dict[str, Any]:
+        if self.stored_as is None:
+            return super().stored()
+        arrays = {"base": self.base, "offsets": self.offsets, "slopes": self.slopes}
+        return {"curve": self.stored_as, "features": Data(self.features), **arrays}
 
     @abstractmethod
     def _losses(self, pieces: Floats) -> Floats:
@@ -281,10 +278,6 @@ class ScoreRows(Rows):
         lengths = 1 + _standard_squares(self.features)
         return np.sqrt(lengths / lengths.mean())
 
-    def _stored_as(self, curve: str, **more: Floats) -> dict[str, Any]:
-        arrays = {"base": self.base, "offsets": self.offsets, "slopes": self.slopes}
-        return {"curve": curve, "features": Data(self.features), **arrays, **more}
-
 
 def read_features(features: Any, n_rows: int, name: str) -> Array:
     """Return finite features, dense or CSR, with a row for each of those in the argument `name`."""
@@ -311,10 +304,22 @@ def at(array: Floats, rows: Indices | slice) -> Floats:
     return array if isinstance(rows, slice) else array.take(rows, axis=-1)
 
 
+def zero_share(shares: Floats) -> Floats:
+    """Return the share that each group leaves to its zero piece, of shape (groups, 1, n)."""
+    return np.maximum(1 - shares.sum(axis=1, keepdims=True), 0)
+
+
+def about_the_mean(shares: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """Return each group's shares, and its slopes less their mean, with the zero piece's first."""
+    means = np.einsum("gpn,gpmn->gmn", shares, slopes)[:, None]
+    deviations = np.concatenate([-means, slopes - means], axis=1)
+    return np.concatenate([zero_share(shares), shares], axis=1), deviations
+
+
 def _flows(weights: Floats, piece_weights: Floats) -> tuple[Indices | slice, Floats]:
     """Return the rows that have weight, if they are few, and each of their pieces' weights."""
     used = weights != 0
-    rows = np.flatnonzero(used) if np.count_nonzero(used) < len(used) / 4 else slice(None)
+    rows = np.flatnonzero(used) if np.count_nonzero(used) < _FEW_ROWS * len(used) else slice(None)
     return rows, weights[rows] * at(piece_weights, rows)
 
 

@@ -75,19 +75,17 @@ class SmoothRows(ScoreRows, Curve):
         conjugates = float(np.abs(self._conjugates(weights, piece_weights)).sum())
         return replace(linear, constant=linear.constant + conjugates)
 
-    def exact_weights(self, pieces: Floats | None) -> Floats:
-        if pieces is None:
-            return np.zeros_like(self.offsets)
+    def exact_weights(self, pieces: Floats) -> Floats:
         return self.derivatives(pieces / self._divisors)
 
     @property
     def costs(self) -> RowCosts:
         return replace(super().costs, curved=True)
 
-    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
+    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> Floats:
         shortfalls = np.maximum((-np.inf if mean else alphas.min()) - losses, 0)
         depths = self._slope * self._depths(shortfalls, losses) / self._leverage
-        return [np.where(shortfalls > 0, depths, -1.0)]
+        return np.where(shortfalls > 0, depths, -1.0)
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float
@@ -96,6 +94,9 @@ class SmoothRows(ScoreRows, Curve):
         scores = self._moving_scores(columns, steps)
         offsets, slopes = pieces / self._divisors, self.slopes / self._divisors[:, None]
         return SmoothBlock(self, scores, self.widths / unit, offsets, slopes), losses
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"widths": self.widths}
 
     def _losses(self, pieces: Floats) -> Floats:
         return self.base + np.einsum("gn,gn->n", self.widths, self.heights(pieces / self._divisors))

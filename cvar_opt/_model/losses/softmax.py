@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.types import Floats, Mask
-from cvar_opt._model.losses.scores import ALPHA_DRIFT
+from cvar_opt._model.losses.scores import ALPHA_DRIFT, about_the_mean, zero_share
 from cvar_opt._model.losses.smooth import SmoothRows
 
 _TINY = np.finfo(np.float64).tiny  # has a logarithm, so that 0 log 0 comes out as 0
@@ -13,6 +13,8 @@ _TINY = np.finfo(np.float64).tiny  # has a logarithm, so that 0 log 0 comes out 
 
 class SoftmaxRows(SmoothRows):
     """Its piece weights are shares, as a maximum's are, and its conjugate is their negentropy."""
+
+    stored_as = "softmax"
 
     def heights(self, u: Floats) -> Floats:
         if u.shape[1] == 1:
@@ -27,12 +29,10 @@ class SoftmaxRows(SmoothRows):
 
     def hessian_root(self, derivatives: Floats, slopes: Floats) -> Floats:
         # The Hessian is the covariance of the slopes under the shares, the zero piece's included.
-        spare = _spare(derivatives)
         if slopes.shape[1] == 1:
-            return np.sqrt(derivatives * spare)[:, :, None] * slopes
-        means = np.einsum("gpn,gpmn->gmn", derivatives, slopes)[:, None]
-        shares = np.concatenate([spare, derivatives], axis=1)
-        return np.sqrt(shares)[:, :, None] * np.concatenate([means, slopes - means], axis=1)
+            return np.sqrt(derivatives * zero_share(derivatives))[:, :, None] * slopes
+        shares, deviations = about_the_mean(derivatives, slopes)
+        return np.sqrt(shares)[:, :, None] * deviations
 
     def undecided(self, piece_weights: Floats, margin: float) -> Mask:
         # No piece has a kink, but near a constant rule most rows sit on that of a tail.
@@ -67,11 +67,3 @@ class SoftmaxRows(SmoothRows):
                 np.expm1(-heights - shortfalls / widths) / np.expm1(-heights)
             )
             return np.fmin(rises / steepness, shortfalls / (ALPHA_DRIFT * self._slope))
-
-    def stored(self) -> dict[str, Any]:
-        return self._stored_as("softmax", widths=self.widths)
-
-
-def _spare(shares: Floats) -> Floats:
-    """Return the share of the zero piece."""
-    return np.maximum(1 - shares.sum(axis=1, keepdims=True), 0)

@@ -8,6 +8,7 @@ from cvar_opt._data.inputs.checks import as_numbers
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.base import Rows
+from cvar_opt._model.losses.nonlinear import merged
 from cvar_opt._model.losses.parts import Moves
 from cvar_opt._model.losses.residual import LEAST_RESIDUAL, RELATIVE_SPREAD, ResidualLoss
 from cvar_opt._model.losses.scores import at
@@ -38,6 +39,7 @@ class _SquaredRows(SmoothRows):
     """``h(u) = u**2``, of one piece. Any number is the slope of some tangent."""
 
     relative_spread = RELATIVE_SPREAD
+    stored_as = "square"
 
     def heights(self, u: Floats) -> Floats:
         return u[:, 0] ** 2
@@ -78,13 +80,16 @@ class _SquaredRows(SmoothRows):
 
         def apply(amounts: Floats) -> Floats:
             moved = at(piece_weights, rows) + slopes * scores.product(amounts)
-            return self.merged(piece_weights, rows, moved)
+            return merged(piece_weights, rows, moved)
 
         return Moves(scores.gram(weights[rows] * slopes**2), apply)
 
-    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> list[Floats]:
-        (distance,) = super().distances(losses, pieces, alphas, mean)
-        return [distance * self._steepening(losses, alphas.min(initial=np.inf))]
+    def distances(self, losses: Floats, pieces: Floats, alphas: Floats, mean: bool) -> Floats:
+        distance = super().distances(losses, pieces, alphas, mean)
+        return distance * self._steepening(losses, alphas.min(initial=np.inf))
+
+    def undecided(self, piece_weights: Floats, margin: float) -> None:
+        return None
 
     def local_sizes(self, x: Floats, alpha: float, slopes: Floats) -> tuple[Floats, Floats]:
         return np.zeros(self.n_variables), slopes * self._steepening(self.evaluate(x)[0], alpha)
@@ -93,6 +98,3 @@ class _SquaredRows(SmoothRows):
         """Return h's slope at alpha or, if there is no tail, at the mean loss."""
         level = alpha if alpha < np.inf else losses.mean()
         return 2 * float(np.sqrt(max(level / self._slope, LEAST_RESIDUAL**2)))
-
-    def stored(self) -> dict[str, Any]:
-        return self._stored_as("square", widths=self.widths)

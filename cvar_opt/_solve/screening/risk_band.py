@@ -17,6 +17,7 @@ from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.base import Rows
+from cvar_opt._model.losses.nonlinear import NonlinearRows, merged
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.losses.rotation import Rotation
 from cvar_opt._model.standard_form.tails import TailBlock, TailResult
@@ -61,7 +62,7 @@ class RiskBand(Band):
             reference = term.evaluate(0 * x)  # rounding alone ranks the rows, which tie at zero
         tails = np.flatnonzero(active & ~term.is_mean)
         means = active & term.is_mean & (not term.rows.is_affine)
-        pieces = term.rows.exact_weights(reference.pieces)
+        pieces = reference.piece_weights()
         selector = Selector(window, term.n_rows, _least_p(term, tails))
         if term.rows.is_affine and len(tails):
             found = screen(reference, selector, tails)
@@ -127,7 +128,7 @@ class RiskBand(Band):
         if result is None:
             return Reading(Weights(tuple(tails), self.pieces), alphas)
         alphas[self.tails] += unit * result.alphas + self.centers @ move
-        pieces = term.rows.merged(self.pieces, self.index, result.pieces)
+        pieces = term.nonlinear and merged(self.pieces, self.index, result.pieces)
         return Reading(Weights(tuple(tails), pieces), alphas)
 
     def _with_frozen(self, value: int, weights: Floats) -> RowWeights:
@@ -151,7 +152,7 @@ class RiskBand(Band):
         if self.width == np.inf and self.leaders is None:
             return NO_ROWS, True
         assert reading.alphas is not None
-        crossed = term.rows.crossed(state.pieces, self.pieces)
+        crossed = term.nonlinear.crossed(state.pieces, self.pieces) if term.nonlinear else None
         changed = crossed if (binding & self.means).any() else None
         for value in self.tails[binding[self.tails]]:
             inside = state.losses > float(reading.alphas[value])
@@ -179,7 +180,8 @@ class RiskBand(Band):
         return self.index[tail > _CARRIES_WEIGHT * tail.max()]
 
     def row_space(self) -> tuple[Rotation, Band] | None:
-        found = self.rows.row_space([self.x, *(each.gradient for each in self.frozen)])
+        vectors = [self.x, *(each.gradient for each in self.frozen)]
+        found = None if self.rows.is_affine else cast(NonlinearRows, self.rows).row_space(vectors)
         if found is None:
             return None
         rotation, rows = found
@@ -231,8 +233,9 @@ def _screen_pieces(
 ) -> Screened:
     """Return the band of a loss that has pieces, which is always on the host."""
     term, index, widths = state.term, NO_ROWS, [np.inf]
-    if len(tails) or of_mean:  # or else it is the mean of an affine loss, which has no kink
-        distances = term.rows.distances(state.losses, state.pieces, state.alphas[tails], of_mean)
+    if term.nonlinear and (len(tails) or of_mean):  # the mean of an affine loss has no kink
+        alphas = state.alphas[tails]
+        distances = [term.nonlinear.distances(state.losses, state.pieces, alphas, of_mean)]
         probe = selector.probe(HOST, 0, term.n_rows, term.p)
         n_live = selector.count_live(HOST, term.n_rows, term.p)
         widths = selector.widths((each[probe] for each in distances), n_live)

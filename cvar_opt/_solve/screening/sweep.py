@@ -9,7 +9,7 @@ import numpy as np
 from cvar_opt._data.rows.arrays import stacked, take_weights
 from cvar_opt._data.rows.backend import Array, Backend, within
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._model.losses.linear import LinearRows
+from cvar_opt._model.losses.linear_rows import LinearRows
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.terms.risk.scenarios import Level
 from cvar_opt._model.terms.risk.state import RiskState

@@ -10,8 +10,7 @@ from cvar_opt._data.inputs.checks import check_flag, check_fraction
 from cvar_opt._data.inputs.labels import read_names
 from cvar_opt._data.public import public
 from cvar_opt._model.losses.base import Loss, Rows
-from cvar_opt._model.losses.linear import LinearLoss
-from cvar_opt._model.losses.maximum import MaxLoss
+from cvar_opt._model.losses.linear import LinearLoss, MaxLoss
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.terms.algebra import Atom, Expression
 from cvar_opt._model.terms.base import Term

@@ -13,7 +13,7 @@ from cvar_opt._data.rows.tail import tail_limits
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.base import Rows
-from cvar_opt._model.losses.linear import LinearRows
+from cvar_opt._model.losses.linear_rows import LinearRows
 from cvar_opt._model.losses.parts import Minorant, Sizes
 
 _ROWS_FOR_SIZES = 128  # enough for a spread to within a tenth

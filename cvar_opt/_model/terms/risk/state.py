@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.linear_rows import LinearRows
 from cvar_opt._model.losses.parts import Net
 from cvar_opt._model.terms.base import Sensitivity, State
 from cvar_opt._model.terms.scenario_term import Report, ScenarioState
@@ -103,12 +104,17 @@ class RiskState(ScenarioState):
         is_linear = self.term.affine_form(value) is not None
         return self.term.scenarios.mean_magnitude.gradient if is_linear else 0.0
 
+    def piece_weights(self) -> Floats | None:
+        """Return the piece weights that are exact at x."""
+        rows = self.term.nonlinear
+        return None if rows is None else rows.exact_weights(self.pieces)
+
     def exact_multipliers(self, needed: Mask) -> Weights:
         tails = (
             self.tail_weights(value) if wanted else None
             for value, wanted in enumerate(needed & ~self.term.is_mean)
         )
-        return Weights(tuple(tails), self.term.rows.exact_weights(self.pieces))
+        return Weights(tuple(tails), self.piece_weights())
 
     def report(self, multipliers: Weights, value: int, tight: bool) -> Report:
         tail, weights = self.tail(value), multipliers.tails[value]
@@ -123,7 +129,8 @@ class RiskState(ScenarioState):
 
     def undecided_share(self, multipliers: Weights, prices: Floats) -> float:
         # Near a constant rule most rows sit on a kink, and no band can do without them.
-        on_kink = self.term.rows.undecided(multipliers.pieces, _UNDECIDED)
+        rows = self.term.nonlinear
+        on_kink = None if rows is None else rows.undecided(multipliers.pieces, _UNDECIDED)
         if on_kink is None:
             return 0.0
         undecided = np.zeros(len(on_kink), dtype=bool)
@@ -148,7 +155,7 @@ class RiskState(ScenarioState):
         if not math.isfinite(self.mean):
             term.rows.check()
             check_rows(backend, self.losses, "losses")
-        term.rows.mark_checked()
+        cast(LinearRows, term.rows).mark_checked()  # no other rows are off the host
         for beta, figures in zip(betas, known, strict=True):
             self._tails[beta] = Tail(backend, *arrays, beta, figures)
 

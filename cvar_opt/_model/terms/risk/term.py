@@ -7,7 +7,7 @@ CVaR is the largest mean of the losses under tail weights q with ``0 <= q <= p /
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._model.losses.linear_rows import LinearRows
+from cvar_opt._model.losses.nonlinear import NonlinearRows
 from cvar_opt._model.losses.parts import Form, Minorant, Moves, Sizes, dual_value, rescaled
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock, TailResult
 from cvar_opt._model.terms.base import Given, Part, Reading, Term
@@ -41,6 +43,8 @@ class RiskTerm(ScenarioTerm):
         self.is_mean = np.array([level.is_mean for level in levels])
         self.is_piecewise_linear, self.on_host = self.rows.is_affine, self.backend.on_host
         self.n_rows = self.rows.n_rows
+        #: The same rows, if they have pieces.
+        self.nonlinear = self.rows if isinstance(self.rows, NonlinearRows) else None
 
     @cached_property
     def limits(self) -> tuple[Array | float, ...]:
@@ -99,7 +103,7 @@ class RiskTerm(ScenarioTerm):
             None if tail is None else self._repair_tail(tail, value)
             for value, tail in enumerate(multipliers.tails)
         )
-        return Weights(tuple(tails), self.rows.repair(multipliers.pieces))
+        return Weights(tuple(tails), self.nonlinear and self.nonlinear.repair(multipliers.pieces))
 
     def minorant(self, multipliers: Weights, value: int) -> Minorant:
         tail, alpha = multipliers.tails[value], self.levels[value].alpha
@@ -123,32 +127,33 @@ class RiskTerm(ScenarioTerm):
         return self.rows.magnitude(weights, multipliers.pieces, variables)
 
     def leeway(self, multipliers: Weights, value: int, variables: Mask) -> Floats | float:
-        if self.rows.is_affine:
+        if self.nonlinear is None:
             return 0.0
         tail = multipliers.tails[value]
-        return self.rows.leeway(self.scenarios.weights() if tail is None else tail.full, variables)
+        weights = self.scenarios.weights() if tail is None else tail.full
+        return self.nonlinear.leeway(weights, variables)
 
     def moves(self, multipliers: Weights, prices: Floats, free: Indices, rescale: bool) -> Moves:
         by_tails = self._move_tails(multipliers, prices, free)
-        if self.rows.is_affine:
+        if self.nonlinear is None:
             return Moves(by_tails.gram, lambda amounts: Weights(by_tails.apply(amounts), None))
         weights = np.zeros(self.n_rows)
         for price, tail in zip(prices, multipliers.tails, strict=True):
             weights += price * (self.p if tail is None else tail.full)
-        by_pieces = self.rows.moves(weights, multipliers.pieces, free, rescale)
+        by_pieces = self.nonlinear.moves(weights, multipliers.pieces, free, rescale)
         return Moves(
             by_tails.gram + by_pieces.gram,
             lambda amounts: Weights(by_tails.apply(amounts), by_pieces.apply(amounts)),
         )
 
     def idle(self, multipliers: Weights) -> Weights:
-        return Weights(multipliers.tails, self.rows.exact_weights(None))
+        return Weights(multipliers.tails, self.nonlinear and np.zeros(self.nonlinear.piece_shape))
 
     def export(self, multipliers: Weights, state: Any, value: int) -> tuple[Any, Any]:
         tail = multipliers.tails[value]
         if tail is None and not self.is_mean[value]:
             tail = state.tail_weights(value)
-        return tail and tail.full, self.rows.export(multipliers.pieces)
+        return tail and tail.full, self.nonlinear and self.nonlinear.export(multipliers.pieces)
 
     def adopt(self, multipliers: Weights, value: int, given: Given) -> Weights:
         tails, pieces = list(multipliers.tails), multipliers.pieces
@@ -157,7 +162,7 @@ class RiskTerm(ScenarioTerm):
             check_multipliers(tuple(tail.shape), given.own_name, (self.n_rows,))
             tails[value] = None if self.is_mean[value] else self._held(tail)
         if given.pieces is not None:
-            pieces = self.rows.adopt(given.pieces, given.pieces_name)
+            pieces = self.nonlinear and self.nonlinear.adopt(given.pieces, given.pieces_name)
         return Weights(tuple(tails), pieces)
 
     def affine_form(self, value: int) -> Minorant | None:
@@ -183,7 +188,7 @@ class RiskTerm(ScenarioTerm):
 
         if not tails:
             return Part(values, gradients, read)
-        columns, variables, offsets = self.rows.by_column()
+        columns, variables, offsets = cast(LinearRows, self.rows).by_column()
         excess, limits = np.empty((2, len(tails), self.n_rows))
         members = np.zeros((self.n_values, len(tails) + 1))
         for place, value in enumerate(tails):
@@ -237,11 +242,11 @@ class RiskTerm(ScenarioTerm):
         value, tail = int(np.argmax(used)), None
         if used.sum() > 1 or self.is_mean[value] or self.levels[value].alpha is not None:
             return
-        for x, losses, floor in self.rows.constant_rules():
+        for x, losses, floor in self.nonlinear.constant_rules() if self.nonlinear else ():
             tail = tail or Tail(self.backend, floor, self.p, self.levels[value].beta)
             if (losses <= np.maximum(tail.var, floor) + tol * self.scenarios.least_spread).all():
                 tails = tuple(tail.weights if each else None for each in used)
-                yield x, Weights(tails, self.rows.exact_weights(None))
+                yield x, self.idle(Weights(tails, None))
 
     def _held(self, vector: Array) -> RowWeights:
         return RowWeights(self.backend, self.n_rows, vector)
