@@ -6,13 +6,14 @@ import math
 import cvxpy as cp
 import numpy as np
 import pytest
+from cvxpy.transforms.partial_optimize import partial_optimize
 from scipy import sparse
 
 import cvar_opt as co
 from cvar_opt._data.errors import ConvergenceWarning, TimeLimitError
 from cvar_opt._solve.cvxpy.any_model import choice, rounds
 from cvar_opt._solve.cvxpy.any_model.solve import solve_cvxpy
-from cvar_opt._solve.cvxpy.conic.backend import Backend
+from cvar_opt._solve.cvxpy.conic.backend import SolverBackend
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt.datasets import make_scenarios
 
@@ -151,6 +152,21 @@ def test_the_mean_and_a_riskless_optimum():
     np.testing.assert_allclose(w.value, EVEN, atol=1e-8)
 
 
+def test_a_partial_problem_may_stand_in_the_objective_and_in_a_limit():
+    def model(w, largest):
+        return [cp.Minimize(risk(w) + 0.1 * largest), largest <= 0.3]
+
+    def with_partial_problem(w):
+        t = cp.Variable()
+        inner = cp.Problem(cp.Minimize(t), [w <= t])
+        return model(w, partial_optimize(inner, opt_vars=[t], solver="CLARABEL"))
+
+    result = solve_cvxpy(long_only(with_partial_problem)[0])
+    wanted = solve_cvxpy(long_only(lambda w: model(w, cp.max(w)))[0])
+    assert (result.status, result.as_written) == ("optimal", None)
+    assert result.objective == pytest.approx(wanted.objective, rel=1e-6)
+
+
 def test_a_cvar_for_each_column():
     weights, caps = cp.Variable((D, 2), nonneg=True), np.array([1, 1.2]) * CAP
     try:
@@ -249,13 +265,13 @@ def test_the_model_as_written_settles_what_the_rounds_do_not(monkeypatch):
 @pytest.fixture
 def time_for_two_rounds(monkeypatch):
     """Make the clock read 100 seconds for each round that was solved."""
-    solved, solve_round = [], Backend.solve
+    solved, solve_round = [], SolverBackend.solve
 
     def counted(self, problem, is_round):
         solved.append(solve_round(self, problem, is_round))
         return solved[-1]
 
-    monkeypatch.setattr(Backend, "solve", counted)
+    monkeypatch.setattr(SolverBackend, "solve", counted)
     monkeypatch.setattr(Monitor, "seconds", property(lambda _: 100.0 * len(solved)))
     return 150
 

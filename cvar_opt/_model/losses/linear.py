@@ -7,19 +7,13 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import axis_labels, check_floats, check_number, check_shape
 from cvar_opt._data.inputs.frames import labels_of
-from cvar_opt._data.inputs.labels import (
-    check_unique,
-    in_order_of,
-    index_of,
-    places,
-    read_names,
-    row_orders,
-    shared_index,
-)
+from cvar_opt._data.inputs.labels import in_order_of, index_of, row_orders, shared_index
 from cvar_opt._data.inputs.lazy import is_dask_frame
+from cvar_opt._data.inputs.names import check_unique, places, read_names
 from cvar_opt._data.public import public
-from cvar_opt._data.rows.arrays import backend_of, blank_ignored_rows, check_frame, check_rows
 from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.rows.checks import blank_ignored_rows, check_frame, check_rows
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.base import Loss
 from cvar_opt._model.losses.groups import Groups

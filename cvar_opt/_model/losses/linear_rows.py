@@ -7,8 +7,9 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import Labels, as_numbers
 from cvar_opt._data.matrices.choice import standardized
-from cvar_opt._data.rows.arrays import backend_of, check_rows
 from cvar_opt._data.rows.backend import Array, Backend, Focus
+from cvar_opt._data.rows.checks import check_rows
+from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Index, Indices, Mask, as_index
 from cvar_opt._model.losses.base import Rows

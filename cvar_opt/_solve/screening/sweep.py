@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cvar_opt._data.rows.arrays import stacked, take_weights
 from cvar_opt._data.rows.backend import Array, Backend, within
+from cvar_opt._data.rows.host import stacked
+from cvar_opt._data.rows.weights import take_weights
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.linear_rows import LinearRows
 from cvar_opt._model.losses.parts import Minorant
