@@ -127,7 +127,7 @@ def test_the_logistic_loss_bounds_the_cost_and_is_consistent():
     coef, intercept = loss.coefficients(x)
     assert (loss(x) >= costs[np.arange(200), (X @ coef.T + intercept).argmax(axis=1)]).all()
 
-    # The action that is most often the cheapest is the dearest on average.
+    # The action that is most often the cheapest is the costliest on average.
     costs = np.array([[0, 2, 3]] * 9 + [[100, 6, 0]])
     blind = LogisticLoss(np.zeros((10, 1)), costs)
     scores = blind.coefficients(co.minimize(Mean(blind), solver="native").x)[1]

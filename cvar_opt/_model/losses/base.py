@@ -53,7 +53,7 @@ class Rows(ABC):
 
     @abstractmethod
     def to_cvxpy(self, x: Any, unit: float, center: float) -> Form:
-        """Write ``(losses - center * sum(x)) / unit``, or bounds that can be pressed on it."""
+        """Write ``(losses - center * sum(x)) / unit``, or variables that bound it from above."""
 
     def n_entries(self, n_free: int) -> int:
         """Return about how many numbers the rows' matrix holds for so many variables."""

@@ -10,6 +10,7 @@ whose unknowns are x, all the alphas, and the prices of the caps and the linear 
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,13 +40,8 @@ class Pairs:
         return cls(np.empty((7, count)))
 
     def split(self, *shapes: tuple[int, ...]) -> list["Pairs"]:
-        """Cut a flat run of pairs into parts of these shapes."""
-        parts, start = [], 0
-        for shape in shapes:
-            stop = start + math.prod(shape)
-            parts.append(Pairs(self.table[:, start:stop].reshape(len(self.table), *shape)))
-            start = stop
-        return parts
+        """Cut the pairs, along their first axis, into parts of these shapes."""
+        return [Pairs(part) for part in cut(self.table, shapes, axis=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,3 +110,14 @@ class Equations(ABC):
 def total(values: Floats) -> Floats:
     """Sum over the first axis, with no copy in the usual case that it has one entry."""
     return values[0] if len(values) == 1 else values.sum(axis=0)
+
+
+def cut(values: Floats, shapes: Iterable[tuple[int, ...]], axis: int = 0) -> list[Floats]:
+    """Return views of runs along an axis, with that axis of each in one of these shapes."""
+    parts, start, before, after = [], 0, values.shape[:axis], values.shape[axis + 1 :]
+    for shape in shapes:
+        stop = start + math.prod(shape)
+        run = values[(slice(None),) * axis + (slice(start, stop),)]
+        parts.append(run.reshape(before + shape + after))
+        start = stop
+    return parts

@@ -49,7 +49,7 @@ class Maxima:
     def __init__(self, pairs: Pairs, by_deviation: Floats, by_maximum: Floats) -> None:
         self.pairs = pairs
         self.inverse, self.d_maximum = by_maximum
-        # Lists, as indexing an array costs about as much as a sum over a few hundred rows.
+        # Lists, as on a band of a few hundred rows the time to index an array counts.
         self.curvatures, self.flows, self.d_deviations = map(list, by_deviation)
         self.on, self.off = map(list, np.empty_like(by_deviation[:2]))
         self._scaling, self._rhs = list(pairs.scaling), list(pairs.rhs)

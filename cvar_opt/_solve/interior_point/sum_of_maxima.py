@@ -16,8 +16,6 @@ has a few `directions` in x, its deviations' slopes and then `slope`, and it add
 each to the Newton matrix: with the weight `curvature`, and along the last, ``response * damping``.
 """
 
-import math
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +23,7 @@ import numpy as np
 from cvar_opt._data.types import Floats, as_index
 from cvar_opt._model.standard_form.losses import MaximaBlock
 from cvar_opt._solve.interior_point.directions import directions_of
-from cvar_opt._solve.interior_point.equations import Pairs, total
+from cvar_opt._solve.interior_point.equations import Pairs, cut, total
 from cvar_opt._solve.interior_point.losses import LossEquations
 from cvar_opt._solve.interior_point.maxima import Maxima
 
@@ -47,11 +45,12 @@ class MaximaEquations(LossEquations):
         by_maximum = np.empty((2, n_maxima, len(p)))
         by_direction = np.empty((3, len(block.offsets) - n_maxima + 1, len(p)))
         self.inverses, self.d_maxima = by_maximum
+        # The stacks fill in all but the last of each of these, which is that of the loss's slope.
         self.curvatures, self.flows, self.d_directions = by_direction
         parts = (
-            map(Pairs, _cut(pairs.table, block.stacks)),
-            _cut(by_direction, [(n_pieces - 1, count) for n_pieces, count in block.stacks]),
-            _cut(by_maximum, [(count,) for _, count in block.stacks]),
+            pairs.split(*block.stacks),
+            cut(by_direction, [(n_pieces - 1, count) for n_pieces, count in block.stacks], axis=1),
+            cut(by_maximum, [(count,) for _, count in block.stacks], axis=1),
         )
         self.stacks = [Maxima(*own) for own in zip(*parts, strict=True)]
         self.directions = directions_of(block.slopes, self.stacks)
@@ -117,7 +116,7 @@ class MaximaEquations(LossEquations):
     def _mean_of_firsts(self) -> tuple[float, Floats]:
         """The constant and the gradient of the mean of the sum of each maximum's first piece."""
         weights = np.zeros_like(self.block.offsets)
-        for own in _cut(weights, self.block.stacks):
+        for own in cut(weights, self.block.stacks):
             own[0] = self.p
         gradient = self.block.slopes.transposed_product(weights[self.own])
         return float(np.vdot(weights, self.block.offsets)), gradient
@@ -125,22 +124,11 @@ class MaximaEquations(LossEquations):
     def _pieces_at(self, x: Floats) -> list[Floats]:
         pieces = self.block.offsets.copy()
         pieces[self.own] += self.block.slopes.product(x)
-        return _cut(pieces, self.block.stacks)
+        return cut(pieces, self.block.stacks)
 
     def _shares(self, values: Floats) -> Floats:
         """Return each piece's value over the sum of those in its maximum."""
         shares = values.copy()
-        for own in _cut(shares, self.block.stacks):
+        for own in cut(shares, self.block.stacks):
             own /= own.sum(axis=0)
         return shares
-
-
-def _cut(values: Floats, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
-    """Return views of runs of the last axis but one, each with that axis in one of these shapes."""
-    parts, start = [], 0
-    for shape in shapes:
-        stop = start + math.prod(shape)
-        run = values[..., start:stop, :]
-        parts.append(run.reshape(*run.shape[:-2], *shape, run.shape[-1]))
-        start = stop
-    return parts

@@ -35,10 +35,9 @@ class TailEquations(Equations):
 
         # On the central path a row weighs as much as it can matter.
         masses = np.vstack([block.p, block.limits])
+        masses /= masses.sum(axis=1, keepdims=True)
         by_row = place.pairs.weights.reshape(-1, len(block.p))
-        by_row[:] = (1.0 if block.of_scenarios else BOX_WEIGHT) * (
-            masses / masses.sum(axis=1, keepdims=True)
-        ).mean(axis=0)
+        by_row[:] = (1.0 if block.of_scenarios else BOX_WEIGHT) * masses.mean(axis=0)
         # A view, as the weights are yet to be normalised. The mean of a smooth loss has no pairs.
         self.row_weights = by_row[0] if len(by_row) else block.p
 
