@@ -14,7 +14,7 @@ each_program = pytest.mark.parametrize("name", SHAPES)
 
 
 def goal(target=1e-9):
-    return Goal(gap=4.0, cap_prices=np.ones(1), target=target, reach=1.0)
+    return Goal(gap=4.0, cap_prices=np.ones(1), target=target, radius=1.0)
 
 
 def all_variables(system):
@@ -22,7 +22,7 @@ def all_variables(system):
     found = [system.variables, system.elastic.pairs.slacks[1]]
     for block in (each for each in system.blocks if hasattr(each, "tails")):
         found.append(block.maxima.ravel())
-        found += [block.loss.pairs.slacks[:, 0].ravel()] if block.has_pairs else []
+        found += [block.loss.stacks[0].pairs.slacks[0].ravel()] if block.has_pairs else []
     return np.concatenate(found)
 
 

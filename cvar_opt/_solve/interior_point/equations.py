@@ -10,15 +10,16 @@ whose unknowns are x, all the alphas, and the prices of the caps and the linear 
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.types import Floats, Index
+from cvar_opt._data.types import Floats
 
 # The box and the constraints together weigh this much beside a block's rows, which weigh 1. With
-# less, the crowd of rows presses the variables on their bounds and the steps grow short.
+# less, the rows push the variables so near their bounds that the steps grow short.
 BOX_WEIGHT = 0.15
 
 
@@ -39,13 +40,8 @@ class Pairs:
         return cls(np.empty((7, count)))
 
     def split(self, *shapes: tuple[int, ...]) -> list["Pairs"]:
-        """Cut a flat run of pairs into parts of these shapes."""
-        parts, start = [], 0
-        for shape in shapes:
-            stop = start + math.prod(shape)
-            parts.append(Pairs(self.table[:, start:stop].reshape(len(self.table), *shape)))
-            start = stop
-        return parts
+        """Cut the pairs, along their first axis, into parts of these shapes."""
+        return [Pairs(part) for part in cut(self.table, shapes, axis=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +58,18 @@ class Equations(ABC):
     """A block's part of Newton's equations.
 
     `variables` are x and then the alphas. `prices` are 1, for the objective, and then the caps'.
-    Only the lower triangle outside the x block need be written to the matrix.
+    Only the lower triangle outside the x block need be written to the matrix. The methods that are
+    not abstract suit a block of one value and no pairs.
     """
 
     is_curved = False  # whether its slacks follow tangents. Only then are the two costs asked for
 
-    @abstractmethod
-    def start(self, variables: Floats, prices: Floats, gap: float) -> None:
+    def start(self, variables: Floats, prices: Floats, gap: float) -> None:  # noqa: B027
         """Put the block's pairs near the central path, at this duality gap."""
 
-    @abstractmethod
     def first_values(self) -> Floats:
         """Return about how high each value can be near x = 0."""
+        return np.zeros(1)
 
     @abstractmethod
     def add_residuals(
@@ -102,17 +98,26 @@ class Equations(ABC):
         """Return the price of what its rows' tangents leave out over the step."""
         return 0.0
 
-    def trusted_length(self, length: float, gap: float) -> float:
+    def line_search(self, length: float, gap: float) -> float:
         """Return how much of the step, up to `length`, its rows' tangents are good for."""
         return length
 
-    @abstractmethod
     def result(self, variables: Floats) -> Any:
         """Return what the block's term needs of the solution."""
+        return None
 
 
-def crossing(rows: Index, columns: Index) -> tuple[Any, Any]:
-    """Return the index of the submatrix at these rows and columns."""
-    if isinstance(rows, slice) or isinstance(columns, slice):
-        return rows, columns
-    return rows[:, None], columns
+def total(values: Floats) -> Floats:
+    """Sum over the first axis, with no copy in the usual case that it has one entry."""
+    return values[0] if len(values) == 1 else values.sum(axis=0)
+
+
+def cut(values: Floats, shapes: Iterable[tuple[int, ...]], axis: int = 0) -> list[Floats]:
+    """Return views of runs along an axis, with that axis of each in one of these shapes."""
+    parts, start, before, after = [], 0, values.shape[:axis], values.shape[axis + 1 :]
+    for shape in shapes:
+        stop = start + math.prod(shape)
+        run = values[(slice(None),) * axis + (slice(start, stop),)]
+        parts.append(run.reshape(before + shape + after))
+        start = stop
+    return parts

@@ -10,7 +10,7 @@ from cvar_opt._data.rows.backend import Array, Backend, within
 from cvar_opt._data.rows.host import stacked
 from cvar_opt._data.rows.weights import take_weights
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._model.losses.linear import LinearRows
+from cvar_opt._model.losses.linear_rows import LinearRows
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.terms.risk.scenarios import Level
 from cvar_opt._model.terms.risk.state import RiskState
