@@ -478,7 +478,7 @@ class Sensitivity(NamedTuple):
 class Risk:
     """CVaR: the largest mean under weights that sum to 1 and are at most ``p / (1 - beta)``."""
 
-    def __init__(self, loss: Loss, weights: Array, beta: float, net: Net) -> None:
+    def __init__(self, loss: Loss, weights: Array, beta: float, x: Array, net: Net) -> None:
         need(0 <= numbers(beta) <= 1, f"a level is {beta}")
         weights = Ball(np.ones(loss.n) if weights is None else numbers(weights, loss.n, least=0))
         need(weights.mid.any(), "all the weights are zero")
@@ -491,7 +491,7 @@ class Risk:
         alpha = self._alpha(losses := loss.values.high)
         excess = Ball(np.maximum((Ball(losses) - alpha).high, 0))
         self.value = (excess * self.limits).sum() + alpha if beta else (loss.values * self.p).sum()
-        self.sensitivity = self._sensitivity(loss.nearest, net)
+        self.sensitivity = self._sensitivity(loss.nearest, x, net)
 
     def _alpha(self, losses: Array) -> Any:
         """Return the loss at which the tail is full."""
@@ -499,18 +499,27 @@ class Risk:
         filled = np.cumsum(self.limits.mid[order])
         return losses[order[min(np.searchsorted(filled, 1 - 1e-13), len(order) - 1)]]
 
-    def _sensitivity(self, losses: Array, net: Net) -> Sensitivity:
-        """Measure the tail at x: its mean absolute deviation, and its slopes just above alpha."""
+    def _measure(self, losses: Array, net: Net) -> tuple[Array, Any, Any, Array, Any]:
+        """Return the tail, its mean and mean absolute deviation, and its slopes near alpha."""
+        alpha = self._alpha(losses)
+        tail, tied = self.limits.mid * (losses > alpha), self.limits.mid * (losses == alpha)
+        tail = (
+            tail + tied * min(max(1 - tail.sum(), 0) / tied.sum(), 1) if self.beta else self.p.mid
+        )
+        above = losses - REAL(alpha)  # so that a tail of equal losses has no spread at all
+        mean, deviation = alpha + tail @ above, tail @ abs(above - tail @ above)
+        if self.beta and np.count_nonzero(tail) > NEAR_VAR:
+            tail = tail * (losses <= np.sort(losses[tail > 0])[NEAR_VAR])
+        return tail, mean, deviation, *self.loss.slopes(tail / tail.sum(), net)
+
+    def _sensitivity(self, losses: Array, x: Array, net: Net) -> Sensitivity:
+        """Say how the tail varies at x."""
         loss, beta, rounded = self.loss, self.beta, losses.astype(float)
-        alpha = self._alpha(rounded)
-        tail, tied = self.limits.mid * (rounded > alpha), self.limits.mid * (rounded == alpha)
-        tail = tail + tied * min(max(1 - tail.sum(), 0) / tied.sum(), 1) if beta else self.p.mid
-        above = rounded - REAL(alpha)  # so that a tail of equal losses has no spread at all
-        deviation = tail @ abs(above - tail @ above)
+        tail, mean, deviation, slopes, offset = self._measure(rounded, net)
+        rounding = RESOLUTION * TOL * (abs(x) @ slopes + abs(offset))
+        if beta and abs(mean) + deviation < rounding:  # losses that are zero but for it are tied
+            slopes, offset = self._measure(rounded * (abs(rounded) > rounding), net)[3:]
         spread = max(deviation, loss.least_spread(self.p.mid, self.value.mid))
-        if beta and np.count_nonzero(tail) > NEAR_VAR:
-            tail = tail * (rounded <= np.sort(rounded[tail > 0])[NEAR_VAR])
-        slopes, offset = loss.slopes(tail / tail.sum(), net)
         if loss.is_linear and not beta:
             gradient = loss.minorant(self.p, np.empty(0))[1]
             constants = loss.groups[0][0][0]
@@ -687,7 +696,7 @@ class Problem:
                 loss = Loss(each["loss"], x, self._reserve)
                 self._reserve((loss.n + self.d + n_outputs) * len(each["levels"]))
                 terms: list[Any] = [
-                    Risk(loss, each["weights"], beta, net) for beta in each["levels"]
+                    Risk(loss, each["weights"], beta, x.mid, net) for beta in each["levels"]
                 ]
                 shared = 0 if loss.is_linear else loss.n * loss.count
             else:
@@ -796,7 +805,10 @@ class Problem:
         outputs, sizes = range(len(self.mix)), self.sizes(len(self.mix))
         # In a row, a position counts up to LEVERAGE times the largest such amount, that of a cap
         # only if there is no other. A row with 0 on its right is as large as its smallest variable.
-        kinds = [*self.amounts(1), self.least_amounts(abs(self.rhs))], self.amounts(len(self.mix))
+        # A bound counts from a tenth of it, and the objective from a thousandth of its scale.
+        most = abs(self.x) * np.array([[1 / CHANGE], [1 / CHANGE], [LEVERAGE]])
+        matter = np.where((amounts := np.array(self.amounts(1))) <= most, amounts, np.inf)
+        kinds = [*matter, self.least_amounts(abs(self.rhs))], self.amounts(len(self.mix))
         largest, by_caps = (np.max(own, 0, where=np.isfinite(own), initial=0) for own in kinds)
         largest = np.where(largest > 0, largest, by_caps)
         counted = np.fmin(abs(self.x), np.where(largest > 0, LEVERAGE * largest, np.inf))

@@ -18,7 +18,7 @@ from cvar_opt._certify.bound import Bound, Lagrangian
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._model.losses.parts import ROUNDINGS, rescaled
+from cvar_opt._model.losses.parts import ROUNDINGS, VANISHING, rescaled
 
 _MOST_ROUNDS = 10  # one usually does, but multipliers that should be zero get there by degrees
 _FLAT = 1e-9  # of the scale: a curvature that a solver's last residual, of 1e-8, outweighs
@@ -158,7 +158,9 @@ def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, rescale: bool
 
     amounts = _solve(gram + by_rows.T @ by_rows, -residual)
     rates, linear = by_rows @ amounts, dual.linear.copy()
-    linear[rows] = np.where(equal, prices + steps * rates, rescaled(prices, 1 + rates))
+    moved = prices + steps * rates
+    moved *= np.abs(moved) > VANISHING * np.abs(prices)
+    linear[rows] = np.where(equal, moved, rescaled(prices, 1 + rates))
     return Dual(
         rescaled(dual.caps, 1 + by_caps @ amounts),
         linear,

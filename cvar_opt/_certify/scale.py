@@ -31,6 +31,9 @@ RELATIVE_CHANGE = 0.1
 #: Positions that are this many times what is left after they cancel count for no more, or x could
 #: widen any test by running out along a direction that changes nothing.
 MOST_LEVERAGE = 1e3
+#: A position matters to a bound from a tenth of it, and to the objective from a thousandth of its
+#: scale, as in a book of a thousand assets. The rows are the two bounds and the objective.
+_MATTERS = np.array([[1 / RELATIVE_CHANGE], [1 / RELATIVE_CHANGE], [MOST_LEVERAGE]])
 #: A square that is capped at 0 has no slope there. It is held to a change of about 3% in its
 #: flattest variable, which the default tol then narrows to a hundred-thousandth.
 _CHANGE_SQUARED = 1e-3
@@ -82,8 +85,10 @@ class Scale:
             return sizes
         entries, sides = np.abs(constraints.rows(rows[unclear])), sides[unclear]
         by_sides = constraints.least_amounts(np.abs(constraints.rhs))
+        # A bound or the objective explains a position only if that is large enough to matter to it.
         # A slack cap may hardly depend on a variable, so the caps speak only if nothing else does.
-        largest = _largest([by_sides, *self._amounts(1)])
+        amounts, most = np.array(self._amounts(1)), np.abs(self._x) * _MATTERS
+        largest = _largest([by_sides, *np.where(amounts <= most, amounts, np.inf)])
         if not largest.all():
             largest = np.where(largest, largest, _largest(self._amounts(len(self._model.mix))))
         counted = np.minimum(np.abs(self._x), np.where(largest, MOST_LEVERAGE * largest, np.inf))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.inputs.checks import check_fraction, check_positive
 from cvar_opt._data.inputs.names import per_variable

@@ -4,7 +4,7 @@ from typing import Any
 
 from cvar_opt._certify.certificate import Certificate
 from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import judge
+from cvar_opt._certify.judge import Verdict, judge
 from cvar_opt._certify.multipliers import Multipliers, export, leaves_gaps, overlay
 from cvar_opt._certify.point import Point
 from cvar_opt._data.inputs.checks import check_positive

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from cvar_opt._certify.bound import Lagrangian
 from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import judge
+from cvar_opt._certify.judge import Verdict, judge
 from cvar_opt._certify.point import Point
 from cvar_opt._model.model import Model
 from cvar_opt._solve.typical_sizes import TypicalSizes

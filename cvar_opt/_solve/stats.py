@@ -38,5 +38,5 @@ class Stats:
     largest: Size = field(default_factory=Size)
 
     def note(self, size: Size) -> None:
-        """Count what was kept of the user's problem in one round, or in a direct solve."""
+        """Count what was kept of the user's problem in one round."""
         self.last, self.largest = size, Size(*map(max, size, self.largest))

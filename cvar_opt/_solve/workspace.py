@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
@@ -112,7 +113,7 @@ class Workspace:
     def solve_natively(
         self, start: Start | Restart | None = None, suffices: Callable[[Verdict], bool] = never
     ) -> Verdict:
-        """Return the first verdict that is optimal or `suffices`, or else the best that was seen."""
+        """Return the first verdict that is optimal or `suffices`, or else the best one."""
         model, monitor = self.model, self.monitor
         monitor.stats.solves += 1
         monitor.stats.restarts += isinstance(start, Restart) and self._kept.last is not None
@@ -145,7 +146,7 @@ class Workspace:
     def varied(
         self, *, solver: str | None = None, tol: float | None = None, monitor: Monitor | None = None
     ) -> Self:
-        """Return the same workspace under other options. The two share the model and its updates."""
+        """Return the same workspace under other options. The two share all that it keeps."""
         other = copy.copy(self)
         other.solver, other.tol = solver or self.solver, tol or self.tol
         other.monitor = monitor or self.monitor
@@ -158,8 +159,8 @@ class Workspace:
     def guess(self, start: Start | Restart | None) -> Floats | None:
         """Return the point at which a start lies."""
         if isinstance(start, Restart):
-            return self._kept.last and self._kept.last.point.x
-        return start and start.x
+            return None if self.last is None else self.last.point.x
+        return None if start is None else start.x
 
     def remember(self, verdict: Verdict, bands: tuple[Band, ...] | None = None) -> None:
         """Make a verdict the one from which a `Restart` begins."""

@@ -99,6 +99,22 @@ def test_huge_positions_that_cancel_do_not_hide_a_breach_or_a_gap(size):
     assert not co.certify(solution.problem, nothing + np.eye(5)[2]).optimal
 
 
+@pytest.mark.parametrize("bound", [np.inf, 1e9])
+def test_huge_positions_in_cash_do_not_excuse_a_broken_budget(bound, verdicts):
+    with_cash = np.c_[L[:, 0], np.zeros((len(L), 2))]
+    solution = co.minimize_cvar(with_cash, lower=[0.5, -bound, -bound], upper=bound)
+    assert verdicts(solution, np.array([0.5, 1e7, 0.5 - 1e7])) == {True}
+    assert verdicts(solution, np.array([0.5, 1e7, 0.45 - 1e7])) == {False}
+
+
+def test_the_scale_does_not_depend_on_which_zero_rounds_highest():
+    rows = np.array([[1.0, -1, 1e-6, -1e-6], [1, -1, 1, -1], [-1, 1, -2, 2]])
+    problem, ulp = co.Problem(rows, 1.0, lower=0, budget=1), 2.0**-54
+    nudges = [[0, 0, 0, 0], [ulp, 0, 0, ulp], [ulp, 0, ulp, 0], [0, ulp, 0, 0]]
+    scales = [co.certify(problem, 0.25 + np.array(each)).scale for each in nudges]
+    assert scales == pytest.approx([scales[0]] * 4, rel=1e-6, abs=0)
+
+
 @pytest.mark.parametrize("unit", [1.0, 1e9])
 def test_a_budget_that_is_zero_but_for_rounding_is_met(unit):
     budget = unit * 0.1 + unit * 0.2 - unit * 0.3 or 1e-16 * unit

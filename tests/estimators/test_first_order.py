@@ -65,7 +65,7 @@ def test_a_wide_sparse_rule_is_certified_without_the_interior_point(
     X, costs = one_hot(90, 40, n_actions)
     data = X, 1000 * costs, np.arange(90) % 4
     exact = co.CVaRPolicy(surrogate=surrogate, l2=0.05, solver="native", **options).fit(*data)
-    monkeypatch.delattr(estimator, "solve_by")
+    monkeypatch.delattr(estimator, "solve_once")
     rule = co.CVaRPolicy(surrogate=surrogate, l2=0.05, **options).fit(*data)
     assert rule.certificate_.optimal
     assert rule.certificate_.objective == pytest.approx(exact.certificate_.objective, rel=1e-6)

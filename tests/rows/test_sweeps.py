@@ -16,7 +16,7 @@ from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sample import draw
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._solve.screening.risk_band import RiskBand
+from cvar_opt._solve.screening.risk_band import RiskBand, band_of
 from cvar_opt._solve.screening.selection import Window
 from cvar_opt.terms import CVaR
 
@@ -175,6 +175,6 @@ def test_ties_between_different_rows_do_not_widen_the_band():
     losses = np.random.default_rng(0).normal(size=(100_000, 3))
     losses[:, 0] = losses[:, 0].round(2)
     term = co.Problem(losses, 0.9)._model.terms[0]
-    band = term.evaluate(np.array([1.0, 0, 0])).band(Window(5000), np.array([True]))
+    band = band_of(term.evaluate(np.array([1.0, 0, 0])), Window(5000), np.array([True]))
     assert band.leaders is not None
     assert 4000 < len(band.index) < 6500

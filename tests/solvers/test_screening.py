@@ -18,7 +18,8 @@ def test_tall_problems_are_solved_on_a_band(beta, order):
 
 
 @pytest.mark.parametrize("options", [{}, {"upper": 0.01}, {"max_mean": -1.2e-3}, {"l2": 0.05}])
-def test_wide_problems_are_solved_on_a_few_columns(options):
+def test_wide_problems_are_solved_on_a_few_columns(options, settings):
+    settings(direct_entries=0)
     losses = make_scenarios(400, 1000, random_state=0)
     solution = co.minimize_cvar(losses, 0.9, solver="native", **options)
     assert solution.certificate.optimal

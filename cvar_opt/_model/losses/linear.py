@@ -137,6 +137,7 @@ class MaxLoss(_Summable):
     --------
     Order x units at a price of 1, and pay 3 for each unit of demand that is not met.
 
+    >>> import numpy as np
     >>> demand, ones = np.array([2, 5, 9]), np.ones((3, 1))
     >>> cost = LinearLoss(ones) + 3 * MaxLoss(LinearLoss(-ones, offset=demand), 0)
     >>> cost([6])

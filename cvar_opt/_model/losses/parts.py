@@ -15,8 +15,8 @@ ROUNDINGS = 32 * 2.0**-52  # of the sizes of its parts: how well a sum is known
 CANCELLED = 1e-12  # of a difference's parts: what is left below this is rounding
 #: Takes off a gradient the part that the equalities make a constant.
 Net = Callable[[Floats], Floats]
-# A multiplier that a correction shrinks by more than this was meant to be zero, and is made so.
-_VANISHING_FACTOR = 1e-6
+#: A multiplier that a correction shrinks by more than this was meant to be zero, and is made so.
+VANISHING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Moves:
 
 def rescaled(multipliers: Floats, factors: Floats) -> Floats:
     """Multiply multipliers that may not be negative by factors, which are usually near 1."""
-    return multipliers * np.where(factors > _VANISHING_FACTOR, factors, 0.0)
+    return multipliers * np.where(factors > VANISHING, factors, 0.0)
 
 
 @dataclass(frozen=True, eq=False)

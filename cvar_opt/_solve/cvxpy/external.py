@@ -19,6 +19,7 @@ from cvar_opt._solve.cvxpy.solvers import (
     time_options,
 )
 from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.screening.rounds import Rounds
 from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.typical_sizes import TypicalSizes

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from cvar_opt._certify.judge import judge, verdict_on
+from cvar_opt._certify.dual import Dual
+from cvar_opt._certify.judge import Verdict, judge, verdict_on
 from cvar_opt._certify.point import Point
+from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._model.model import Model
 from cvar_opt._solve.inspection import by_own_multipliers
 from cvar_opt._solve.monitor import Monitor
@@ -100,27 +101,28 @@ def at_exact_zero(verdict: Verdict, settings: Settings, monitor: Monitor) -> Ver
 
 
 def by_sparse_multipliers(verdict: Verdict, monitor: Monitor) -> Verdict | None:
-    """Certify a point by the weights that can be read off it, or by its own less their traces.
-
-    A free variable needs a gradient of exactly zero. Where few rows decide the optimum, theirs
-    cannot cancel the trace of weight that an interior point leaves on every other row.
-    """
+    """Certify a point by the weights that can be read off it, or by its own less their traces."""
     if monitor.expired or not verdict.feasible:
         return None
     point, dual, tol = verdict.point, verdict.offered.dual, verdict.certificate.tol
     found = by_own_multipliers(point, tol, lambda: monitor.expired)
     if not found.certificate.optimal:
-        pairs = zip(point.model.terms, dual.terms, strict=True)
-        terms = tuple(_without_traces(own) if term.has_rows else own for term, own in pairs)
-        found = monitor.judge(point, replace(dual, terms=terms), tol)
+        found = monitor.judge(point, _without_traces(point.model, dual), tol)
     return found if found.certificate.optimal else None
 
 
-def _without_traces(weights: Any) -> Any:
-    tails = (
-        tail.replaced(tail.values * (tail.values > _TRACE * tail.values.max(initial=0)))
-        if tail and tail.backend.on_host
-        else tail
-        for tail in weights.tails
-    )
-    return replace(weights, tails=tuple(tails))
+def _without_traces(model: Model, dual: Dual) -> Dual:
+    """Drop the trace of weight that an interior point leaves on every row.
+
+    A free variable needs a gradient of exactly zero. Where few rows decide the optimum, theirs
+    cannot cancel what the traces add to it.
+    """
+    terms = list(dual.terms)
+    for at, term in model.scenario_terms.items():
+        if term.on_host:
+            terms[at] = replace(terms[at], tails=tuple(map(_heavy_part, terms[at].tails)))
+    return replace(dual, terms=tuple(terms))
+
+
+def _heavy_part(tail: RowWeights | None) -> RowWeights | None:
+    return tail and tail.replaced(tail.values * (tail.values > _TRACE * tail.values.max(initial=0)))

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._data.types import Indices, Mask
 from cvar_opt._model.standard_form.program import Status
 from cvar_opt._solve.monitor import Monitor
@@ -132,6 +133,20 @@ def by_penalty_method(done: Round) -> Plan | None:
     return replace(plan, gradual=True, retries=0, bands=None)
 
 
+def in_finer_units(done: Round) -> Plan:
+    """Plan to refine a round's point: on the same rows and columns, in smaller steps."""
+    plan, growth = done.plan, done.plan.settings.growth
+    region = replace(plan.region, rescaling=plan.region.rescaling / growth)
+    plan = replace(_on_same_rows(done), columns=plan.columns, purpose=Purpose.FINAL)
+    return replace(plan, region=region, bands=None)
+
+
+def _on_same_rows(done: Round) -> Plan:
+    pairs = zip(done.plan.windows, done.bands, strict=True)
+    windows = tuple(Window(old.size, band.index) for old, band in pairs)
+    return replace(_moved_on(done), windows=windows, narrowed=True)
+
+
 def _moved_on(done: Round) -> Plan:
     """Return the same plan around the new point, with the columns and limits it asks for."""
     return replace(
@@ -222,12 +237,9 @@ def _retry(done: Round) -> Plan | None:
     is_at_highest = answer.at_penalty and plan.region.penalty >= settings.highest_penalty
     if plan.retries >= most or (is_at_highest and not answer.at_radius):
         return None
-    pairs = zip(plan.windows, done.bands, strict=True)
     return replace(
-        _moved_on(done),
-        windows=tuple(Window(old.size, band.index) for old, band in pairs),
+        _on_same_rows(done),
         region=_relaxed_region(done),
-        narrowed=True,
         simplex=plan.simplex and plan.retries < 2,  # then the other solver has a turn
         retries=plan.retries + 1,
     )
@@ -236,17 +248,20 @@ def _retry(done: Round) -> Plan | None:
 def _relaxed_region(done: Round) -> Region:
     """Ease whatever held a round back. If nothing did, ask for more digits."""
     plan, answer, settings, region = done.plan, done.answer, done.plan.settings, done.plan.region
-    if answer.at_radius:
+    # The region is in steps, which grow with the scale. So it may have grown enough by itself.
+    scale_growth = TypicalSizes(done.verdict.point).scale(0) / plan.typical.scale(0)
+    if answer.at_radius and scale_growth**2 <= settings.growth:
         region = replace(region, stretch=region.stretch * settings.growth)
     if answer.at_penalty and region.penalty < settings.highest_penalty:
         growth = settings.gradual_growth if plan.gradual else settings.growth
         region = replace(region, penalty=region.penalty * growth)
+    is_held = answer.at_radius or answer.at_penalty
     # A cap at its least value leaves no interior: its price runs away, or the solver stops short.
     ran_away = answer.highest_cap_price > settings.runaway_price and not plan.gradual
-    stopped = answer.status is not Status.CONVERGED and region is plan.region
+    stopped = answer.status is not Status.CONVERGED and not is_held
     if (ran_away or stopped) and len(answer.cap_pressure) and not region.cap_slack:
         region = replace(region, cap_slack=_CAP_SLACK * done.verdict.certificate.tol)
-    if region is plan.region:
+    if region is plan.region and not is_held:
         region = replace(region, rescaling=region.rescaling / settings.growth)
     return region
 

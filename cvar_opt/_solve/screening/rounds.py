@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from cvar_opt._certify.judge import verdict_on
+from cvar_opt._certify.judge import Verdict, verdict_on
 from cvar_opt._certify.point import Point
 from cvar_opt._model.model import Model
 from cvar_opt._model.standard_form.program import Result, Status
@@ -21,7 +21,7 @@ from cvar_opt._solve.screening.band import Band
 from cvar_opt._solve.screening.cuts import start_from_cuts
 from cvar_opt._solve.screening.direct import is_small, solve_directly
 from cvar_opt._solve.screening.goal import set_goal
-from cvar_opt._solve.screening.outcomes import by_penalty_method, next_plan
+from cvar_opt._solve.screening.outcomes import Round, by_penalty_method, in_finer_units, next_plan
 from cvar_opt._solve.screening.plan import Plan, Purpose, first_plan
 from cvar_opt._solve.screening.relaxation import Relaxation
 from cvar_opt._solve.screening.start import Start, cold_start
@@ -44,15 +44,14 @@ class Rounds:
     def solve(
         self, model: Model, start: Start | None, suffices: Callable[[Verdict], bool] = never
     ) -> Verdict:
-        """Return the first verdict that is optimal or `suffices`, or else the best that was seen."""
+        """Return the first verdict that is optimal or `suffices`, or else the best one."""
         settings, monitor = self.settings, self.monitor
         start = start or start_from_cuts(model, settings, monitor) or self._sampled_start(model)
-        rounds = islice(self._final_rounds(model, start), settings.most_rounds)
         best = proof = None
-        for done in rounds:
+        for done in islice(self._final_rounds(model, start), settings.most_rounds):
             monitor.record(verdict := done.verdict)
             if verdict.certificate.optimal:
-                return self._finished(self._refined(done, rounds))
+                return self._finished(self._refined(done))
             if suffices(verdict):
                 return verdict
             best = verdict if best is None or verdict.better_than(best) else best
@@ -126,18 +125,11 @@ class Rounds:
             stats.screened_rounds += relaxation.is_screened
             stats.note(relaxation.size)
 
-    def _refined(self, done: Round, rounds: Iterator[Round]) -> Round:
-        """Play one more round if the gap is held only to rounding.
-
-        Which rows make the tail is then itself a matter of rounding, and so is the scale. A point
-        that is as exact as it can be passes however they are ranked, as by the verifier.
-        """
-        result = done.verdict.certificate
-        if not (result.relative_gap > 0 and done.verdict.point.scale.is_rounding(0)):
+    def _refined(self, done: Round) -> Round:
+        """Play one more round if the verifier, in exact arithmetic, might not pass the point."""
+        if finishing.is_clear(done.verdict) or self.monitor.expired:
             return done
-        if (again := next(rounds, None)) is None:
-            return done
-        self.monitor.record(again.verdict)
+        self.monitor.record((again := self._play(in_finer_units(done))).verdict)
         return again if finishing.is_clear(again.verdict) else done
 
     def _finished(self, done: Round) -> Verdict:

@@ -58,7 +58,11 @@ def cold_start(model: Model, settings: Settings) -> Start:
         return Start(x, np.inf, origin)
     costs = first_reduced_costs(Point(model, x))
     order = np.argsort(np.where(likely, costs, -np.inf))
-    return Start(_on_few(model, origin, order, FEW + int(np.count_nonzero(~likely))), np.inf, costs)
+    return Start(
+        _on_few(model, origin, order, settings.few_columns + int(np.count_nonzero(~likely))),
+        np.inf,
+        costs,
+    )
 
 
 def first_reduced_costs(point: Point) -> Floats:

@@ -13,7 +13,7 @@ from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.linear_rows import LinearRows
-from cvar_opt._model.losses.parts import Net
+from cvar_opt._model.losses.parts import ROUNDINGS, Net
 from cvar_opt._model.terms.base import Sensitivity, State
 from cvar_opt._model.terms.scenario_term import Report, ScenarioState
 
@@ -97,6 +97,12 @@ class RiskState(ScenarioState):
             tail = self.tail(value)
             spread = max(tail.spread, self.values[value] - tail.cvar)  # F is above CVaR
             slopes, offset = term.rows.sensitivity(*tail.near_var(), net)
+            rounding = ROUNDINGS * (float(np.abs(self.x) @ slopes) + offset)
+            if abs(tail.cvar) + tail.spread < rounding:
+                # Rounding alone ranks the losses that are zero, so they count as tied.
+                losses = self.losses * term.backend.floats(abs(self.losses) > rounding)
+                tied = Tail(term.backend, losses, term.p, term.levels[value].beta)
+                slopes, offset = term.rows.sensitivity(*tied.near_var(), net)
         least = max(scenarios.least_spread, term.rows.relative_spread * self.values[value])
         return Sensitivity(max(spread, least), slopes, offset)
 

@@ -25,7 +25,7 @@ _RADII = 10.0 ** np.arange(1, 13, 2)
 _MAY_BE_UNBOUNDED = cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE
 
 
-class Rounds:
+class GroupedRounds:
     """The state of one solve: each tail's groups, and the best point and bound."""
 
     def __init__(self, template: Template, backend: SolverBackend) -> None:

@@ -10,7 +10,7 @@ from cvar_opt._data.errors import ConvergenceWarning
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._solve.cvxpy.any_model.choice import NOT_SETTLED, NOTHING_TO_MERGE, choose
 from cvar_opt._solve.cvxpy.any_model.result import CvxpyResult, outcome_of, report
-from cvar_opt._solve.cvxpy.any_model.rounds import Rounds
+from cvar_opt._solve.cvxpy.any_model.rounds import GroupedRounds
 from cvar_opt._solve.cvxpy.conic.backend import SolverBackend
 from cvar_opt._solve.monitor import start_monitor
 
@@ -93,7 +93,7 @@ def solve_cvxpy(
         return CvxpyResult(problem.status, value, value, value, 0.0, 0, NOTHING_TO_MERGE)
     template, outcome, count = choose(problem), None, 0
     if not isinstance(template, str):
-        rounds = Rounds(template, backend)
+        rounds = GroupedRounds(template, backend)
         try:
             outcome, count = rounds.run(), rounds.count
         finally:
