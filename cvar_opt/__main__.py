@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     credit = load_german_credit()
     print("German Credit: 1,000 loan applicants (Hans Hofmann, UCI Statlog; CC BY 4.0).")
     print("Costs are in hundreds of DM, and lower is better. The CVaR is the mean cost of the")
-    print(f"dearest {1 - _BETA:.0%} of applicants, not a risk of the loan book's total.")
+    print(f"costliest {1 - _BETA:.0%} of applicants, not a risk of the loan book's total.")
     print(f"This install has {describe_inner_solvers()}.")
     _show_held_out(credit)
     _show_certificate(credit)

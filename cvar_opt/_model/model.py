@@ -70,6 +70,15 @@ class Model:
             profiles[at] = term.profile(self.used[self.slices[at]])
         return tuple(profiles)
 
+    @property
+    def has_full_tail(self) -> bool:
+        """Whether a tail has more rows than there are variables, or there is none.
+
+        With fewer, some direction gains on all of them, so a sample can be unbounded by accident.
+        """
+        tails = [each.in_play * each.n_rows for each in self.profiles if each.n_rows]
+        return not tails or max(tails) > self.n_variables
+
     @cached_property
     def is_piecewise_linear(self) -> bool:
         """Whether it is a sum of kinks, with only those in single variables under a cap."""
@@ -145,6 +154,10 @@ class Model:
         for kinks in self.kinks:
             free = np.fmin(free, np.abs(x - kinks))
         return free
+
+    def count_free(self, x: Floats) -> int:
+        """Return how many variables are off their bounds and kinks."""
+        return int(np.count_nonzero(self.distance_to_kinks(x)))
 
     def fit_prices(self, x: Floats, gradient: Floats, unit: Floats | float) -> Floats:
         """Return the equalities' prices that best cancel a gradient where x is free to move."""

@@ -22,11 +22,11 @@ from cvar_opt._solve.equilibration import Equilibrated
 from cvar_opt._solve.inspection import by_inspection
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening.band import Band
-from cvar_opt._solve.screening.direct import is_small, solve_directly
 from cvar_opt._solve.screening.finishing import is_clear
 from cvar_opt._solve.screening.rounds import Rounds, never
 from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.settings import DEFAULTS, Settings
+from cvar_opt._solve.simplex.direct import is_small, solve_directly
 
 NATIVE = ("auto", "native")  # the names under which the native solver goes first
 

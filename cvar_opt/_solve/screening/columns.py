@@ -29,11 +29,6 @@ def screenable(model: Model, settings: Settings) -> Mask:
     return likely & is_screened(model, settings)
 
 
-def count_free(model: Model, x: Floats) -> int:
-    """Return how many variables are off their bounds and kinks."""
-    return int(np.count_nonzero(model.distance_to_kinks(x)))
-
-
 def working_set(model: Model, x: Floats, reduced_costs: Floats, settings: Settings) -> Mask:
     """Return the variables that do not rest, with the most promising of the others."""
     constraints = model.constraints

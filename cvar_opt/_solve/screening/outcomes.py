@@ -13,7 +13,7 @@ from cvar_opt._model.standard_form.program import Status
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening import sizing
 from cvar_opt._solve.screening.band import Band
-from cvar_opt._solve.screening.columns import count_free, entering_columns
+from cvar_opt._solve.screening.columns import entering_columns
 from cvar_opt._solve.screening.limits import WorkingLimits
 from cvar_opt._solve.screening.plan import Plan, Purpose, Region
 from cvar_opt._solve.screening.relaxation import Answer
@@ -197,7 +197,7 @@ def _widen(done: Round) -> Plan:
 def _after_scouting(done: Round) -> Plan:
     """Go for the certificate, unless so much has changed that the point is still far off."""
     point, settings = done.verdict.point, done.plan.settings
-    usual = max(count_free(point.model, point.x), settings.few_columns)
+    usual = max(point.model.count_free(point.x), settings.few_columns)
     is_inside = done.limits is done.plan.limits or point.violation < settings.nearly_feasible
     if is_inside and np.count_nonzero(done.entering) <= usual:
         return replace(_grow(done), purpose=Purpose.FINAL)
@@ -209,7 +209,7 @@ def _after_scouting(done: Round) -> Plan:
 def _grow(done: Round) -> Plan:
     """Add the rows, columns and limits that were missed. Once, the bands may shrink instead."""
     plan, point, settings = done.plan, done.verdict.point, done.plan.settings
-    sizers, n_free = sizing.sizers(point.model, settings), count_free(point.model, point.x)
+    sizers, n_free = sizing.sizers(point.model, settings), point.model.count_free(point.x)
     # After that one time the working sets only grow, so the rounds must end.
     narrow = not plan.narrowed and plan.purpose is not Purpose.SAMPLE
     undecided, windows = sizing.undecided_share(done.verdict, settings) if narrow else 0.0, []

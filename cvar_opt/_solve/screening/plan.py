@@ -12,7 +12,7 @@ from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.model import Model
 from cvar_opt._solve.screening import sizing
 from cvar_opt._solve.screening.band import Band
-from cvar_opt._solve.screening.columns import count_free, working_set
+from cvar_opt._solve.screening.columns import working_set
 from cvar_opt._solve.screening.limits import WorkingLimits
 from cvar_opt._solve.screening.selection import Window
 from cvar_opt._solve.screening.start import Start, first_reduced_costs
@@ -74,7 +74,7 @@ def first_plan(model: Model, start: Start, purpose: Purpose, settings: Settings)
     reference = start.point(model)
     costs = first_reduced_costs(reference) if start.reduced_costs is None else start.reduced_costs
     columns = working_set(model, reference.x, costs, settings)
-    n_free = count_free(model, reference.x)
+    n_free = model.count_free(reference.x)
     by_simplex = simplex.AVAILABLE and model.is_piecewise_linear
     by_simplex &= n_free <= settings.simplex_free_on_band
     if by_simplex and model.n_variables <= settings.simplex_prices and not len(model.kinks):

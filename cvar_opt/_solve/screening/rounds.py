@@ -19,7 +19,6 @@ from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening import finishing, sizing
 from cvar_opt._solve.screening.band import Band
 from cvar_opt._solve.screening.cuts import start_from_cuts
-from cvar_opt._solve.screening.direct import is_small, solve_directly
 from cvar_opt._solve.screening.goal import set_goal
 from cvar_opt._solve.screening.outcomes import Round, by_penalty_method, in_finer_units, next_plan
 from cvar_opt._solve.screening.plan import Plan, Purpose, first_plan
@@ -27,6 +26,7 @@ from cvar_opt._solve.screening.relaxation import Relaxation
 from cvar_opt._solve.screening.start import Start, cold_start
 from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.simplex import driver as simplex
+from cvar_opt._solve.simplex.direct import is_small, solve_directly
 
 
 def never(_: Verdict) -> bool:
@@ -166,7 +166,7 @@ class Rounds:
             self._rounds(sample, start, Purpose.SAMPLE), settings.most_sample_rounds
         ):
             verdict, gap = done.verdict, done.gap_in_range / self.tol
-            if done.answer.at_radius and not any(done.too_narrow) and sizing.shows_a_ray(sample):
+            if done.answer.at_radius and not any(done.too_narrow) and sample.has_full_tail:
                 self.monitor.suspect(None)
             if verdict.certificate.lower_bound == -np.inf:
                 continue  # the sample may well be unbounded, and its point far astray

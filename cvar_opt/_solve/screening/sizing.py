@@ -109,15 +109,6 @@ def sample_tolerance(sample: Model, settings: Settings) -> float:
     return min(settings.sample_error * min(errors), settings.loosest_sample_tol)
 
 
-def shows_a_ray(model: Model) -> bool:
-    """Tell whether there are so many rows that running away is no accident of a sample.
-
-    With no more rows in a tail than variables, some direction gains on all of them.
-    """
-    tails = [each.in_play * each.n_rows for each in model.profiles if each.n_rows]
-    return not tails or max(tails) > model.n_variables
-
-
 def undecided_share(verdict: Verdict, settings: Settings) -> float:
     """Return the largest share of a term's rows that its multipliers leave between two sides."""
     model, dual = verdict.point.model, verdict.dual

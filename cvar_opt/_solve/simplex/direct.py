@@ -13,8 +13,6 @@ from cvar_opt._model.model import Model
 from cvar_opt._model.standard_form.program import Program, Status
 from cvar_opt._model.terms.base import Part
 from cvar_opt._solve.monitor import Monitor
-from cvar_opt._solve.screening.columns import count_free
-from cvar_opt._solve.screening.sizing import shows_a_ray
 from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.simplex import driver as simplex
 from cvar_opt._solve.typical_sizes import natural_unit
@@ -53,10 +51,10 @@ def solve_directly(
     if monitor.verbose:
         n_rows = sum(profile.n_rows for profile in model.profiles)
         monitor.say(
-            f"{n_rows:,} rows: solved on {n_rows:,} of them and {count_free(model, vertex.x):,} "
+            f"{n_rows:,} rows: solved on {n_rows:,} of them and {model.count_free(vertex.x):,} "
             f"variables, in {vertex.iterations} simplex steps ({vertex.status.value})"
         )
-    if vertex.status is Status.UNBOUNDED and shows_a_ray(model):
+    if vertex.status is Status.UNBOUNDED and model.has_full_tail:
         monitor.suspect(None)
     if vertex.status is not Status.CONVERGED:
         return None

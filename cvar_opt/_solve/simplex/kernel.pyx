@@ -53,7 +53,7 @@ cdef class Simplex:
     cdef double[::1] x
     cdef Py_ssize_t n, m, n_scenarios, n_alphas, most_free, since_refactor, stalled
     cdef readonly Py_ssize_t steps
-    cdef double unit, reach
+    cdef double unit, usual_step
     cdef bint warm, started
     cdef Tableau basis
     cdef void* memory
@@ -209,7 +209,7 @@ cdef class Simplex:
     cdef Stop move(self, Py_ssize_t slot, double direction, double slope) noexcept nogil:
         """Leave a slot, go to the minimum along its edge, and fill it with what stops the step."""
         cdef Py_ssize_t p, j, row = self.basis.row[slot], blocker = -1, count = 0, passed = 0
-        cdef double rate, room, norm = sqrt(self.lengths[slot]), length = INFINITY
+        cdef double rate, ratio, norm = sqrt(self.lengths[slot]), length = INFINITY
         vacate(&self.basis, slot)
         if row >= 0:
             self.values[row] = 0
@@ -219,9 +219,9 @@ cdef class Simplex:
             if fabs(rate) * self.metric[j] > NEGLIGIBLE * norm:
                 self.chosen[count], self.factors[count] = j, rate
                 count += 1
-                room = fmax(((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate, 0)
-                if room < length:
-                    length, blocker = room, p
+                ratio = fmax(((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate, 0)
+                if ratio < length:
+                    length, blocker = ratio, p
         memset(self.rates, 0, self.n * sizeof(double))
         add_combination(self.rates, &self.columns[0, 0], self.n, self.chosen, self.factors, count)
 
@@ -256,7 +256,7 @@ cdef class Simplex:
         `length` comes in as the distance to that bound. The rows passed are the first crossings.
         """
         cdef Py_ssize_t i, count, rounds = 0
-        cdef double total, stretch = self.reach / norm
+        cdef double total, stretch = self.usual_step / norm
         cdef const double* values = self.values
         cdef const double* rates = self.rates
         cdef const double* sides = self.sides
@@ -275,7 +275,7 @@ cdef class Simplex:
             if count and total >= needed * (1 - NOISE):
                 passed[0] = first_to_reach(self.crossings, count, needed * (1 - NOISE))
                 length[0] = self.crossings[passed[0]].length
-                self.reach = fmax(GROWTH * length[0] * norm, self.reach / GROWTH)
+                self.usual_step = fmax(GROWTH * length[0] * norm, self.usual_step / GROWTH)
                 return self.crossings[passed[0]].row
             if not stretch < length[0]:
                 passed[0] = count
@@ -313,7 +313,7 @@ cdef class Simplex:
         """Perturb the rows. If warm, put each threshold at its best and take up x's kinks."""
         cdef Py_ssize_t i, j
         cdef double slope, size = self.measure()
-        self.started, self.reach = True, size
+        self.started, self.usual_step = True, size
         for i in range(self.n):
             if i >= self.n_scenarios:
                 size = 0
@@ -354,7 +354,7 @@ cdef class Simplex:
 
     cdef void refactor(self) noexcept nogil:
         """Build the tableau afresh from the active rows, dropping any that depend on the others."""
-        cdef Py_ssize_t i, j, slot, best, room = 0
+        cdef Py_ssize_t i, j, slot, best, n_eligible = 0
         cdef double size, pivot, highest
         # A variable can be made free if it is so now, or lies inside its bounds.
         for j in range(self.m):
@@ -364,13 +364,13 @@ cdef class Simplex:
         for i in range(self.basis.n_free):
             self.lengths[self.basis.free[i]] = 1
         for j in range(self.m):
-            room += self.lengths[j] > 0
+            n_eligible += self.lengths[j] > 0
         clear(&self.basis)
         for i in range(self.n - 1, -1, -1):  # the constraints first
             if self.sides[i] != 0:
                 continue
             best, highest, size = -1, 0, 0
-            if self.basis.n_free < min(room, self.most_free):
+            if self.basis.n_free < min(n_eligible, self.most_free):
                 in_slots(&self.basis, &self.columns[0, i], self.n, self.spare)
                 for slot in range(self.m):
                     if self.lengths[slot] > 0:
