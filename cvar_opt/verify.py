@@ -516,7 +516,8 @@ class Risk:
         """Say how the tail varies at x."""
         loss, beta, rounded = self.loss, self.beta, losses.astype(float)
         tail, mean, deviation, slopes, offset = self._measure(rounded, net)
-        rounding = RESOLUTION * TOL * (abs(x) @ slopes + abs(offset))
+        whole, constant = loss.slopes(tail / tail.sum(), lambda gradient: gradient)
+        rounding = RESOLUTION * TOL * (abs(x) @ whole + abs(constant))
         if beta and abs(mean) + deviation < rounding:  # losses that are zero but for it are tied
             slopes, offset = self._measure(rounded * (abs(rounded) > rounding), net)[3:]
         spread = max(deviation, loss.least_spread(self.p.mid, self.value.mid))

@@ -124,3 +124,10 @@ def test_an_edge_with_no_proof_is_reported(monkeypatch):
     )
     with pytest.warns(co.ConvergenceWarning, match="not proven straight"):
         co.efficient_frontier(np.random.default_rng(0).normal(size=(60, 5)), 0.8, n_points=None)
+
+
+def test_a_warning_points_at_the_callers_line():
+    losses = np.random.default_rng(0).normal(size=(60, 5))
+    with pytest.warns(co.ConvergenceWarning) as caught:
+        co.efficient_frontier(losses, 0.8, n_points=3, l2=0.1, tol=1e-18, solver="native")
+    assert {each.filename for each in caught} == {__file__}

@@ -47,7 +47,7 @@ def test_it_keeps_the_standard_form_and_the_basis():
     stats, cold = workspace.monitor.stats, workspace.monitor.stats.pivots
     workspace.update(weights=np.array([1.0, 1.01, 0.0]))
     workspace.solve(Restart())
-    assert (stats.direct_solves, stats.lowerings, stats.rounds) == (2, 3, 0)
+    assert (stats.direct_solves, stats.passes, stats.lowerings, stats.rounds) == (2, 2, 3, 0)
     assert stats.pivots - cold < cold / 3
 
 
@@ -84,6 +84,23 @@ def test_it_keeps_the_rescaled_data(settings):
     assert workspace.monitor.stats.rescalings == 1
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"lower": -np.ones(12)}, "cannot widen"), ({"rhs": np.ones(2)}, "one number for each")],
+)
+def test_an_update_that_it_cannot_honour_is_refused(change, message):
+    workspace = Workspace(problem_of(make_scenarios(50, 12, random_state=0))._model)
+    with pytest.raises(ValueError, match=message):
+        workspace.update(**change)
+
+
+def test_a_model_of_other_variables_forgets_the_last_optimum():
+    workspace = Workspace(problem_of(make_scenarios(50, 12, random_state=0))._model)
+    workspace.solve()
+    workspace.update(co.Problem(make_scenarios(50, 4, random_state=0), lower=0, budget=1)._model)
+    assert workspace.solve(Restart()).certificate.optimal
+
+
 def test_a_restart_with_nothing_to_restart_from_is_a_cold_solve():
     workspace = Workspace(problem_of(make_scenarios(300, 12, random_state=0))._model)
     assert workspace.solve(Restart()).certificate.optimal
@@ -116,7 +133,7 @@ def test_parity_and_a_backtest_are_solved_in_a_workspace(stats):
     co.risk_parity(losses)
     assert stats.solves == 1
     co.walk_forward(pd.DataFrame(losses), co.CVaRPortfolio(), window=200, step=25)
-    assert stats.solves == 1 + 4
+    assert (stats.solves, stats.restarts) == (1 + 4, 3)
 
 
 def test_a_sample_that_is_mostly_undecided_is_not_solved_again(settings):

@@ -57,7 +57,13 @@ def speed_job(task: Task) -> bool:
 def speed_jobs(quick: bool) -> dict[str, Job]:
     """Return the generated cases of the speed benchmark that are not too large, by name."""
 
-    jobs: dict[str, Job] = {}
+    losses = co.datasets.make_scenarios(*(QUICK_SHAPE if quick else (100_000, 50)), random_state=0)
+    one_asset = np.eye(losses.shape[1])[-1]
+    jobs: dict[str, Job] = {
+        "poor warm start": lambda: (
+            co.minimize_cvar(losses, warm_start=one_asset).certificate.optimal
+        )
+    }
     for case in (each for each in CASES if each.group != "alone"):
         # One case ends at a time limit, and so takes the same time whatever is turned off.
         if case.shape and np.prod(case.shape) <= _MOST_ENTRIES and case.name != "one-second":
@@ -80,7 +86,7 @@ def run(n_cases: int, quick: bool) -> pd.DataFrame:
     for name, step in STEPS.items():
         users = [job for job in stress if name in before[job].steps]
         timed = {case: job for case, job in speed.items() if name in before[job].steps}
-        with step.replaced_by(step.stand_in):
+        with step.turned_off():
             after = {job: measure(job) for job in (*users[:_MOST_RERUNS], *timed.values())}
         lost = sum(before[job].certified > found.certified for job, found in after.items())
         ratios = {case: after[job].seconds / before[job].seconds for case, job in timed.items()}

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from cvar_opt._solve.screening import finishing, outcomes, rounds
 from cvar_opt._solve.screening.outcomes import Outcome
-from cvar_opt._solve.screening.plan import Purpose
+from cvar_opt._solve.screening.plan import Purpose, first_plan
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Step:
     table: dict[Any, Any]
     key: Any
     stand_in: Callable[..., Any]
+    cause: "Step | None" = None  # what to replace instead, so that the step is never called for
+
+    def turned_off(self) -> AbstractContextManager[Any]:
+        """Do without it, for a while."""
+        return self.cause.turned_off() if self.cause else self.replaced_by(self.stand_in)
 
     def replaced_by(self, function: Callable[..., Any]) -> AbstractContextManager[Any]:
         """Put another function in its place, for a while."""
@@ -40,12 +45,18 @@ def _grow_and_finish(done: outcomes.Round) -> Any:
     return replace(outcomes._grow(done), purpose=Purpose.FINAL, exchanges=0)
 
 
+def _plan_no_scout(model: Any, start: Any, purpose: Purpose, settings: Any) -> Any:
+    plan = first_plan(model, start, purpose, settings)
+    return plan if plan.exchanges else replace(plan, purpose=purpose)
+
+
+_NO_SCOUT = Step(vars(rounds), "first_plan", _plan_no_scout)
 STEPS = {
     "outcome: the worst rows changed": Step(
         _HANDLERS, Outcome.WORST_ROWS_CHANGED, _grow_and_finish
     ),
     "outcome: many rows crossed": Step(_HANDLERS, Outcome.BAND_TOO_NARROW, _GROW),
-    "outcome: scouted": Step(_HANDLERS, Outcome.SCOUTED, _grow_and_finish),
+    "outcome: scouted": Step(_HANDLERS, Outcome.SCOUTED, _nothing, _NO_SCOUT),
     "outcome: rows, columns or limits entered": Step(_HANDLERS, Outcome.WORKING_SET_GREW, _nothing),
     "outcome: stalled": Step(_HANDLERS, Outcome.STALLED, _nothing),
     "the penalty method": Step(vars(rounds), "by_penalty_method", _nothing),

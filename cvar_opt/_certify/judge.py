@@ -6,7 +6,7 @@ and this file, with the scale of `scale.py`. `improve.py` only proposes better m
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -75,23 +75,23 @@ def judge(point: Point, dual: Dual, tol: float, expired: Callable[[], bool] = bo
     with np.errstate(all="ignore"):  # absurd multipliers overflow into a bound of -inf
         offered = absorbed(point, Lagrangian(point.model, dual.repaired(point.model)))
         lagrangian, bound = improve(point, offered, tol, expired)
-    return replace(_verdict_by(point, lagrangian, bound, tol), offered=offered)
+        return Verdict(point, lagrangian, _proved(point, lagrangian, bound, tol), offered)
 
 
 def verdict_on(point: Point, lagrangian: Lagrangian, tol: float) -> Verdict:
     """Certify a point with multipliers that `judge` has already repaired."""
     with np.errstate(all="ignore"):
-        bound = lagrangian.minimum(point)
-    return _verdict_by(point, lagrangian, bound, tol)
+        certificate = _proved(point, lagrangian, lagrangian.minimum(point), tol)
+    return Verdict(point, lagrangian, certificate, lagrangian)
 
 
-def _verdict_by(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Verdict:
+def _proved(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) -> Certificate:
     """Rest on residuals only if the point is not optimal without them."""
     if (rests := bound.rests_on_residuals(point.model)) and bound.proved > -math.inf:
-        verdict = verdict_under(point, lagrangian, bound.proved, False, tol)
-        if verdict.certificate.optimal:
-            return verdict
-    return verdict_under(point, lagrangian, bound.value, rests, tol)
+        certificate = _certificate(point, lagrangian, bound.proved, False, tol)
+        if certificate.optimal:
+            return certificate
+    return _certificate(point, lagrangian, bound.value, rests, tol)
 
 
 def verdict_under(

@@ -50,8 +50,13 @@ class InputWarning(UserWarning):
 
 
 def warn_of_input(message: str) -> None:
-    """Give an `InputWarning` at the first caller outside the package, however deep the check."""
+    """Give an `InputWarning` at the user's own line."""
+    warn_caller(message, InputWarning)
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Give a warning at the first caller outside the package, however deep its cause."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("cvar_opt.", "contextlib")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, InputWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

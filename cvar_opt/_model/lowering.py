@@ -28,7 +28,11 @@ class Lowering:
         self.gradients = mix @ np.concatenate([part.gradients for part in parts])
         self.owners, self.blocks, self.couplings = list[int](), list[Block](), list[Floats]()
         for term, (part, values) in enumerate(zip(parts, model.slices, strict=True)):
-            if part.block is not None and part.members is not None and mix[:, values].any():
+            if (
+                part.block is not None
+                and part.members is not None
+                and np.count_nonzero(mix[:, values])
+            ):
                 self.owners.append(term)
                 self.blocks.append(part.block)
                 self.couplings.append(part.unit * mix[:, values] @ part.members)

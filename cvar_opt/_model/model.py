@@ -38,7 +38,7 @@ class Model:
     @cached_property
     def has_choice(self) -> bool:
         """Whether the bounds leave more than one point."""
-        return bool((self.constraints.lower != self.constraints.upper).any())
+        return bool(np.count_nonzero(self.constraints.lower != self.constraints.upper))
 
     @cached_property
     def slices(self) -> tuple[slice, ...]:
@@ -125,13 +125,19 @@ class Model:
         """
         if weights is None and caps is None and not sides:
             return self
+        constraints = replace(self.constraints, **cast(Any, sides)) if sides else self.constraints
+        pairs = [(weights, self.mix[0]), (caps, self.caps)]
+        pairs += [(new, getattr(self.constraints, name)) for name, new in sides.items()]
+        if any(new is not None and new.shape != old.shape for new, old in pairs):
+            raise ValueError("An update needs one number for each that it replaces.")
+        lower, upper = self.constraints.lower, self.constraints.upper
+        if np.any(constraints.lower < lower) or np.any(constraints.upper > upper):
+            raise ValueError("An update can narrow the bounds, but cannot widen them.")
         return replace(
             self,
             mix=self.mix if weights is None else np.vstack([weights, self.mix[1:]]),
             caps=self.caps if caps is None else caps,
-            constraints=replace(self.constraints, **cast(Any, sides))
-            if sides
-            else self.constraints,
+            constraints=constraints,
         )
 
     @cached_property
@@ -145,8 +151,9 @@ class Model:
     @cached_property
     def kinks(self) -> Floats:
         """A row for each term that has kinks in single variables: where they are, or NaN."""
-        rows = [term.kinks for term, used in self.by_term(self.used) if used.any()]
-        return np.array([row for row in rows if row is not None]).reshape(-1, self.n_variables)
+        terms = zip(self.terms, self.slices, strict=True)
+        rows = [term.kinks for term, at in terms if term.kinks is not None and self.used[at].any()]
+        return np.array(rows).reshape(-1, self.n_variables)
 
     def distance_to_kinks(self, x: Floats) -> Floats:
         """Return each variable's distance from the nearest bound or kink."""

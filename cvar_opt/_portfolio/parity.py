@@ -38,7 +38,6 @@ _AIM = 1e-4
 _FINEST_AIM = 1e-13  # some hundred roundings of the objective
 _SCALING_PASSES = 4  # measured: later ones gain less than they cost
 _LARGEST_FACTOR = 4.0  # by which a contribution is taken to miss its budget, as a hedge's may be <0
-_COARSENESS = 0.3  # measured: how good the start is, as in `Start`
 _NO_PARITY = (
     "no weights have contributions in the ratio of the budgets. Drop one of its assets, or give "
     "that a risk budget of 0. With few scenarios, more of them or a higher beta may also help."
@@ -181,7 +180,7 @@ class _Parity:
 
 def _solve(workspace: Workspace, problem: Problem, guess: Floats) -> tuple[Verdict, str]:
     """Return the verdict on a point, and the solver that found it."""
-    start, tol = Start(guess, _COARSENESS), workspace.tol
+    start, tol = Start(guess, workspace.settings.parity_coarseness), workspace.tol
     if workspace.solver in NATIVE:
         found = workspace.varied(tol=min(tol, max(_AIM * tol, _FINEST_AIM))).solve_natively(start)
         if found.certificate.relative_gap <= tol or workspace.monitor.expired:

@@ -1,11 +1,9 @@
 """What the best ratio and risk parity have in common: both divide by a CVaR."""
 
-import warnings
-
 import numpy as np
 
 from cvar_opt._certify.point import Point
-from cvar_opt._data.errors import ConvergenceWarning, UnboundedError
+from cvar_opt._data.errors import ConvergenceWarning, UnboundedError, warn_caller
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import Sample
@@ -48,4 +46,4 @@ def describe(problem: Problem, x: Floats) -> str:
 
 def warn_unfinished(shortfall: str, monitor: Monitor) -> None:
     """Warn the caller of a public function that its answer is not certified."""
-    warnings.warn(f"{shortfall} {monitor.remedy}", ConvergenceWarning, stacklevel=3)
+    warn_caller(f"{shortfall} {monitor.remedy}", ConvergenceWarning)

@@ -40,7 +40,7 @@ def check_bounds(problem: Problem) -> None:
     """Raise at once if the bounds clash with each other or with the budget."""
     constraints = problem._model.constraints
     lower, upper, budget = constraints.lower, constraints.upper, constraints.budget
-    if (lower > upper).any():
+    if np.count_nonzero(lower > upper):
         place = np.argmax(lower > upper)
         raise InfeasibleError(
             f"lower is above upper for {name_variable(problem, place)}: {lower[place]:g} > "

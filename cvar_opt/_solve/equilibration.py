@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvar_opt._certify.judge import Verdict, judge
+from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import lower_median
 from cvar_opt._model.model import Model
+from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening.columns import share_a_unit
 from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.settings import Settings
@@ -57,12 +58,12 @@ class Equilibrated:
         costs = None if start.reduced_costs is None else start.reduced_costs * self.units
         return replace(start, x=start.x / self.units, reduced_costs=costs, states=None, bands=None)
 
-    def verdict(self, scaled: Verdict) -> Verdict:
+    def verdict(self, scaled: Verdict, monitor: Monitor) -> Verdict:
         """Judge an answer to the scaled model as one to the original."""
         pairs = zip(self.original.terms, scaled.dual.terms, strict=True)
         terms = tuple(term.from_units(own, self.units) for term, own in pairs)
         point = Point(self.original, scaled.point.x * self.units)
-        return judge(point, replace(scaled.dual, terms=terms), scaled.certificate.tol)
+        return monitor.judge(point, replace(scaled.dual, terms=terms), scaled.certificate.tol)
 
 
 def common_units(model: Model, settings: Settings) -> Floats | None:

@@ -1,7 +1,8 @@
-"""Every threshold by which the solver chooses what to do next, each with its reason.
+"""The thresholds by which the solver chooses what to do next, each with its reason.
 
 They affect speed and whether a proof is found, never what counts as one: the judge's thresholds
-are in `_certify`, and nothing here can change them. "Measured" means on the speed benchmark.
+are in `_certify`, and nothing here can change them. A constant of one routine, such as an allowance
+for rounding, stays beside it. "Measured" means on the speed benchmark.
 """
 
 from dataclasses import dataclass
@@ -39,6 +40,12 @@ class Settings:
     warm_coarseness: float = 4.0  # a similar problem's solution is as good as a quarter sample's
     restart_coarseness: float = 8.0  # measured: the last optimum, after an ordinary update
     band_coarseness: float = 1.0  # from a start this good, the last band usually still holds
+    #: Measured: of the line through a frontier's last two points, plus the second figure over the
+    #: square of the number of points left, since a frontier bends most sharply near its end.
+    line_coarseness: float = 4.0
+    end_coarseness: float = 120.0
+    parity_coarseness: float = 0.3  # measured: of the weights that a few scaling passes give
+    little_gain: float = 0.02  # measured: after a smaller gain in a ratio, its optimum hardly moves
     most_cuts: int = 20  # rounds of cutting planes: later ones gain ever less, and each is a pass
     cuts_violation: float = 1e-3  # at which the bands' own rounds are the quicker way on
     cuts_coarseness: float = 2.0  # measured
@@ -56,6 +63,10 @@ class Settings:
     mostly_undecided: float = 0.5  # of a sample's rows: the band will then be every row anyway
 
     # Bands.
+    worth_screening: float = 0.7  # of the rows: a band any larger saves less than a round costs
+    probes_in_band: int = 400  # rows that set its width, and so its size, to within a twentieth
+    worth_merging: int = 2000  # rows: any fewer are solved in about the time that grouping takes
+    tied: float = 0.1  # of the probes in a band: with so many repeats, its rows repeat many times
     tall: int = 2000  # rows from which an extra, narrower round pays
     rows_for_variable: int = 10  # with the next, the least band: a smaller one saves no time
     spare_rows: int = 300
@@ -90,6 +101,8 @@ class Settings:
     most_rounds: int = 200  # the working sets grow geometrically, so this is only a guard
     growth: float = 100.0  # of the trust region, the penalty or the precision, in one retry
     most_retries: int = 6  # at that growth, they span the twelve digits that float64 can use
+    simplex_retries: int = 2  # then the interior point has a turn, as its rounding is different
+    cap_slack: float = 0.25  # of tol: what is spent on giving the caps an interior
     nearly_feasible: float = 0.05  # mending a smaller violation moves x less than a band is wide
     #: The penalty method starts just above ordinary prices, and reaches the highest in 13 steps.
     lowest_penalty: float = 10.0
@@ -100,6 +113,7 @@ class Settings:
     snap: float = 1e-10  # in units of x: a thousandth of the default tol, so it costs no gap
     dust: float = 1e-5  # in those units: where a gap of 1e-10 leaves a position that costs a square
     loosening: float = 1e-3  # of a cap's scale: far over tol, and short of the next vertex
+    loosened_tol: float = 1e-2  # of tol, so that the loosened problem's prices pass on the real one
 
     # Branch and bound.
     node_tol: float = 0.1  # of tol, so that a solved leaf's own gap leaves the whole within it
@@ -111,6 +125,7 @@ class Settings:
     solves_before_heuristics: int = 60  # they take a few dozen, which a small search won't repay
     crowded: int = 4  # times the quota: a relaxation that holds so many shows the search to be hard
     dropped: float = 0.3  # of the surplus positions, in each solve: fewer is slower, seldom better
+    exchange_batches: tuple[int, ...] = (8, 4, 2, 1)  # how many outsiders are tried at once
 
 
 DEFAULTS = Settings()

@@ -1,6 +1,5 @@
 """From a `Problem` to a `Solution` or an error: a solver proposes, and the judge decides."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
-from cvar_opt._data.errors import ConvergenceWarning, SolveError, TimeLimitError
+from cvar_opt._data.errors import ConvergenceWarning, SolveError, TimeLimitError, warn_caller
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._data.inputs.names import read_point
 from cvar_opt._model.problem import Problem, afresh
@@ -128,7 +127,7 @@ def solve_in(
         best, tree, shortfall = solve_by_search(workspace, problem, workspace.guess(start))
     workspace.remember(best)
     if warn and shortfall:
-        warnings.warn(shortfall, ConvergenceWarning, stacklevel=4)
+        warn_caller(shortfall, ConvergenceWarning)
     solution = build_solution(problem, best, name, monitor)
     return solution if tree is None else _with_tree(solution, tree), best.point
 

@@ -22,7 +22,7 @@ class Stats:
     restarts: int = 0  # solves that began where their workspace's last had ended
     rescalings: int = 0  # copies of the data that were made in other units
     lowerings: int = 0  # terms that were written whole in standard form
-    passes: int = 0  # times that the judge read all the rows of a problem or of a sample
+    passes: int = 0  # answers that the judge checked on all the rows of a problem or of a sample
     direct_solves: int = 0  # by the simplex on all rows
     samples: int = 0
     cuts: int = 0

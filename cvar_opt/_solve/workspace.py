@@ -87,14 +87,17 @@ class Workspace:
     def update(self, model: Model | None = None, **changes: Floats) -> None:
         """Take another model, or `weights`, `caps`, `rhs`, `lower` or `upper` for this one.
 
-        A linear cost is a weight on a linear term, or another such term.
+        A linear cost is a weight on a linear term, or another such term. Bounds can only be
+        narrowed: to widen them again, pass the model that had them.
         """
         kept, before = self._kept, self._kept.model
         kept.model = model = (model or before).changed(**changes)
-        if model.terms is before.terms and np.array_equal(model.used, before.used):
+        if model is before or (model.terms is before.terms and (model.used == before.used).all()):
             return
         kept.parts = {key: part for key, part in kept.parts.items() if key[0] in model.terms}
-        kept.units_are_chosen = False
+        kept.units_are_chosen, kept.equilibrated = False, None
+        if model.n_variables != before.n_variables:
+            kept.last = kept.bands = None
 
     def solve(
         self, start: Start | Restart | None = None, suffices: Callable[[Verdict], bool] = never
@@ -108,7 +111,7 @@ class Workspace:
         mixed = self._equilibrated()
         model = mixed.scaled if mixed else self.model
         found = solve_external(model, self.solver, self.tol, self.settings, self.monitor)
-        return found and self._remembered(mixed.verdict(found) if mixed else found)
+        return found and self._remembered(mixed.verdict(found, self.monitor) if mixed else found)
 
     def solve_natively(
         self, start: Start | Restart | None = None, suffices: Callable[[Verdict], bool] = never
@@ -117,7 +120,7 @@ class Workspace:
         model, monitor = self.model, self.monitor
         monitor.stats.solves += 1
         monitor.stats.restarts += isinstance(start, Restart) and self._kept.last is not None
-        quick = by_inspection(model, self.tol) or self._solve_directly(self.guess(start))
+        quick = by_inspection(model, self.tol, monitor) or self._solve_directly(self.guess(start))
         if quick is not None and (is_clear(quick) or not model.has_choice or suffices(quick)):
             monitor.record(quick, estimated=True)
             return self._remembered(quick)
@@ -125,9 +128,11 @@ class Workspace:
         rounds = Rounds(self.tol, self.settings, monitor)
         if mixed := self._equilibrated():
             scaled = rounds.solve(
-                mixed.scaled, mixed.start(first), lambda found: suffices(mixed.verdict(found))
+                mixed.scaled,
+                mixed.start(first),
+                lambda found: suffices(mixed.verdict(found, monitor)),
             )
-            found, bands = mixed.verdict(scaled), None
+            found, bands = mixed.verdict(scaled, monitor), None
         else:
             found, bands = rounds.solve(model, first, suffices), rounds.bands
         if quick is not None and quick.certificate.optimal and not is_clear(found):

@@ -275,3 +275,16 @@ def test_a_tail_of_equal_losses_that_x_cannot_change_has_one_scale_everywhere(ve
     solution = co.minimize_cvar(np.r_[L, np.full((1, 3), 0.7)], beta=1)
     assert solution.certificate.scale == pytest.approx(0.07)
     assert verdicts(solution, solution.x) == {True}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_judge_and_verifier_agree_on_a_perfect_hedge_between_near_twins(seed, tmp_path):
+    losses = 0.02 * np.random.default_rng(seed).standard_t(4, (200, 5))
+    losses[:, 1] = 1.001 * losses[:, 0]
+    solution = co.minimize_cvar(losses, lower=None, solver="native")
+    solution.save(path := tmp_path / "hedge.npz")
+    with verify.refusing(path):
+        checked = verify.check(verify.read(path))
+    assert solution.certificate.optimal
+    assert not checked["failures"]
+    assert checked["scale"] == pytest.approx(solution.certificate.scale, rel=1e-3)

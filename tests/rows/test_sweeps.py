@@ -18,6 +18,7 @@ from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._solve.screening.risk_band import RiskBand, band_of
 from cvar_opt._solve.screening.selection import Window
+from cvar_opt._solve.settings import DEFAULTS
 from cvar_opt.terms import CVaR
 
 
@@ -26,8 +27,8 @@ def bands(monkeypatch):
     """Record the number of rows, and of those kept, for each band."""
     seen, around = [], RiskBand.around
 
-    def record(reference, window, active):
-        band = around(reference, window, active)
+    def record(reference, *others):
+        band = around(reference, *others)
         seen.append((reference.term.rows.n_rows, len(band.index)))
         return band
 
@@ -175,6 +176,6 @@ def test_ties_between_different_rows_do_not_widen_the_band():
     losses = np.random.default_rng(0).normal(size=(100_000, 3))
     losses[:, 0] = losses[:, 0].round(2)
     term = co.Problem(losses, 0.9)._model.terms[0]
-    band = band_of(term.evaluate(np.array([1.0, 0, 0])), Window(5000), np.array([True]))
+    band = band_of(term.evaluate(np.array([1.0, 0, 0])), Window(5000), np.array([True]), DEFAULTS)
     assert band.leaders is not None
     assert 4000 < len(band.index) < 6500

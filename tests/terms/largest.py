@@ -1,7 +1,7 @@
-"""A new term, whole: the largest variable, ``max(x)``.
+"""A new term, whole: the largest amount by which a variable is over a benchmark, ``max(x - over)``.
 
-It is the largest mean of x under shares that are not negative and sum to 1. Those shares are its
-multipliers. In standard form it is a tail at level 1, whose rows are the variables themselves.
+It is the largest mean of those amounts under shares that are not negative and sum to 1. The shares
+are its multipliers. In standard form it is a CVaR at level 1, with a row for each variable.
 """
 
 import numpy as np
@@ -11,23 +11,30 @@ from cvar_opt._model.losses.parts import Form, Minorant, Sizes, dual_value
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
 from cvar_opt._model.terms.algebra import Atom
 from cvar_opt._model.terms.base import Part, Reading, Sensitivity, State, Term
+from cvar_opt._model.terms.variables import Vector
 
 
 class Largest(Atom):
-    """What a user writes. It takes the problem's variables, whatever they are."""
+    """What a user writes. `over` is a number, an array, or a dict or Series by name."""
 
-    _axes = ()
+    def __init__(self, over=0.0):
+        super().__init__()
+        self._over = Vector.read(over, "Largest's over")
 
     def __repr__(self):
-        return "Largest()"
+        return f"Largest({self._over})"
+
+    @property
+    def _axes(self):
+        return [self._over.axis(self, "over")]
 
     def _bind(self, group, variables):
-        return LargestTerm(len(variables))
+        return LargestTerm(self._over.over(variables))
 
 
 class LargestTerm(Term):
-    def __init__(self, n_variables):
-        self.n_variables = n_variables
+    def __init__(self, over):
+        self.over, self.n_variables = over, len(over)
 
     def evaluate(self, x):
         return LargestState(self, x)
@@ -37,13 +44,13 @@ class LargestTerm(Term):
         return shares / shares.sum() if shares.any() else shares + 1 / len(shares)
 
     def minorant(self, multipliers, value):
-        return Minorant(0.0, multipliers)
+        return Minorant(-multipliers @ self.over, multipliers)
 
     def magnitude(self, multipliers, value, variables):
-        return Minorant(0.0, multipliers)
+        return Minorant(multipliers @ np.abs(self.over), multipliers)
 
     def recession(self):
-        return self, np.zeros(self.n_variables)
+        return LargestTerm(0 * self.over), np.zeros(self.n_variables)
 
     @property
     def sizes(self):
@@ -53,17 +60,18 @@ class LargestTerm(Term):
         import cvxpy as cp
 
         largest = cp.Variable()
-        above = largest >= x / unit
+        above = largest >= (x - self.over - center * cp.sum(x)) / unit
         return Form([largest], [above], lambda prices: dual_value(above) / (prices[0] or 1.0))
 
     def stored(self):
-        return {"kind": "largest"}
+        return {"kind": "largest", "over": self.over}
 
 
 class LargestState(State):
     def __init__(self, term, x):
-        self.term, self.x, self.values = term, x, np.array([x.max()])
-        self.shares = term.repair(1.0 * (x == x.max()))
+        self.term, self.x, self.amounts = term, x, x - term.over
+        self.values = np.array([self.amounts.max()])
+        self.shares = term.repair(1.0 * (self.amounts == self.values))
 
     def sensitivity(self, value, net):
         return Sensitivity(0.0, np.abs(net(self.shares)))
@@ -77,13 +85,17 @@ class LargestState(State):
         block = TailBlock(
             loss=LinearBlock(design, slice(design.n_columns)),
             p=np.full(count, 1 / count),
-            excess=(self.x - self.values)[None] / unit,
+            excess=(self.amounts - self.values)[None] / unit,  # each row, from the threshold
             limits=np.full((1, count), 2.0),  # any limit above 1 gives the maximum
             remainders=np.ones(1),
             moving=np.ones(1, dtype=bool),
         )
 
         def read(result, move):
+            # A row's weight is its share of its limit.
             return Reading(self.shares if result is None else 2 * result.shares[0])
 
-        return Part(self.values, np.zeros((1, count)), read, block, unit, np.array([[1.0, 0.0]]))
+        # Outside the block there is only its threshold. The block has two values: its one tail,
+        # which the term takes, and the mean of its rows, which it does not.
+        threshold, members = self.values, np.array([[1.0, 0.0]])
+        return Part(threshold, np.zeros((1, count)), read, block, unit, members)

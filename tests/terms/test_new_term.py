@@ -18,14 +18,16 @@ class VerifiedLargest:
     shared = 0
 
     def __init__(self, stored, x, net):
-        self.size, self.x, self.value = len(x.mid), x, x[np.argmax(x.mid)]
-        ties = 1.0 * (x.mid == self.value.mid)
+        self.size = len(x.mid)
+        self.amounts = x - verify.numbers(stored["over"], self.size)
+        self.value = self.amounts[np.argmax(self.amounts.mid)]
+        ties = 1.0 * (self.amounts.mid == self.value.mid)
         self.sensitivity = verify.Sensitivity(0, abs(net(ties / ties.sum())))
 
     def minorant(self, own, shared):
         shares = verify.Ball(own.clip(0))
         shares = shares / shares.sum()
-        return (shares * self.x).sum(), shares, 0
+        return (shares * self.amounts).sum(), shares, 0
 
 
 @pytest.mark.parametrize(
@@ -34,8 +36,9 @@ class VerifiedLargest:
 )
 def test_a_cap_on_it_is_an_upper_bound(shape, solver):
     losses = co.datasets.make_scenarios(*shape, random_state=0)
-    found = co.minimize(CVaR(losses), [Largest() <= 0.15], solver=solver, **SIMPLEX)
-    bounded = co.minimize_cvar(losses, upper=0.15)
+    over = np.linspace(0, 0.04, shape[1])
+    found = co.minimize(CVaR(losses), [Largest(over) <= 0.13], solver=solver, **SIMPLEX)
+    bounded = co.minimize_cvar(losses, upper=over + 0.13)
     assert found.certificate.optimal
     assert found.cvar == pytest.approx(bounded.cvar, rel=1e-6)
     assert found.shadow_prices[0] == pytest.approx(bounded.shadow_prices["upper"].sum(), rel=1e-3)
@@ -48,10 +51,12 @@ def test_a_cap_under_its_least_value_is_named():
 
 
 def test_it_is_saved_loaded_and_verified(tmp_path, monkeypatch):
-    monkeypatch.setitem(file_format._ATOMS, "largest", lambda stored, names: Largest())
+    monkeypatch.setitem(
+        file_format._ATOMS, "largest", lambda stored, names: Largest(stored["over"])
+    )
     monkeypatch.setitem(verify.TERMS, "largest", VerifiedLargest)
     losses = co.datasets.make_scenarios(200, 8, random_state=0)
-    solution = co.minimize(CVaR(losses) + 0.01 * Largest(), **SIMPLEX)
+    solution = co.minimize(CVaR(losses) + 0.01 * Largest(np.linspace(0, 0.1, 8)), **SIMPLEX)
     solution.save(path := tmp_path / "largest.npz")
     assert co.load(path).certificate.optimal
     assert verify.main([str(path)]) == 0

@@ -33,7 +33,7 @@ def dense_sum(weights: Floats, matrix: Floats) -> Floats:
         return weights @ matrix
     end = n_runs * _RUN
     by_run = weights[..., :end].reshape(-1, n_runs, _RUN).swapaxes(0, 1)
-    runs = np.moveaxis(by_run @ matrix[:end].reshape(n_runs, _RUN, width), 0, -1)
+    runs = (by_run @ matrix[:end].reshape(n_runs, _RUN, width)).transpose(1, 2, 0)
     total = np.ascontiguousarray(runs).sum(axis=-1)  # NumPy adds a contiguous axis in pairs
     return total.reshape(*weights.shape[:-1], width) + weights[..., end:] @ matrix[end:]
 

@@ -23,7 +23,7 @@ from cvar_opt._portfolio.backtest.tables import Table
 from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
 from cvar_opt._solve.solve import open_workspace, read_start, solve_in
-from cvar_opt._solve.workspace import Workspace
+from cvar_opt._solve.workspace import Restart, Workspace
 
 
 class _Solver:
@@ -36,8 +36,12 @@ class _Solver:
     def __call__(self, problem: Problem, guess: Floats | None) -> Solution:
         monitor = start_monitor(self._time_limit, verbose=False)
         self._workspace = self._workspace or open_workspace(problem, self._name, self._tol, monitor)
-        start = read_start(problem, guess, self._workspace.settings)
-        return solve_in(self._workspace.varied(monitor=monitor), problem, start)[0]
+        settings, start = self._workspace.settings, None
+        if guess is not None and self._workspace.last and not len(problem._model.kinks):
+            # With no kink at the weights held, the last optimum is nearer a basis than they are.
+            start = Restart(settings.warm_coarseness, doubtful=True)
+        workspace = self._workspace.varied(monitor=monitor)
+        return solve_in(workspace, problem, start or read_start(problem, guess, settings))[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,9 +25,6 @@ from cvar_opt._solve.workspace import Restart, Workspace
 _TIE_BREAKERS = 1e-4, 1e-6
 _SAME_MEAN = 1e-5  # of the frontier's length: what those weights can resolve
 _NO_TIE = 1e-3  # of that length: a step to the next corner, on a frontier with thousands
-# Measured: the coarseness, as in `Start`, of the line through the last two points. The frontier
-# bends most sharply near its end.
-_ON_THE_LINE, _NEAR_THE_END = 4.0, 120.0
 # Of tol: how far under the chord of its neighbours a corner must lie, and how finely to look.
 _CORNER_DEPTH, _CORNER_TOL = 1e-2, 1e-3
 _TINY = float(np.finfo(np.float64).tiny)
@@ -69,6 +66,7 @@ class Tracer:
         solution, point, end = self._ends()
         yield solution, self._mean_at(point)
 
+        settings = self.workspace.settings
         first, before = max(self._mean_at(point), end.objective), None
         caps = np.linspace(first, end.objective, count)[1:].tolist()
         for left, cap in zip(range(count - 1, 0, -1), caps, strict=True):
@@ -77,7 +75,9 @@ class Tracer:
             if left == 1:
                 start = Start(end.x, 1.0)
             elif before is not None:
-                start = Restart(_ON_THE_LINE + _NEAR_THE_END / left**2, before)
+                start = Restart(
+                    settings.line_coarseness + settings.end_coarseness / left**2, before
+                )
             before, (solution, point) = point, self._solve(self._capped(cap), start)
             yield solution, self._mean_at(point)
 
@@ -111,7 +111,8 @@ class Tracer:
         while pending:
             right = pending[-1]
             slope = max(right.risk - left.risk, 0) / max(left.mean - right.mean, _TINY)
-            found = self._tilted(slope, self.tol * _CORNER_TOL, Start(left.point.x, _ON_THE_LINE))
+            start = Start(left.point.x, self.workspace.settings.line_coarseness)
+            found = self._tilted(slope, self.tol * _CORNER_TOL, start)
             if self.monitor.expired:
                 raise TimeLimitError
             if found is not None and found.feasible:

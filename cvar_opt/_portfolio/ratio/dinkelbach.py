@@ -21,8 +21,6 @@ _RISE = 0.1  # of tol: a ratio that gains less has stopped rising
 #: that shows this proves the level to be a bound, however small the least CVaR is.
 _MARGIN, _PRECISIONS = 0.5, (1e-2, 1e-4)
 _SHARE_OF_TIME = 0.2  # for a search while the ratio rises: it finds portfolios long before a proof
-_LITTLE = 0.02  # measured: after a smaller gain in the ratio, the portfolio hardly moves
-_NEAR, _FAR = 1.0, 8.0  # how good a start it is then, and otherwise, as in `Start`
 
 
 def dinkelbach(
@@ -90,8 +88,9 @@ class _Search:
         best, tol = self.best, self.program.tol
         rose = best is None or found.ratio > best.ratio * (1 + _RISE * tol)
         self.best = best = found if best is None or found.ratio > best.ratio else best
-        near = abs(best.ratio - self.level) < _LITTLE * self.level
-        coarseness = _NEAR if near else _FAR
+        settings = self.program.workspace.settings
+        near = abs(best.ratio - self.level) < settings.little_gain * self.level
+        coarseness = settings.band_coarseness if near else settings.restart_coarseness
         if best is found:
             self.start = Restart(coarseness, doubtful=not near)
         else:

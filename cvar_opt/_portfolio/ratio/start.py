@@ -6,7 +6,6 @@ import numpy as np
 
 from cvar_opt._certify.bound import Lagrangian
 from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import judge
 from cvar_opt._data.errors import SolveError
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.algebra import row_of
@@ -54,7 +53,8 @@ def _floor_by_inspection(program: RatioProgram) -> tuple[float, Portfolio] | Non
     dual = Dual.read_off(spread.point)
     prices = dual.linear.copy()
     prices[0] = -Lagrangian(model, dual).gradient[held].min()  # the budget's
-    floor = judge(spread.point, replace(dual, linear=prices), program.tol).certificate.lower_bound
+    verdict = program.monitor.judge(spread.point, replace(dual, linear=prices), program.tol)
+    floor = verdict.certificate.lower_bound
     enough = max(_USEFUL_FLOOR * spread.cvar, NEGLIGIBLE * spread.point.scale.of(0))
     return (floor, spread) if floor > enough else None
 

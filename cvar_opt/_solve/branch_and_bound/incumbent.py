@@ -9,8 +9,6 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.positions import Node
 from cvar_opt._solve.branch_and_bound.relax import Relaxer
 
-_BATCHES = 8, 4, 2, 1  # how many outsiders an exchange tries at once
-
 
 class Incumbent:
     """A node whose bound reaches the `cutoff` holds nothing better, within the tolerance."""
@@ -55,7 +53,8 @@ class Incumbent:
 
     def try_exchanges(self) -> None:
         """Let in the outsiders with the best reduced costs, and thin, for as long as that gains."""
-        while self.verdict is not None and any(map(self._try_exchange, _BATCHES)):
+        batches = self.relaxer.settings.exchange_batches
+        while self.verdict is not None and any(map(self._try_exchange, batches)):
             pass
 
     def _try_exchange(self, count: int) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cvar_opt._certify.dual import Dual
-from cvar_opt._certify.judge import Verdict, judge, verdict_on
+from cvar_opt._certify.judge import Verdict, verdict_on
 from cvar_opt._certify.point import Point
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._model.model import Model
@@ -60,7 +60,11 @@ def inside_rows(verdict: Verdict) -> Verdict:
 
 
 def at_least_prices(
-    verdict: Verdict, answer: Answer, settings: Settings, solve: Callable[[Model, Start], Verdict]
+    verdict: Verdict,
+    answer: Answer,
+    settings: Settings,
+    monitor: Monitor,
+    solve: Callable[[Model, Start], Verdict],
 ) -> Verdict:
     """Price a cap that is at its least value by what loosening it would gain.
 
@@ -75,7 +79,7 @@ def at_least_prices(
     loosened = solve(
         model.changed(caps=model.caps + slack), Start(point.x, 1.0, states=point.states)
     )
-    repriced = judge(point, loosened.dual, verdict.certificate.tol)
+    repriced = monitor.judge(point, loosened.dual, verdict.certificate.tol)
     return repriced if repriced.certificate.optimal else verdict
 
 
@@ -105,7 +109,7 @@ def by_sparse_multipliers(verdict: Verdict, monitor: Monitor) -> Verdict | None:
     if monitor.expired or not verdict.feasible:
         return None
     point, dual, tol = verdict.point, verdict.offered.dual, verdict.certificate.tol
-    found = by_own_multipliers(point, tol, lambda: monitor.expired)
+    found = by_own_multipliers(point, tol, monitor)
     if not found.certificate.optimal:
         found = monitor.judge(point, _without_traces(point.model, dual), tol)
     return found if found.certificate.optimal else None

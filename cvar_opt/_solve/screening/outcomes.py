@@ -21,7 +21,6 @@ from cvar_opt._solve.screening.selection import Window
 from cvar_opt._solve.typical_sizes import TypicalSizes
 
 _ROUNDING = 1e-9  # a violation that is no real breach
-_CAP_SLACK = 0.25  # of tol: what is spent on giving the caps an interior
 
 
 class Outcome(Enum):
@@ -240,7 +239,7 @@ def _retry(done: Round) -> Plan | None:
     return replace(
         _on_same_rows(done),
         region=_relaxed_region(done),
-        simplex=plan.simplex and plan.retries < 2,  # then the other solver has a turn
+        simplex=plan.simplex and plan.retries < settings.simplex_retries,
         retries=plan.retries + 1,
     )
 
@@ -260,7 +259,7 @@ def _relaxed_region(done: Round) -> Region:
     ran_away = answer.highest_cap_price > settings.runaway_price and not plan.gradual
     stopped = answer.status is not Status.CONVERGED and not is_held
     if (ran_away or stopped) and len(answer.cap_pressure) and not region.cap_slack:
-        region = replace(region, cap_slack=_CAP_SLACK * done.verdict.certificate.tol)
+        region = replace(region, cap_slack=settings.cap_slack * done.verdict.certificate.tol)
     if region is plan.region and not is_held:
         region = replace(region, rescaling=region.rescaling / settings.growth)
     return region

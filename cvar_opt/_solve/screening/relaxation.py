@@ -56,7 +56,7 @@ class Relaxation:
         self.outputs = np.flatnonzero(np.append(True, plan.limits.caps))
         active = np.any(self.model.mix[self.outputs], axis=0)
         self.bands = plan.bands or tuple(
-            band_of(state, window, active[part])
+            band_of(state, window, active[part], plan.settings)
             for state, window, part in zip(
                 plan.reference.states, plan.windows, self.model.slices, strict=True
             )

@@ -28,6 +28,7 @@ from cvar_opt._solve.screening.band import Band
 from cvar_opt._solve.screening.merge import member_weights, parted
 from cvar_opt._solve.screening.selection import NO_ROWS, Selector, Window
 from cvar_opt._solve.screening.sweep import Screened, screen
+from cvar_opt._solve.settings import Settings
 
 _EPS = float(np.finfo(np.float64).eps)
 _CANCELLED = 100 * _EPS  # what a step of about 1 back to zero leaves of x. It affects speed alone
@@ -56,7 +57,9 @@ class RiskBand(Band):
     width: float = field()
 
     @classmethod
-    def around(cls, reference: RiskState, window: Window, active: Mask) -> "RiskBand":
+    def around(
+        cls, reference: RiskState, window: Window, active: Mask, settings: Settings
+    ) -> "RiskBand":
         """Keep the rows that are closest to changing sides, and those that the window names."""
         term, x = reference.term, reference.x
         if term.rows.is_affine and 0 < np.abs(x).max() < _CANCELLED:
@@ -64,7 +67,7 @@ class RiskBand(Band):
         tails = np.flatnonzero(active & ~term.is_mean)
         means = active & term.is_mean & (not term.rows.is_affine)
         pieces = reference.piece_weights()
-        selector = Selector(window, term.n_rows, _least_p(term, tails))
+        selector = Selector(window, term.n_rows, _least_p(term, tails), settings)
         if term.rows.is_affine and len(tails):
             found = screen(reference, selector, tails)
         else:
@@ -198,10 +201,10 @@ class RiskBand(Band):
         )
 
 
-def band_of(state: State, window: Window, active: Mask) -> Band:
+def band_of(state: State, window: Window, active: Mask, settings: Settings) -> Band:
     """Return what a round around a point keeps of a term, for the values that are active in it."""
     if state.term.has_rows:
-        return RiskBand.around(cast(RiskState, state), window, active)
+        return RiskBand.around(cast(RiskState, state), window, active, settings)
     return Band(state)
 
 

@@ -59,7 +59,7 @@ class Rounds:
             if done.is_held_back:  # before any round that only loosens the region or the penalty
                 monitor.suspect(None if monitor.is_auxiliary else best)
         if best is None or proof is None or not best.feasible or monitor.expired:
-            verdict = by_own_multipliers(start.point(model), self.tol, lambda: monitor.expired)
+            verdict = by_own_multipliers(start.point(model), self.tol, monitor)
             best = verdict if best is None or verdict.better_than(best) else best
             proof = verdict if proof is None or verdict.tighter_than(proof) else proof
         verdict = verdict_on(best.point, proof.lagrangian, self.tol)
@@ -138,8 +138,8 @@ class Rounds:
         verdict = finishing.inside_rows(finishing.snapped(done.verdict, settings))
         if self.monitor.is_auxiliary:
             return verdict
-        finer = Rounds(self.tol / 100, settings, self.monitor.auxiliary())
-        return finishing.at_least_prices(verdict, done.answer, settings, finer.solve)
+        finer = Rounds(self.tol * settings.loosened_tol, settings, self.monitor.auxiliary())
+        return finishing.at_least_prices(verdict, done.answer, settings, self.monitor, finer.solve)
 
     def _sampled_start(self, model: Model) -> Start:
         """Solve a sample of the rows loosely, starting in turn from a sample of the sample."""

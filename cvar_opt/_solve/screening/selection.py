@@ -14,10 +14,9 @@ import numpy as np
 from cvar_opt._data.rows.backend import Array, Backend, within
 from cvar_opt._data.rows.sample import spaced_rows
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._solve.settings import Settings
 
 NO_ROWS: Indices = np.empty(0, dtype=np.intp)
-WORTH_SCREENING = 0.7  # of the rows: a band any larger saves less than another round costs
-_PROBES_IN_BAND = 400  # they set the band's width, and so its size, to within a twentieth
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +33,9 @@ class Selector:
     Its methods take one block of the rows, which begins at row `start`.
     """
 
-    def __init__(self, window: Window, n_rows: int, least_p: float) -> None:
-        self.window, self.n_rows, self.least_p = window, n_rows, least_p
-        self._probe = spaced_rows(n_rows, _PROBES_IN_BAND * n_rows // max(window.size, 1))
+    def __init__(self, window: Window, n_rows: int, least_p: float, settings: Settings) -> None:
+        self.window, self.n_rows, self.least_p, self.settings = window, n_rows, least_p, settings
+        self._probe = spaced_rows(n_rows, settings.probes_in_band * n_rows // max(window.size, 1))
 
     def probe(self, local: Backend, start: int, count: int, p: Array | float) -> Indices:
         """Return the probed rows among `count` of a block, that are live."""
@@ -49,12 +48,12 @@ class Selector:
 
     def widths(self, probed: Iterable[Floats], n_live: float) -> list[float]:
         """Return a width for each kind of distance, from the probed rows. It is inf to keep all."""
-        window, n_probed = self.window, len(self._probe)
+        window, n_probed, most = self.window, len(self._probe), self.settings.worth_screening
         rank, widths = window.size * n_probed // self.n_rows, []
-        is_whole = max(window.size, len(window.keep)) > WORTH_SCREENING * n_live
+        is_whole = max(window.size, len(window.keep)) > most * n_live
         for distances in probed:
             place = rank + int(np.count_nonzero(distances < 0))  # curved rows come on top
-            is_whole |= place >= len(distances) or place > max(rank, WORTH_SCREENING * n_probed)
+            is_whole |= place >= len(distances) or place > max(rank, most * n_probed)
             widths.append(np.inf if is_whole else float(np.partition(distances, place)[place]))
         return [np.inf] * len(widths) if is_whole else widths
 

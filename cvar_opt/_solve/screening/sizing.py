@@ -13,7 +13,6 @@ from cvar_opt._certify.judge import Verdict
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.scenario_term import Profile
 from cvar_opt._solve.screening.columns import screenable
-from cvar_opt._solve.screening.selection import WORTH_SCREENING
 from cvar_opt._solve.screening.subspace import is_isotropic
 from cvar_opt._solve.settings import Settings
 
@@ -65,7 +64,8 @@ class Sizer:
             1 / 3
         )
         count = int(max(min(n_rows / 4, balanced), min(self.settings.least_sample, direct / 2)))
-        return count if self.band(n_free, n_rows / count) < WORTH_SCREENING * n_rows else None
+        pays = self.band(n_free, n_rows / count) < self.settings.worth_screening * n_rows
+        return count if pays else None
 
     def exchange(self, n_variables: int) -> int:
         """Return how many rows to bring in at a time if the features far outnumber the tail, or 0.

@@ -17,9 +17,6 @@ from cvar_opt._model.terms.risk.state import RiskState
 from cvar_opt._solve.screening.merge import FROZEN, find_leaders, fingerprints, group_means
 from cvar_opt._solve.screening.selection import NO_ROWS, Selector, near
 
-_WORTH_MERGING = 2000  # rows: any fewer are solved in about the time that grouping takes
-_TIED = 0.1  # of the probes in the band: with this many repeats, its rows repeat many times over
-
 
 @dataclass(frozen=True, eq=False)
 class _Tails:
@@ -64,7 +61,7 @@ def screen(state: RiskState, selector: Selector, tails: Indices) -> Screened:
     term, rows = state.term, cast(LinearRows, state.term.rows)
     backend, arrays = term.backend, (state.losses, term.p, rows.matrix, rows.offset)
     levels, alphas = tuple(term.levels[each] for each in tails), state.alphas[tails].tolist()
-    may_merge = backend.maps_blocks and rows.n_rows > _WORTH_MERGING
+    may_merge = backend.maps_blocks and rows.n_rows > selector.settings.worth_merging
     asked = _Tails(levels, tuple(alphas), selector, may_merge)
     extent = backend.sweep(_probe, _extent, arrays[:2], asked)
     found, extent = backend.wait(
@@ -91,7 +88,9 @@ def _extent(parts: list[tuple[Floats, float]], asked: _Tails) -> _Extent:
     losses, n_live = np.concatenate([part[0] for part in parts]), sum(part[1] for part in parts)
     widths = asked.selector.widths(asked.distances(losses), n_live)
     inside = losses[near(asked.distances(losses), widths)]
-    tied = asked.may_merge and len(np.unique(inside)) < (1 - _TIED) * len(inside)
+    tied = asked.may_merge and len(np.unique(inside)) < (1 - asked.selector.settings.tied) * len(
+        inside
+    )
     return _Extent(widths, tied, n_live)
 
 
@@ -126,7 +125,8 @@ def _leaders(
     window, chosen = asked.selector.window, asked.chosen(local, start, losses, p, extent)
     keep = within(window.keep, start, len(losses))
     # A block may have twice its share of the band, as a band that is too narrow would be given.
-    most = max(2 * window.size * len(losses) // asked.selector.n_rows, _WORTH_MERGING)
+    share = 2 * window.size * len(losses) // asked.selector.n_rows
+    most = max(share, asked.selector.settings.worth_merging)
     return find_leaders(start, losses, matrix, local, chosen, keep, most)
 
 

@@ -68,21 +68,18 @@ def is_small(model: Model, settings: Settings) -> bool:
     """Tell whether there is a simplex, and it is best given the model whole."""
     if not (simplex.AVAILABLE and model.is_piecewise_linear):
         return False
-    constraints = model.constraints
-    n_rows = len(constraints.rhs) + np.count_nonzero(np.isfinite(model.kinks))
+    constraints, n_free = model.constraints, model.n_variables
+    n_rows = len(constraints.rhs) + sum(np.count_nonzero(np.isfinite(row)) for row in model.kinks)
     for at, term in model.scenario_terms.items():
         if not term.on_host:
             return False
         n_rows += term.count_kinks(model.used[model.slices[at]])
-    # A step reads the free variables' columns, and one that rests on a kink counts as free.
-    resting = (
-        0
-        if len(model.kinks)
-        else np.count_nonzero((constraints.lower >= 0) | (constraints.upper <= 0))
-    )
-    likely_free = model.n_variables - resting + min(resting, settings.few_columns // 2)
+    # A step reads the free variables' columns. Of those on a bound, only so many are likely free.
+    if n_free > (likely := settings.few_columns // 2) and not len(model.kinks):
+        resting = int(np.count_nonzero((constraints.lower >= 0) | (constraints.upper <= 0)))
+        n_free -= max(resting - likely, 0)
     return bool(
-        likely_free <= settings.simplex_free
+        n_free <= settings.simplex_free
         and n_rows * model.n_variables <= settings.direct_entries
-        and n_rows * likely_free <= settings.direct_step_entries
+        and n_rows * n_free <= settings.direct_step_entries
     )

@@ -43,7 +43,8 @@ class KinkForm:
         self.columns = np.zeros((n_variables, max(n_rows, 1)))
         self.offsets, self.weights = np.zeros((2, max(n_rows, 1)))
         self.by_variable = np.zeros((4, n_variables))
-        self.by_variable[:, : self.n_own] = program.linear[0], program.lower, program.upper, start
+        for row, values in enumerate((program.linear[0], program.lower, program.upper, start)):
+            self.by_variable[row, : self.n_own] = values
         self.by_variable[1, self._n_x :], self.by_variable[2, self.n_own :] = -np.inf, np.inf
         self.columns[: self.n_own, self._constraints] = program.linear[1:].T
         for placed in self._placed:
@@ -52,13 +53,13 @@ class KinkForm:
 
     def read(self, status: Status, shares: Floats, excess: Floats, steps: int) -> Result:
         """Return the result, from each row's multiplier over its weight, and its value."""
-        program, x = self.program, self.by_variable[3, : self.n_own]
+        x = self.by_variable[3, : self.n_own]
         net = shares[self._constraints].copy()
         net[self._equal] -= shares[self._other_sides]
         prices = self.weights[self._constraints] * net
         blocks = tuple(self._read_block(each, shares, excess, prices) for each in self._placed)
         # A vertex is on its bounds exactly, so no price would move it off them.
-        held = np.where([x == program.lower, x == program.upper], np.inf, 0.0)
+        held = np.where(x == self.by_variable[1:3, : self.n_own], np.inf, 0.0)
         return Result(status, x, prices, held, blocks, [], steps)
 
     def _place_blocks(self) -> None:
@@ -125,9 +126,10 @@ class KinkForm:
     def _steepness(self) -> float:
         """Return about the largest slope that the objective can have."""
         slope = float(np.abs(self.program.linear[0]).max())
-        for block, coupling, rows, _ in self._placed:
+        for block, coupling, rows, own in self._placed:
             entries = self.columns[: self.n_own, rows][:, :_ROWS_FOR_STEEPNESS]
-            by_tail = block.remainders if block.moving.all() else block.limits.max(axis=1)
+            has_alphas = block.of_scenarios and own.start < own.stop
+            by_tail = block.remainders if has_alphas else block.limits.max(axis=1)
             slope += coupling[0, :-1] @ by_tail * np.abs(entries).max()
         return slope or 1.0
 

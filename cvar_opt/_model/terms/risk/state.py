@@ -13,7 +13,7 @@ from cvar_opt._data.rows.tail import Tail, excess, pending_mean, try_figures
 from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.linear_rows import LinearRows
-from cvar_opt._model.losses.parts import ROUNDINGS, Net
+from cvar_opt._model.losses.parts import CANCELLED, ROUNDINGS, Net
 from cvar_opt._model.terms.base import Sensitivity, State
 from cvar_opt._model.terms.scenario_term import Report, ScenarioState
 
@@ -97,11 +97,7 @@ class RiskState(ScenarioState):
             tail = self.tail(value)
             spread = max(tail.spread, self.values[value] - tail.cvar)  # F is above CVaR
             slopes, offset = term.rows.sensitivity(*tail.near_var(), net)
-            rounding = ROUNDINGS * (float(np.abs(self.x) @ slopes) + offset)
-            if abs(tail.cvar) + tail.spread < rounding:
-                # Rounding alone ranks the losses that are zero, so they count as tied.
-                losses = self.losses * term.backend.floats(abs(self.losses) > rounding)
-                tied = Tail(term.backend, losses, term.p, term.levels[value].beta)
+            if tied := self._tied_at_zero(value, float(np.abs(self.x) @ slopes) + offset):
                 slopes, offset = term.rows.sensitivity(*tied.near_var(), net)
         least = max(scenarios.least_spread, term.rows.relative_spread * self.values[value])
         return Sensitivity(max(spread, least), slopes, offset)
@@ -151,6 +147,22 @@ class RiskState(ScenarioState):
         if not self.term.rows.is_affine:
             return None
         return RiskState(self.term, 2 * self.x - before.x, 2 * self.losses - before.losses, None)
+
+    def _tied_at_zero(self, value: int, netted: float) -> Tail | None:
+        """Return the tail with rounding taken off its losses, if it is zero but for that.
+
+        Rounding alone ranks such rows, so they count as tied. `netted` is the size of their parts
+        less what the equalities fix, which is zero or at least `CANCELLED` of the whole size.
+        """
+        term, tail = self.term, self.tail(value)
+        size = abs(tail.cvar) + tail.spread
+        if size * CANCELLED > ROUNDINGS * netted > 0:
+            return None
+        slopes, offset = term.rows.sensitivity(*tail.near_var(), lambda gradient: gradient)
+        if size >= (rounding := ROUNDINGS * (float(np.abs(self.x) @ slopes) + offset)):
+            return None
+        losses = self.losses * term.backend.floats(abs(self.losses) > rounding)
+        return Tail(term.backend, losses, term.p, term.levels[value].beta)
 
     def _measure_together(self) -> None:
         """Find the mean and every tail in one wait. The mean shows any loss that is not finite."""

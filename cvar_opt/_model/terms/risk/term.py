@@ -238,10 +238,12 @@ class RiskTerm(ScenarioTerm):
         This happens whenever the tail is all costs that no action avoids. Every row then sits on a
         kink, which defeats screening, while the proof is simple: no loss is under its floor.
         """
-        value, tail = int(np.argmax(used)), None
-        if used.sum() > 1 or self.is_mean[value] or self.levels[value].alpha is not None:
+        if self.nonlinear is None or np.count_nonzero(used) != 1:
             return
-        for x, losses, floor in self.nonlinear.constant_rules() if self.nonlinear else ():
+        value, tail = int(np.argmax(used)), None
+        if self.is_mean[value] or self.levels[value].alpha is not None:
+            return
+        for x, losses, floor in self.nonlinear.constant_rules():
             tail = tail or Tail(self.backend, floor, self.p, self.levels[value].beta)
             if (losses <= np.maximum(tail.var, floor) + tol * self.scenarios.least_spread).all():
                 tails = tuple(tail.weights if each else None for each in used)
