@@ -80,7 +80,8 @@ def measure(job: Job) -> Run:
 
 def run(n_cases: int, quick: bool) -> pd.DataFrame:
     """Return a row for each step."""
-    stress, speed = [partial(stress_job, seed) for seed in range(n_cases)], speed_jobs(quick)
+    stress: list[Job] = [partial(stress_job, seed) for seed in range(n_cases)]
+    speed = speed_jobs(quick)
     before = {job: measure(job) for job in (*stress, *speed.values())}
     rows = []
     for name, step in STEPS.items():

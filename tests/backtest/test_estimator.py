@@ -185,8 +185,8 @@ def test_a_warm_start_follows_the_names(starts):
     assert starts[0] is starts[2] is None
 
 
-def test_a_walk_starts_from_the_holdings_and_leaves_the_estimator_unfitted(starts):
-    model = co.CVaRPortfolio()
+def test_a_walk_under_fees_starts_from_the_holdings_and_leaves_the_estimator_unfitted(starts):
+    model = co.CVaRPortfolio(fees=1e-4)
     backtest = co.walk_forward(LOSSES, model, window=100, step=50)
     assert starts[0] is None
     assert np.abs(backtest.weights.iloc[1] - starts[1]).sum() == backtest.turnover.iloc[1]

@@ -156,7 +156,7 @@ class RiskState(ScenarioState):
         """
         term, tail = self.term, self.tail(value)
         size = abs(tail.cvar) + tail.spread
-        if size * CANCELLED > ROUNDINGS * netted > 0:
+        if size * CANCELLED > ROUNDINGS * netted > 0 or not self.x.any():
             return None
         slopes, offset = term.rows.sensitivity(*tail.near_var(), lambda gradient: gradient)
         if size >= (rounding := ROUNDINGS * (float(np.abs(self.x) @ slopes) + offset)):
