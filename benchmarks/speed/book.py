@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from benchmarks.speed.arrays import Floats
 from cvar_opt import Problem, cvar
-from cvar_opt._data.types import Floats
 
 _MARKET, _SECTOR, _OWN = 0.39, 0.28, 0.877  # the loadings of an obligor's standard normal credit
 _CAP_SHARES = 0.5, 0.45, 0.55  # of the CVaR when every loan is held in full

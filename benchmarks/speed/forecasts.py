@@ -8,8 +8,8 @@ import numpy as np
 
 import cvar_opt as co
 from benchmarks.mandates.fortitudo_files import FRONTIER_POINTS, load_views
+from benchmarks.speed.arrays import Floats
 from benchmarks.speed.tasks import Answer, Portfolio
-from cvar_opt._data.types import Floats
 
 _BETA, _FORECASTS = 0.9, 10
 

@@ -7,10 +7,9 @@ import numpy as np
 from scipy import linalg
 from sklearn.metrics.pairwise import rbf_kernel
 
+from benchmarks.speed.arrays import Floats
 from benchmarks.speed.book import Book
-from cvar_opt import Certificate, Problem, cvar, minimize_cvar
-from cvar_opt._data.types import Floats
-from cvar_opt._learn.joint.cost_rules import CVaRAllocator, CVaRPolicy
+from cvar_opt import Certificate, CVaRAllocator, CVaRPolicy, Problem, cvar, minimize_cvar
 
 
 @dataclass(frozen=True)

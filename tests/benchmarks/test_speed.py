@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -246,3 +247,8 @@ def test_against_needs_a_checkout(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["--against", str(tmp_path)])
     assert "must be a folder that holds cvar_opt/" in capsys.readouterr().err
+
+
+def test_it_uses_no_private_module_and_so_can_time_another_release():
+    sources = Path(against.__file__).parent.rglob("*.py")
+    assert not [path.name for path in sources if "from cvar_opt._" in path.read_text("utf-8")]

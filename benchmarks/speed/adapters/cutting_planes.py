@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from benchmarks.speed.adapters import highs
+from benchmarks.speed.arrays import Floats
 from benchmarks.speed.tasks import Answer, Portfolio
-from cvar_opt._data.types import Floats
 
 _GAP = 1e-6
 

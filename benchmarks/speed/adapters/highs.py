@@ -5,7 +5,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from cvar_opt._data.types import Floats
+from benchmarks.speed.arrays import Floats
 
 
 def new_model(threads: int, **options: Any) -> Any:

@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from benchmarks.speed.arrays import Floats
 from benchmarks.speed.tasks import Answer, Learning, Portfolio
-from cvar_opt._data.types import Floats
 
 Model = tuple[cp.Expression, list[Any], cp.Variable]
 
