@@ -59,8 +59,8 @@ def test_a_large_budget_does_not_excuse_a_breach_by_a_small_variable(requirement
     solution = co.minimize(BOOK, lower=0, budget=BUDGET, **requirements)
     assert solution.x[3] == pytest.approx(0.3, rel=1e-9)
     assert verdicts(solution, solution.x) == {True}
-    broken = solution.x + 0.01 * RATIO
-    assert co.certify(solution.problem, broken).violation >= 0.01 / 0.31
+    broken = np.append(solution.x[:3], 0.31)
+    assert co.certify(solution.problem, broken).violation >= (0.31 - 0.3) / 0.31
     assert verdicts(solution, broken) == {False}
 
 

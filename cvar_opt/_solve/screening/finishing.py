@@ -72,8 +72,12 @@ def at_least_prices(
     """
     point, model, typical = verdict.point, verdict.point.model, TypicalSizes(verdict.point)
     binding = np.flatnonzero(point.cap_slack < answer.cap_pressure).tolist()
-    at_zero = any(typical.is_at_zero(1 + cap) for cap in binding)
-    if not (at_zero or answer.highest_cap_price > settings.runaway_price):
+    # A cap is at its least value where it vanishes, or where nothing that is held moves it.
+    is_least = any(
+        typical.is_at_zero(1 + cap) or not np.abs(point.x) @ point.scale.slopes(1 + cap)
+        for cap in binding
+    )
+    if not (is_least or answer.highest_cap_price > settings.runaway_price):
         return verdict
     slack = [settings.loosening * typical.scale(1 + cap) for cap in range(len(model.caps))]
     loosened = solve(
