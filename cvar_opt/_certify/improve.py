@@ -66,6 +66,12 @@ def absorbed(point: Point, lagrangian: Lagrangian) -> Lagrangian:
     return lagrangian
 
 
+def fit_equality_prices(lagrangian: Lagrangian, x: Floats, unit: Floats | float) -> Dual:
+    """Return the multipliers, with the equalities priced to cancel the gradient where x is free."""
+    dual, gradient = lagrangian.dual, np.nan_to_num(lagrangian.slopes(x), posinf=0, neginf=0)
+    return replace(dual, linear=dual.linear + lagrangian.model.fit_prices(x, gradient, unit))
+
+
 def _balanced_in_turn(
     point: Point, lagrangian: Lagrangian, bound: Bound, tol: float, expired: Callable[[], bool]
 ) -> list[tuple[Lagrangian, Bound]]:
@@ -190,8 +196,7 @@ def _complementary(point: Point, lagrangian: Lagrangian, tol: float) -> Lagrangi
     of_rows = [model.terms[term].has_rows for term, _ in model.owners]
     known = {value: each for value, each in lagrangian.minorants.items() if of_rows[value]}
     if constraints.equal.any():
-        gradient = np.nan_to_num(Lagrangian(model, dual, known).slopes(x), posinf=0, neginf=0)
-        dual = replace(dual, linear=dual.linear + model.fit_prices(x, gradient, np.abs(x)))
+        dual = fit_equality_prices(Lagrangian(model, dual, known), x, np.abs(x))
     return absorbed(point, Lagrangian(model, dual, known))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cvar_opt._data.rows.host import stacked
 from cvar_opt._data.types import Floats, Mask
 
 _EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
@@ -238,15 +239,6 @@ class Constraints:
                 break
             mobility[x != moved] = 0
         return x
-
-
-def stacked(first: Any, second: Any) -> Any:
-    """Return one matrix on top of another: sparse if either is."""
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.concatenate([first, second])
-    from scipy import sparse
-
-    return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
 
 
 def _dense(array: Any) -> Floats:

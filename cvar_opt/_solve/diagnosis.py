@@ -11,8 +11,8 @@ import numpy as np
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import InfeasibleError, UnboundedError
+from cvar_opt._data.rows.host import stacked
 from cvar_opt._data.types import Floats
-from cvar_opt._model.constraints import stacked
 from cvar_opt._model.losses.linear import LinearLoss
 from cvar_opt._model.model import Model
 from cvar_opt._model.problem import Problem

@@ -6,6 +6,7 @@ import numpy as np
 
 from cvar_opt._certify.bound import Lagrangian
 from cvar_opt._certify.dual import Dual
+from cvar_opt._certify.improve import fit_equality_prices
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._certify.point import Point
 from cvar_opt._model.model import Model
@@ -24,9 +25,8 @@ def by_inspection(model: Model, tol: float, monitor: Monitor) -> Verdict | None:
             point = Point(model, x)
             dual = Dual.read_off(point)
             terms = (*dual.terms[:index], own, *dual.terms[index + 1 :])
-            if (
-                verdict := monitor.judge(point, replace(dual, terms=terms), tol)
-            ).certificate.optimal:
+            verdict = monitor.judge(point, replace(dual, terms=terms), tol)
+            if verdict.certificate.optimal:
                 return verdict
     return None
 
@@ -42,8 +42,5 @@ def with_fitted_prices(point: Point, dual: Dual) -> Dual:
     if not model.constraints.equal.any():
         return dual
     with np.errstate(all="ignore"):
-        dual = dual.repaired(model)
-        gradient = np.nan_to_num(Lagrangian(model, dual).slopes(x), posinf=0, neginf=0)
-        return replace(
-            dual, linear=dual.linear + model.fit_prices(x, gradient, TypicalSizes(point).unit)
-        )
+        lagrangian = Lagrangian(model, dual.repaired(model))
+        return fit_equality_prices(lagrangian, x, TypicalSizes(point).unit)

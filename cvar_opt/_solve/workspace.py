@@ -99,12 +99,10 @@ class Workspace:
         if model.n_variables != before.n_variables:
             kept.last = kept.bands = None
 
-    def solve(
-        self, start: Start | Restart | None = None, suffices: Callable[[Verdict], bool] = never
-    ) -> Verdict | None:
+    def solve(self, start: Start | Restart | None = None) -> Verdict | None:
         """Return the verdict on the solver's best point, or None if an outside one gave none."""
         if self.solver in NATIVE:
-            return self.solve_natively(start, suffices)
+            return self.solve_natively(start)
         from cvar_opt._solve.cvxpy.external import solve_external  # CVXPY is slow to import
 
         self.monitor.stats.solves += 1
@@ -127,11 +125,12 @@ class Workspace:
         first = self._resumed(start) if isinstance(start, Restart) else start
         rounds = Rounds(self.tol, self.settings, monitor)
         if mixed := self._equilibrated():
-            scaled = rounds.solve(
-                mixed.scaled,
-                mixed.start(first),
-                lambda found: suffices(mixed.verdict(found, monitor)),
-            )
+
+            def suffices_unscaled(found: Verdict) -> bool:
+                # Judging a round in the user's units is a pass, so it is done only if asked for.
+                return suffices is not never and suffices(mixed.verdict(found, monitor))
+
+            scaled = rounds.solve(mixed.scaled, mixed.start(first), suffices_unscaled)
             found, bands = mixed.verdict(scaled, monitor), None
         else:
             found, bands = rounds.solve(model, first, suffices), rounds.bands

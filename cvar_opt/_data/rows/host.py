@@ -1,6 +1,6 @@
 """NumPy arrays, in memory or memory-mapped, of any real dtype."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -128,13 +128,13 @@ class HostBackend(Backend):
 HOST = HostBackend()
 
 
-def stacked(blocks: Sequence[Any]) -> Any:
-    """Return blocks of rows on the host, dense or sparse, as one array."""
-    if isinstance(blocks[0], np.ndarray):
+def stacked(*blocks: Any) -> Any:
+    """Return blocks of rows on the host as one array: sparse if any of them is."""
+    if all(isinstance(block, np.ndarray) for block in blocks):
         return np.concatenate(blocks)
     from scipy import sparse
 
-    return sparse.vstack(blocks, format="csr")
+    return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
 
 
 def _slices(n_rows: int, n_columns: int, entries: int) -> Iterator[slice]:

@@ -100,7 +100,7 @@ def at_exact_zero(verdict: Verdict, settings: Settings, monitor: Monitor) -> Ver
         return verdict
     points = [model.tidy(verdict.point.x, typical.unit, settings.dust)]
     if typical.is_at_zero(0) and not model.constraints.forced_size:
-        points.append(np.zeros(model.n_variables))  # its positions cancel, and nothing is as good
+        points.append(np.zeros(model.n_variables))  # its positions cancel, so hold none of them
     for x in points:
         again = monitor.judge(Point(model, x), verdict.offered.dual, verdict.certificate.tol)
         if again.certificate.optimal:

@@ -84,10 +84,15 @@ class Round:
         return result.relative_gap * result.scale / self.answer.range
 
     @cached_property
+    def typical_scale(self) -> float:
+        """The scale of the objective that the solver aims at, at the new point."""
+        return TypicalSizes(self.verdict.point).scale(0)
+
+    @property
     def error(self) -> float:
-        """The worse of the violation, and the gap over the scale that the solver aims at."""
-        result, scale = self.verdict.certificate, TypicalSizes(self.verdict.point).scale(0)
-        return max(result.relative_gap * result.scale / scale, result.violation)
+        """The worse of the violation, and the gap over that scale."""
+        result = self.verdict.certificate
+        return max(result.relative_gap * result.scale / self.typical_scale, result.violation)
 
     @property
     def is_held_back(self) -> bool:
@@ -113,8 +118,7 @@ def next_plan(done: Round, monitor: Monitor) -> Plan | None:
     outcome = done.outcome()
     monitor.say(f"outcome: {outcome.value}")
     monitor.stats.outcomes[outcome.name] += 1
-    plan = _HANDLERS[outcome](done)
-    return plan and replace(plan, bands=None)
+    return _HANDLERS[outcome](done)
 
 
 def by_penalty_method(done: Round) -> Plan | None:
@@ -129,15 +133,14 @@ def by_penalty_method(done: Round) -> Plan | None:
         return None
     region = Region(settings.lowest_penalty, done.plan.region.stretch)
     plan = replace(_moved_on(done), cap_prices=None, region=region, purpose=Purpose.FINAL)
-    return replace(plan, gradual=True, retries=0, bands=None)
+    return replace(plan, gradual=True, retries=0)
 
 
 def in_finer_units(done: Round) -> Plan:
     """Plan to refine a round's point: on the same rows and columns, in smaller steps."""
     plan, growth = done.plan, done.plan.settings.growth
     region = replace(plan.region, rescaling=plan.region.rescaling / growth)
-    plan = replace(_on_same_rows(done), columns=plan.columns, purpose=Purpose.FINAL)
-    return replace(plan, region=region, bands=None)
+    return replace(_on_same_rows(done), columns=plan.columns, purpose=Purpose.FINAL, region=region)
 
 
 def _on_same_rows(done: Round) -> Plan:
@@ -248,7 +251,7 @@ def _relaxed_region(done: Round) -> Region:
     """Ease whatever held a round back. If nothing did, ask for more digits."""
     plan, answer, settings, region = done.plan, done.answer, done.plan.settings, done.plan.region
     # The region is in steps, which grow with the scale. So it may have grown enough by itself.
-    scale_growth = TypicalSizes(done.verdict.point).scale(0) / plan.typical.scale(0)
+    scale_growth = done.typical_scale / plan.typical.scale(0)
     if answer.at_radius and scale_growth**2 <= settings.growth:
         region = replace(region, stretch=region.stretch * settings.growth)
     if answer.at_penalty and region.penalty < settings.highest_penalty:

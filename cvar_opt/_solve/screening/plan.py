@@ -68,6 +68,11 @@ class Plan:
         """The sizes that the solvers go by, at the reference."""
         return TypicalSizes(self.reference)
 
+    @property
+    def active(self) -> Mask:
+        """Which of the terms' values are in the objective or in a working cap."""
+        return np.any(self.reference.model.mix[np.append(True, self.limits.caps)], axis=0)
+
 
 def first_plan(model: Model, start: Start, purpose: Purpose, settings: Settings) -> Plan:
     """Plan the first round from a starting point."""
@@ -123,8 +128,7 @@ def _kept_bands(plan: Plan, start: Start) -> tuple[Band, ...] | None:
     """Return the last solve's bands around the start, if they all suit this round."""
     if start.bands is None:
         return None
-    point, model = plan.reference, plan.reference.model
-    active = np.any(model.mix[np.append(True, plan.limits.caps)], axis=0)
+    point, model, active = plan.reference, plan.reference.model, plan.active
     terms = zip(start.bands, point.states, model.slices, strict=True)
     bands = tuple(filter(None, (band.moved_to(state, active[own]) for band, state, own in terms)))
     return bands if len(bands) == len(model.terms) else None

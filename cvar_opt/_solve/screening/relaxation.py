@@ -54,7 +54,7 @@ class Relaxation:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.model = plan, plan.reference.model
         self.outputs = np.flatnonzero(np.append(True, plan.limits.caps))
-        active = np.any(self.model.mix[self.outputs], axis=0)
+        active = plan.active
         self.bands = plan.bands or tuple(
             band_of(state, window, active[part], plan.settings)
             for state, window, part in zip(

@@ -94,6 +94,8 @@ class Rounds:
         """Solve one plan's relaxation, and let the judge see the answer."""
         relaxation, monitor = Relaxation(plan), self.monitor
         goal = set_goal(relaxation, plan.purpose, self.tol * plan.region.rescaling**0.5)
+        if plan.bands is not None:  # they serve one round, and the next cuts its own
+            plan = replace(plan, bands=None)
         result = self._by_simplex(relaxation)
         if result is None:
             plan = replace(plan, simplex=False)
@@ -171,13 +173,10 @@ class Rounds:
             if verdict.certificate.lower_bound == -np.inf:
                 continue  # the sample may well be unbounded, and its point far astray
             point, costs, prices = verdict.point, verdict.offered_costs, verdict.dual.caps
-            if (
-                gap < settings.usable_sample_gap
-                or point.objective < Point(sample, start.x).objective
-            ):
-                start = Start(
-                    point.x, 1.0, costs, prices, sizing.undecided_share(verdict, settings)
-                )
+            is_usable = gap < settings.usable_sample_gap
+            if is_usable or point.objective < Point(sample, start.x).objective:
+                undecided = sizing.undecided_share(verdict, settings)
+                start = Start(point.x, 1.0, costs, prices, undecided)
             if gap <= settings.final_sample_gap:
                 break
         return start

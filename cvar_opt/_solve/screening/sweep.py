@@ -170,7 +170,7 @@ def _joined(parts: list[Any], *_: Any) -> Screened | None:
     ]
     return Screened(
         np.concatenate([NO_ROWS, *(part.index for part in parts)]),
-        (stacked(matrices), None if offsets[0] is None else stacked(offsets)),
+        (stacked(*matrices), None if offsets[0] is None else stacked(*offsets)),
         np.concatenate([part.p for part in parts]),
         frozen,
         np.sum([part.masses for part in parts], axis=0),
