@@ -7,12 +7,12 @@ minimum over the bounds, found one variable at a time, cannot exceed the optimum
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.point import Point
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.model import Model

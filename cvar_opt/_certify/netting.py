@@ -1,9 +1,8 @@
 """Take off a gradient whatever the equalities fix, such as an offset that all assets share."""
 
-from functools import cached_property
-
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats
 from cvar_opt._model.constraints import RANK_TOLERANCE, Constraints
 from cvar_opt._model.losses.parts import CANCELLED

@@ -1,12 +1,12 @@
 """Everything that one pass over the rows tells about a point x."""
 
 import math
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from cvar_opt._certify.scale import Scale
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.base import State

@@ -7,12 +7,12 @@ that cancel, or a slack limit.
 """
 
 import math
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from cvar_opt._certify.netting import Netting
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.losses.parts import ROUNDINGS
 from cvar_opt._model.model import Model

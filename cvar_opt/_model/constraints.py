@@ -1,12 +1,12 @@
 """Bounds and linear constraints on the variables."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.rows.host import stacked
 from cvar_opt._data.types import Floats, Mask
 

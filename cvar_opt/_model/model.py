@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, cast
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.constraints import Constraints, least_norm
 from cvar_opt._model.positions import Positions
@@ -81,12 +81,8 @@ class Model:
 
     @cached_property
     def is_piecewise_linear(self) -> bool:
-        """Whether it is a sum of kinks, with only those in single variables under a cap."""
-        capped = np.flatnonzero(self.mix[1:].any(axis=0)) if len(self.caps) else ()
-        owners = ((self.terms[at], place) for at, place in (self.owners[each] for each in capped))
-        return all(term.is_piecewise_linear for term in self.terms) and all(
-            not term.has_rows or term.affine_form(place) for term, place in owners
-        )
+        """Whether all its terms are."""
+        return all(term.is_piecewise_linear for term in self.terms)
 
     def by_term(self, values: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
         """Pair each term with its stretch of an array that has an entry for each value."""

@@ -34,6 +34,8 @@ class Settings:
     steps_for_variable: int = 4
     thinning: int = 7  # measured: a cold start first takes one scenario in so many,
     least_thinned: int = 500  # if that leaves this many
+    working_margin: float = 4.0  # measured: the rows then kept, over those that it misplaces,
+    least_working: int = 100  # and so many more
     work_between_checks: int = 10_000_000  # entries read between looks at the clock: milliseconds
 
     # Starts.

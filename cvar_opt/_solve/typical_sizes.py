@@ -3,12 +3,11 @@
 `optimal` never depends on it. The search for a clash or a ray uses it only to ask for more margin.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from cvar_opt._certify.point import Point
 from cvar_opt._certify.scale import least_positive
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats
 from cvar_opt._model.constraints import COMPUTED_ZERO, Constraints
 from cvar_opt._model.losses.parts import lower_median

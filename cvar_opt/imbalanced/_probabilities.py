@@ -1,10 +1,10 @@
 """The rows on which cost matrices are judged."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt.imbalanced._costs import decide
 from cvar_opt.imbalanced._metrics import confusion_matrix

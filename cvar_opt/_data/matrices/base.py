@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from cvar_opt._data.types import Floats, Indices
+from cvar_opt._data.types import Floats
 
 
 class Matrix(ABC):
@@ -31,10 +31,6 @@ class Matrix(ABC):
     @abstractmethod
     def by_column(self) -> Floats:
         """Return ``M.T`` as a dense array."""
-
-    def write_by_column(self, table: Floats, places: slice | Indices) -> None:
-        """Write ``M.T`` into some rows of a table."""
-        table[places] = self.by_column()
 
     def block_gram(self, weights: Floats) -> Floats:
         """Return the sum over rows i of ``kron(weights[:, :, i], outer(M[i], M[i]))``.

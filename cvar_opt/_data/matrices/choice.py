@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._data.matrices.base import Matrix
-from cvar_opt._data.matrices.dense import Dense, Standardized
+from cvar_opt._data.matrices.dense import Dense
 from cvar_opt._data.matrices.grouped import Grouped
 from cvar_opt._data.types import Floats, Indices
 
@@ -16,9 +16,9 @@ _SPARSE_SHARE = 0.1
 def standardized(array: Any, kept: Indices, centers: Floats, scales: Floats) -> Matrix:
     """Return ``(array[:, kept] - centers) * scales``, stored as suits a dense or sparse array."""
     if isinstance(array, np.ndarray):
-        return Standardized(array, kept, centers, scales)
+        return Dense.standardized(array, kept, centers, scales)
     if is_crowded(array):
-        return Standardized(array[:, kept].toarray(), np.arange(len(kept)), centers, scales)
+        return Dense.standardized(array[:, kept].toarray(), np.arange(len(kept)), centers, scales)
     from cvar_opt._data.matrices.sparse import (
         Sparse,  # whoever has no sparse input never imports it
     )

@@ -1,9 +1,10 @@
 """A dense matrix."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.matrices.base import Matrix
 from cvar_opt._data.types import Floats, Indices
 
@@ -24,6 +25,17 @@ class Dense(Matrix):
         """Return the array and a last column of ones."""
         columns = np.empty((array.shape[1] + 1, len(array)))
         columns[:-1], columns[-1] = array.T, 1
+        return cls(columns)
+
+    @classmethod
+    def standardized(cls, array: Floats, kept: Indices, centers: Floats, scales: Floats) -> "Dense":
+        """Return ``(array[:, kept] - centers) * scales``."""
+        columns, step = np.empty((len(kept), len(array))), _CACHED_ENTRIES // max(len(kept), 1) + 1
+        index = slice(None) if np.array_equal(kept, np.arange(array.shape[1])) else kept
+        for start in range(0, len(array), step):  # each block is turned while it is in the cache
+            block = array[start : start + step, index] - centers
+            block *= scales
+            columns[:, start : start + step] = block.T
         return cls(columns)
 
     def product(self, x: Floats) -> Floats:
@@ -73,29 +85,6 @@ class Dense(Matrix):
 
     def _stretch(self) -> int:
         return max(_CACHED_ENTRIES // max(self.n_columns, 1), _LEAST_STRETCH, 4 * self.n_columns)
-
-
-class Standardized(Dense):
-    """``(array[:, kept] - centers) * scales``, made when first used: a simplex has its own copy."""
-
-    def __init__(self, array: Floats, kept: Indices, centers: Floats, scales: Floats) -> None:
-        self._array, self._centers, self._scales = array, centers, scales
-        self._kept = slice(None) if np.array_equal(kept, np.arange(array.shape[1])) else kept
-        self.n_columns, self.n_rows = len(kept), len(array)
-
-    @cached_property
-    def columns(self) -> Floats:  # type: ignore[override]
-        """The matrix, by column."""
-        table = np.empty((self.n_columns, self.n_rows))
-        self.write_by_column(table, slice(None))
-        return table
-
-    def write_by_column(self, table: Floats, places: slice | Indices) -> None:
-        step = _CACHED_ENTRIES // max(self.n_columns, 1) + 1  # it is turned while in the cache
-        for start in range(0, self.n_rows, step):
-            block = self._array[start : start + step, self._kept] - self._centers
-            block *= self._scales
-            table[places, start : start + step] = block.T
 
 
 @lru_cache(maxsize=4)

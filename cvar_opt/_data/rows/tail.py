@@ -1,11 +1,11 @@
 """The tail of some losses at a level: its VaR, its CVaR, its spread and its weights."""
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus, Pending, summed
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.quantile import MARGINS, quantile, try_quantile, upper_rows

@@ -1,11 +1,11 @@
 """A weight for each row: the user's as probabilities, and a tail's, of which most are zero."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import axis_labels, check_weight_range
 from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus, summed
 from cvar_opt._data.rows.checks import check_rows

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.errors import InfeasibleError
 from cvar_opt._data.measures import cvar
 from cvar_opt._data.types import Floats, Indices, Mask

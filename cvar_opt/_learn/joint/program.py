@@ -3,12 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.caps import Caps

@@ -178,7 +178,11 @@ class LinearRows(Rows):
         self.check()
         variables = slice(self.n_variables) if self._in_order else self.places
         offsets = 0.0 if self.offset is None else self.offset
-        return as_numbers(self.matrix, "losses").T, variables, offsets
+        return (
+            as_numbers(self.matrix, "losses").astype(np.float64, copy=False).T,
+            variables,
+            offsets,
+        )
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float

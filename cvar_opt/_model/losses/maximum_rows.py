@@ -1,11 +1,12 @@
 """The rows of a sum of maxima of linear losses."""
 
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import as_numbers
 from cvar_opt._data.matrices.choice import is_crowded
 from cvar_opt._data.rows.backend import Focus

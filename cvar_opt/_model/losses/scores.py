@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import as_numbers, axis_labels
 from cvar_opt._data.matrices.choice import with_ones
 from cvar_opt._data.matrices.dense import Dense

@@ -78,7 +78,8 @@ class Result:
     status: Status
     x: Floats
     prices: Floats  # (outputs - 1,)
-    bound_prices: Floats  # (2, variables): of the lower and the upper bounds
+    #: (2, variables): of the lower and the upper bounds. A vertex has none: it is on them exactly.
+    bound_prices: Floats | None
     blocks: tuple[Any, ...]  # each block's own variables and multipliers
     trace: list[tuple[float, float, float]]  # each iteration's time, objective and error
     iterations: int

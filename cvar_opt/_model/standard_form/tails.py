@@ -39,10 +39,9 @@ class TailResult:
     """The solution on a block's rows."""
 
     alphas: Floats  # (tails,), and 0 where alpha is fixed
-    excess: Floats  # (tails, n)
-    shares: Floats  # (tails, n): each row's weight over its limit
-    kink_prices: Floats  # (tails, n): the price at which a row is held on its kink
-    pieces: Any  # the loss's own multipliers
+    shares: Floats | list[Floats]  # (tails, n): each row's weight over its limit
+    kink_prices: Floats | None = None  # (tails, n): the price that holds a row on its kink
+    pieces: Any = None  # the loss's own multipliers
 
 
 @dataclass(frozen=True, eq=False)

@@ -172,7 +172,7 @@ class _AbsoluteState(State):
 
         def read(result: TailResult | None, move: Floats) -> Reading:
             slopes, kink_prices = gradient.copy(), np.zeros(len(move))
-            if result is not None:
+            if result is not None and result.kink_prices is not None:
                 slopes[bent] += term.jump[bent] * result.shares[0]
                 kink_prices[bent] = result.kink_prices[0]
             return Reading(slopes, kink_prices=kink_prices)

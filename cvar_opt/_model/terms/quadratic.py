@@ -8,11 +8,11 @@ import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import as_numbers, check_flag, read_multipliers
 from cvar_opt._data.inputs.names import is_named
 from cvar_opt._data.public import public

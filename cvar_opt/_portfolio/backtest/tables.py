@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.codes import is_code
 from cvar_opt._data.inputs.frames import as_frame, new_frame, row_index
 from cvar_opt._data.inputs.not_losses import check_losses

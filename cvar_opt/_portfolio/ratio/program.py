@@ -3,13 +3,13 @@
 import copy
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cvar_opt._certify.multipliers import Multipliers
 from cvar_opt._certify.point import Point
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.errors import InfeasibleError, SolveError, TimeLimitError, UnboundedError
 from cvar_opt._data.types import Floats
 from cvar_opt._model.arguments import NamedLimit

@@ -1,11 +1,11 @@
 """A forecast of each example's costs as weighted scenarios, and its best decisions at prices."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._solve.decomposition.shares import best_shares
 

@@ -16,10 +16,9 @@ has a few `directions` in x, its deviations' slopes and then `slope`, and it add
 each to the Newton matrix: with the weight `curvature`, and along the last, ``response * damping``.
 """
 
-from functools import cached_property
-
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, as_index
 from cvar_opt._model.standard_form.losses import MaximaBlock
 from cvar_opt._solve.interior_point.directions import directions_of

@@ -112,10 +112,9 @@ class TailEquations(Equations):
         self.tails.reduce()
 
     def result(self, variables: Floats) -> TailResult:
-        slacks, multipliers = self.tails.pairs.slacks, self.tails.pairs.multipliers
+        multipliers = self.tails.pairs.multipliers
         return TailResult(
             alphas=-(variables[self.alphas] @ self.by_alphas),
-            excess=slacks[1] - slacks[0],
             shares=multipliers[0] / (multipliers[0] + multipliers[1]),
             kink_prices=multipliers.min(axis=0),
             pieces=self.loss.result(),

@@ -37,11 +37,10 @@ def set_goal(relaxation: Relaxation, purpose: Purpose, tol: float) -> Goal:
 
 
 def _first_prices(relaxation: Relaxation, purpose: Purpose) -> Floats:
-    plan, units = relaxation.plan, relaxation.output_units
-    if plan.cap_prices is None:
-        return np.ones(len(units) - 1)
+    if (prices := relaxation.cap_prices) is None:
+        return np.ones(relaxation.program.n_caps)
     highest = _HIGHEST_PRICE if purpose is Purpose.FINAL else _HIGHEST_ROUGH_PRICE
-    return np.clip(plan.cap_prices[plan.limits.caps] * units[1:] / units[0], _LOWEST_PRICE, highest)
+    return np.clip(prices, _LOWEST_PRICE, highest)
 
 
 def _least_scale(relaxation: Relaxation) -> float:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
 
 import numpy as np
 
 from cvar_opt._certify.judge import Verdict
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Indices, Mask
 from cvar_opt._model.standard_form.program import Status
 from cvar_opt._solve.monitor import Monitor

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
 
 import numpy as np
 
 from cvar_opt._certify.point import Point
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.model import Model
 from cvar_opt._solve.screening import sizing

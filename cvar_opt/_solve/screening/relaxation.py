@@ -85,6 +85,12 @@ class Relaxation:
         return Size(rows, len(self.steps), n_caps, len(self.program.equal) - n_caps)
 
     @property
+    def cap_prices(self) -> Floats | None:
+        """The plan's guess at the prices of the caps that it enforces, in the program's units."""
+        prices, units = self.plan.cap_prices, self.output_units
+        return None if prices is None else prices[self.plan.limits.caps] * units[1:] / units[0]
+
+    @property
     def is_screened(self) -> bool:
         """Whether it freezes some rows, or holds some variables that could move."""
         constraints = self.model.constraints
@@ -207,7 +213,9 @@ class Relaxation:
             for term, reading in zip(self.model.terms, readings, strict=True)
             if term.kinks is not None and reading.kink_prices is not None
         ]
-        rests += zip((constraints.lower, constraints.upper), result.bound_prices, strict=True)
+        if (prices := result.bound_prices) is None:
+            prices = np.where(result.x == [self.program.lower, self.program.upper], np.inf, 0.0)
+        rests += zip((constraints.lower, constraints.upper), prices, strict=True)
         snapped, mobility = x[columns], np.ones(len(self.steps))
         for places, kink_prices in rests:
             distance = np.abs(x - places)[columns] / self.steps

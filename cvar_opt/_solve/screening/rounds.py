@@ -115,7 +115,8 @@ class Rounds:
         if not (relaxation.plan.simplex and len(relaxation.steps)):
             return None
         reference, monitor = np.zeros(len(relaxation.steps)), self.monitor
-        result = simplex.solve(relaxation.program, reference, 1.0, self.settings, monitor)
+        prices = relaxation.cap_prices
+        result = simplex.solve(relaxation.program, reference, 1.0, self.settings, monitor, prices)
         monitor.say(f"{relaxation}, in {result.iterations} simplex steps ({result.status.value})")
         return result if result.status in (Status.CONVERGED, Status.TIME_LIMIT) else None
 

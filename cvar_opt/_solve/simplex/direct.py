@@ -69,7 +69,7 @@ def is_small(model: Model, settings: Settings) -> bool:
     if not (simplex.AVAILABLE and model.is_piecewise_linear):
         return False
     constraints, n_free = model.constraints, model.n_variables
-    n_rows = len(constraints.rhs) + sum(np.count_nonzero(np.isfinite(row)) for row in model.kinks)
+    n_rows = len(constraints.rhs)
     for at, term in model.scenario_terms.items():
         if not term.on_host:
             return False

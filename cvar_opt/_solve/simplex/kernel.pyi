@@ -1,6 +1,7 @@
 from enum import IntEnum
 
-from cvar_opt._data.inputs.checks import Floats
+from cvar_opt._data.types import Floats
+from cvar_opt._solve.simplex.kink_form import KinkForm
 
 class Stop(IntEnum):
     PAUSED = 0
@@ -11,20 +12,11 @@ class Stop(IntEnum):
 
 class Simplex:
     steps: int
+    most_free: int
+    work_in_step: int
     def __init__(
-        self,
-        columns: Floats,
-        offsets: Floats,
-        weights: Floats,
-        cost: Floats,
-        lower: Floats,
-        upper: Floats,
-        x: Floats,
-        n_scenarios: int,
-        n_alphas: int,
-        most_free: int,
-        unit: float,
-        warm: bool,
+        self, form: KinkForm, x: Floats, cap_prices: Floats | None, most_free: int
     ) -> None: ...
+    def start(self, unit: float, warm: bool) -> None: ...
     def run(self, most_steps: int) -> Stop: ...
-    def finish(self, shares: Floats, excess: Floats) -> None: ...
+    def finish(self) -> tuple[Floats, Floats, Floats, list[Floats]]: ...

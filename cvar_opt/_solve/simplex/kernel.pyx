@@ -2,26 +2,32 @@
 # cython: initializedcheck=False, freethreading_compatible=True
 """A long-step simplex in the space of the variables (Barrodale and Roberts; Koenker and d'Orey).
 
-It minimises ``cost @ x + weights @ max(x @ columns + offsets, 0)`` over a box. Each row is a kink.
+It minimises a linear cost plus a weighted sum of ``max(row, 0)`` over a box. Each row is a kink.
 At a vertex every variable rests, on a bound, or is fixed by an active kink. A step leaves one of
 them along the steepest edge, and goes to the minimum on that edge, past any number of kinks.
 
 It needs no GIL: all that changes is in one `Simplex`, which the call that made it never shares.
 """
 
+from numpy import empty
+
 from libc.math cimport INFINITY, exp, fabs, fmax, fmin, log, sqrt
-from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from cvar_opt._solve.simplex.selection cimport Crossing, first_to_reach
-from cvar_opt._solve.simplex.tableau cimport Tableau, activate, clear, in_slots, rest, vacate
-from cvar_opt._solve.simplex.vectors cimport (
-    add_combination,
-    add_multiple,
-    gathered_dot,
-    gathered_size,
-    scatter,
+from cvar_opt._solve.simplex.kinks cimport Kinks, caps_of, count_changes, recount
+from cvar_opt._solve.simplex.line_search cimport Crossing, Search, make_heap, pop, search_to
+from cvar_opt._solve.simplex.tableau cimport (
+    Tableau,
+    activate,
+    add_normal,
+    clear,
+    in_slots,
+    rest,
+    vacate,
 )
+from cvar_opt._solve.simplex.vectors cimport add_combination, add_multiple, scatter
+
+include "packing.pxi"
 
 
 cpdef enum Stop:
@@ -31,142 +37,107 @@ cpdef enum Stop:
 # of the default tolerance, and is taken out of the last vertex again.
 cdef double PERTURBATION = 1e-11
 cdef double NOISE = 1e-11  # of a slope's parts: what rounding in the tableau can make of a zero
-cdef double RESIDUE = 1e-4  # times NOISE, a few roundings
 cdef double NEGLIGIBLE = 1e-13  # of an edge's length: an entry that is rounding
 cdef double LEAST_PIVOT = 1e-9  # of a row's size: under this, it depends on the rows before it
 cdef double GROWTH = 4.0  # of the stretch of an edge that is searched for crossings
+# A cap's penalty over its price. Measured: nearer to 1 the steps are longer, but more of them are
+# undone. The penalty of a cap that stays broken grows by the second figure.
+cdef double CAP_MARGIN = 2.0, CAP_GROWTH = 4.0
 cdef Py_ssize_t STEPS_TO_REFACTOR = 100  # plus twice the free variables, so it is a small share
 cdef Py_ssize_t STALLED_STEPS = 20  # of no length; then edges are drawn at random, to end a cycle
 cdef Py_ssize_t ROWS_FOR_METRIC = 64
 
 
-cdef class Simplex:
-    """The state of one solve. It writes to `x`, and only reads the other arrays.
+cdef class Simplex(Packed):
+    """The state of one solve of a `KinkForm`."""
 
-    The first `n_scenarios` rows are scenarios, and the last `n_alphas` variables their thresholds.
-    `unit` is a natural size for the other variables. A `warm` x gives the basis to restart from:
-    that of the kinks on which it lies.
-    """
-
-    cdef const double[:, ::1] columns
-    cdef const double[::1] offsets, weights, cost, lower, upper
-    cdef double[::1] x
-    cdef Py_ssize_t n, m, n_scenarios, n_alphas, most_free, since_refactor, stalled
+    cdef Py_ssize_t since_refactor, stalled
     cdef readonly Py_ssize_t steps
     cdef double unit, usual_step
-    cdef bint warm, started
-    cdef Tableau basis
-    cdef void* memory
-    cdef Crossing* crossings
-    # For each row: its value, side (1, -1, or 0 if active), rate along the edge, and perturbation.
-    cdef double* values
-    cdef double* sides
-    cdef double* rates
-    cdef double* shifts
-    # For each variable: the gradient of all but the active rows, its parts' size, and a metric.
-    cdef double* gradient
-    cdef double* parts
-    cdef double* metric
-    # For each slot: the objective's slope, and the squared length of its edge.
-    cdef double* slopes
-    cdef double* lengths
-    cdef double* spare
-    cdef double* factors
-    cdef Py_ssize_t* chosen
+    cdef bint started
 
-    def __cinit__(
-        self,
-        const double[:, ::1] columns,
-        const double[::1] offsets,
-        const double[::1] weights,
-        const double[::1] cost,
-        const double[::1] lower,
-        const double[::1] upper,
-        double[::1] x,
-        Py_ssize_t n_scenarios,
-        Py_ssize_t n_alphas,
-        Py_ssize_t most_free,
-        double unit,
-        bint warm,
-    ):
-        cdef Py_ssize_t m = columns.shape[0], n = columns.shape[1], longer = max(m, n)
-        if not (
-            offsets.shape[0] == weights.shape[0] == n >= n_scenarios >= 0
-            and cost.shape[0] == lower.shape[0] == upper.shape[0] == x.shape[0] == m
-            and 0 <= n_alphas < m
-            and n > 0
-            and most_free > 0
-        ):
-            raise ValueError("The arrays of a simplex disagree in size.")
-        self.columns, self.offsets, self.weights, self.cost = columns, offsets, weights, cost
-        self.lower, self.upper, self.x, self.unit, self.warm = lower, upper, x, unit, warm
-        self.n, self.m, self.n_scenarios, self.n_alphas = n, m, n_scenarios, n_alphas
-        self.most_free = min(most_free, m)
+    def start(self, double unit, bint warm):
+        """Perturb the rows. A `warm` x gives the basis: that of the kinks on which it lies.
 
-        cdef size_t n_doubles = 4 * n + 6 * m + longer + (self.most_free + 1) * m
-        cdef size_t for_indices = (3 * m + longer) * sizeof(Py_ssize_t)
-        self.memory = malloc(n_doubles * sizeof(double) + n * sizeof(Crossing) + for_indices)
-        if self.memory == NULL:
-            raise MemoryError
-        self.values = <double*> self.memory
-        self.sides, self.rates = self.values + n, self.values + 2 * n
-        self.shifts, self.gradient = self.values + 3 * n, self.values + 4 * n
-        self.parts, self.metric = self.gradient + m, self.gradient + 2 * m
-        self.slopes, self.lengths = self.gradient + 3 * m, self.gradient + 4 * m
-        self.spare, self.factors = self.gradient + 5 * m, self.gradient + 6 * m
-        self.basis.m, self.basis.table = m, self.factors + longer
-        self.crossings = <Crossing*> (self.values + n_doubles)
-        self.basis.free = <Py_ssize_t*> (self.crossings + n)
-        self.basis.variable, self.basis.row = self.basis.free + m, self.basis.free + 2 * m
-        self.chosen = self.basis.free + 3 * m
-        clear(&self.basis)
-
-    def __dealloc__(self):
-        free(self.memory)
+        `unit` is a natural size for the variables.
+        """
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t i
+        self.unit, self.started = unit, True
+        with nogil:
+            self.usual_step = self.measure()
+            self.perturb(self.usual_step)
+            clear(&self.basis)
+            self.evaluate()
+            for i in range(kinks.n_tails if warm else 0):
+                self.center(i)
+            for i in range(kinks.n):
+                kinks.sides[i] = 1 if kinks.values[i] > 0 else -1
+                # The perturbations differ threefold, and a threshold has taken on one of them.
+                if warm and i < kinks.first_cap and fabs(kinks.values[i]) < 8 * kinks.shifts[i]:
+                    kinks.sides[i] = 0 if kinks.weights[i] > 0 else -1
+            if kinks.n_caps or not warm:
+                recount(kinks)
+                self.place_caps(warm)
+            if warm:
+                self.refactor(False)
 
     def run(self, Py_ssize_t most_steps):
         """Take up to so many steps, without the GIL, and return why they stopped."""
         cdef Stop stop = PAUSED
         cdef Py_ssize_t last = self.steps + most_steps
+        if not self.started:
+            raise ValueError("Start the simplex first.")
         with nogil:
-            if not self.started:
-                self.start()
             while stop == PAUSED and self.steps < last:
                 stop = self.iterate()
         return stop
 
-    def finish(self, double[::1] shares, double[::1] excess):
-        """Go to the unperturbed vertex. Write each row's multiplier over its weight, and value."""
-        cdef Py_ssize_t i, slot
-        if not (self.started and shares.shape[0] == excess.shape[0] == self.n):
-            raise ValueError("Run the simplex first, and pass an entry for each row.")
-        with nogil:
-            self.settle(False, False)
-            for i in range(self.m):
-                if self.x[i] - self.lower[i] < NEGLIGIBLE * self.unit:
-                    self.x[i] = self.lower[i]
-                elif self.upper[i] - self.x[i] < NEGLIGIBLE * self.unit:
-                    self.x[i] = self.upper[i]
-            self.settle(False, True)
-            for i in range(self.m):  # what settling twice leaves of a zero
-                if fabs(self.x[i]) < NEGLIGIBLE * NEGLIGIBLE * self.unit:
-                    self.x[i] = fmin(fmax(0, self.lower[i]), self.upper[i])
-            for i in range(self.n):
-                shares[i], excess[i] = self.sides[i] > 0, self.values[i] + self.shifts[i]
-            in_slots(&self.basis, self.gradient, 1, self.slopes)
-            for slot in range(self.m):
-                i = self.basis.row[slot]
-                if i >= 0:
-                    shares[i] = fmin(fmax(-self.slopes[slot] / self.weights[i], 0), 1)
+    def finish(self):
+        """Go to the unperturbed vertex. Return x, the prices, the thresholds and the shares."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t i, slot, n_x = self.n_x, first_alpha = n_x + self.n_constraints
+        cdef Py_ssize_t first_share = first_alpha + kinks.n_tails
+        if not self.started:
+            raise ValueError("Start the simplex first.")
+        figures = empty(first_share + kinks.n_scenarios)
+        cdef double[::1] view = figures
+        cdef double* result = &view[0]
+        self.unperturb()
+        in_slots(&self.basis, kinks.gradient, 1, self.slopes)
+        self.price_tails()
+        for i in range(kinks.n_tails):
+            if self.tail_prices[i] <= 0:  # under slack caps alone, its threshold could be anywhere
+                self.evaluate()
+                self.center(i)
+            result[first_alpha + i] = self.x[self.alpha[i]] if self.alpha[i] >= 0 else 0
+        for i in range(kinks.n):
+            kinks.amounts[i] = kinks.sides[i] > 0
+        for slot in range(kinks.m):
+            i = self.basis.row[slot]
+            if i >= 0 and self.tail_prices[kinks.tail[i]] > 0:
+                kinks.amounts[i] = -self.slopes[slot] / self.tail_prices[kinks.tail[i]]
+                kinks.amounts[i] = fmin(fmax(kinks.amounts[i] / kinks.weights[i], 0), 1)
+        memcpy(result, self.x, n_x * sizeof(double))
+        memcpy(result + first_share, kinks.amounts, kinks.n_scenarios * sizeof(double))
+        self.write_prices(kinks.amounts, result + n_x)
+        shares = [
+            figures[first_share + self.first_row[i] : first_share + self.first_row[i + 1]]
+            for i in range(kinks.n_tails)
+        ]
+        return figures[:n_x], figures[n_x:first_alpha], figures[first_alpha:first_share], shares
 
     cdef Stop iterate(self) noexcept nogil:
         """Take a step, or else make sure on fresh numbers that none is left."""
         cdef double direction = 0, slope = 0
         cdef Py_ssize_t slot = self.price(&direction, &slope)
+        if slot < 0 and self.raise_penalties(False):
+            self.steps += 1
+            return PAUSED
         if slot < 0 and self.since_refactor == 0:
             return OPTIMAL
         if slot < 0 or self.since_refactor > STEPS_TO_REFACTOR + 2 * self.basis.n_free:
-            self.refactor()
+            self.refactor(True)
             return PAUSED
         if self.basis.variable[slot] >= 0 and self.basis.n_free == self.most_free:
             return TOO_MANY_FREE
@@ -175,260 +146,349 @@ cdef class Simplex:
 
     cdef Py_ssize_t price(self, double* direction, double* slope) noexcept nogil:
         """Return the slot whose edge falls most steeply, with the way and the slope, or -1."""
-        cdef Py_ssize_t slot, p, j, best = -1
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t slot, p, j, row, m = kinks.m, best = -1
         cdef double up, down, score, noise, highest = 0, dropped = 0
         cdef const double* line
-        in_slots(&self.basis, self.gradient, 1, self.slopes)
-        for slot in range(self.m):
+        cdef double* lengths = self.lengths
+        cdef double* noises = self.spare
+        in_slots(&self.basis, kinks.gradient, 1, self.slopes)
+        self.price_tails()
+        for slot in range(m):
             j = self.basis.variable[slot]
-            self.lengths[slot] = self.metric[j] * self.metric[j] if j >= 0 else 0
-            self.spare[slot] = self.parts[j] if j >= 0 else 0
+            lengths[slot] = self.metric[j] * self.metric[j] if j >= 0 else 0
+            noises[slot] = kinks.parts[j] if j >= 0 else 0
         for p in range(self.basis.n_free):
-            line, j = self.basis.table + p * self.m, self.basis.free[p]
-            score, noise = self.metric[j] * self.metric[j], self.parts[j]
+            line, j = self.basis.table + p * m, self.basis.free[p]
+            score, noise = self.metric[j] * self.metric[j], kinks.parts[j]
             dropped += NEGLIGIBLE * noise / self.metric[j]  # the slope of what `move` leaves out
-            for slot in range(self.m):
-                self.lengths[slot] += score * line[slot] * line[slot]
-                self.spare[slot] += noise * fabs(line[slot])
-        for slot in range(self.m):
-            j, up, down = self.basis.variable[slot], self.slopes[slot], -self.slopes[slot]
-            if j < 0:
-                up += self.weights[self.basis.row[slot]]
-            else:
+            for slot in range(m):
+                lengths[slot] += score * line[slot] * line[slot]
+                noises[slot] += noise * fabs(line[slot])
+        for slot in range(m):
+            j, row = self.basis.variable[slot], self.basis.row[slot]
+            up, down = self.slopes[slot], -self.slopes[slot]
+            if row >= 0:
+                up += kinks.weights[row] * self.tail_prices[kinks.tail[row]]
+            elif j >= 0:
                 up = up if self.x[j] < self.upper[j] else 0
                 down = down if self.x[j] > self.lower[j] else 0
-            if fmin(up, down) < -NOISE * self.spare[slot] - dropped * sqrt(self.lengths[slot]):
-                score = fmin(up, down) * fmin(up, down) / self.lengths[slot]
+            score = up if up < down else down
+            if score < 0 and score < -NOISE * noises[slot] - dropped * sqrt(lengths[slot]):
+                score *= score / lengths[slot]
                 if self.stalled > STALLED_STEPS:
-                    score = 1 + scatter(self.steps * self.m + slot)
+                    score = 1 + scatter(self.steps * m + slot)
                 if score > highest:
                     best, highest = slot, score
                     direction[0], slope[0] = 1 if up < down else -1, fmin(up, down)
         return best
 
+    cdef void price_tails(self) noexcept nogil:
+        """Find what each tail costs, with the active caps at their prices.
+
+        An active cap's penalty follows its price. That changes no value, and keeps steps long.
+        """
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t cap, tail
+        cdef double price
+        memcpy(self.tail_prices, kinks.factors, (kinks.n_tails + 1) * sizeof(double))
+        for cap in range(kinks.n_caps):
+            if self.cap_slot[cap] >= 0:
+                price = -self.slopes[self.cap_slot[cap]]
+                kinks.weights[kinks.first_cap + cap] = fmin(
+                    fmax(CAP_MARGIN * price, self.least_penalty[cap]), self.most_penalty[cap]
+                )
+                for tail in range(kinks.n_tails):
+                    self.tail_prices[tail] += price * caps_of(kinks, tail)[cap]
+
+    cdef bint raise_penalties(self, bint far_out) noexcept nogil:
+        """Charge more for the caps that are broken, or would be far out along the last edge."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t cap, row
+        cdef bint raised = False
+        for cap in range(kinks.n_caps):
+            row = kinks.first_cap + cap
+            if (kinks.rates[row] if far_out else kinks.sides[row]) > 0:
+                raised |= kinks.weights[row] < self.most_penalty[cap]
+                # It never falls under this again, so the method cannot cycle.
+                self.least_penalty[cap] = kinks.weights[row] = fmin(
+                    CAP_GROWTH * kinks.weights[row], self.most_penalty[cap]
+                )
+        if raised and not far_out:
+            recount(kinks)
+        return raised
+
     cdef Stop move(self, Py_ssize_t slot, double direction, double slope) noexcept nogil:
         """Leave a slot, go to the minimum along its edge, and fill it with what stops the step."""
-        cdef Py_ssize_t p, j, row = self.basis.row[slot], blocker = -1, count = 0, passed = 0
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t p, j, row = self.basis.row[slot], blocker = -1, count = 0
         cdef double rate, ratio, norm = sqrt(self.lengths[slot]), length = INFINITY
-        vacate(&self.basis, slot)
         if row >= 0:
-            self.values[row] = 0
-            self.set_side(row, direction)
+            kinks.values[row] = 0
+            self.set_side(row, direction, slot)
+        vacate(&self.basis, slot)
         for p in range(self.basis.n_free):
-            j, rate = self.basis.free[p], direction * self.basis.table[p * self.m + slot]
+            j, rate = self.basis.free[p], direction * self.basis.table[p * kinks.m + slot]
             if fabs(rate) * self.metric[j] > NEGLIGIBLE * norm:
-                self.chosen[count], self.factors[count] = j, rate
+                self.moving[count], self.paces[count] = j, rate
                 count += 1
                 ratio = fmax(((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate, 0)
                 if ratio < length:
                     length, blocker = ratio, p
-        memset(self.rates, 0, self.n * sizeof(double))
-        add_combination(self.rates, &self.columns[0, 0], self.n, self.chosen, self.factors, count)
+        memset(kinks.rates, 0, kinks.n * sizeof(double))
+        add_combination(kinks.rates, kinks.columns, kinks.n, self.moving, self.paces, count)
 
-        row = self.search(-slope, norm, &length, &passed)
+        row = self.find_minimum(-slope, norm, length)
+        length = self.search.length
+        if length == INFINITY and self.raise_penalties(True):
+            self.refactor(True)
+            return PAUSED
         if not length < INFINITY:
             return UNBOUNDED if length == INFINITY else BROKE_DOWN
         for p in range(count):
-            self.x[self.chosen[p]] += length * self.factors[p]
-        add_multiple(self.values, length, self.rates, self.n)
-        self.flip(passed)
+            self.x[self.moving[p]] += length * self.paces[p]
+        add_multiple(kinks.values, length, kinks.rates, kinks.first_cap)
+        self.count_passed()
         if row >= 0:
-            self.values[row] = 0
-            self.set_side(row, 0)
-            in_slots(&self.basis, &self.columns[0, row], self.n, self.spare)
-            if not direction * self.spare[slot] * self.rates[row] > 0:
+            in_slots(&self.basis, kinks.columns + row, kinks.n, self.spare)
+            if not direction * self.spare[slot] * kinks.rates[row] > 0:
                 return BROKE_DOWN  # the row crossed only as negligible entries were left out
             activate(&self.basis, slot, row, self.spare)
+            kinks.values[row] = 0
+            self.set_side(row, 0, slot)
         else:
             j = self.basis.free[blocker]
-            rate = direction * self.basis.table[blocker * self.m + slot]
+            rate = direction * self.basis.table[blocker * kinks.m + slot]
             self.x[j] = self.upper[j] if rate > 0 else self.lower[j]
             rest(&self.basis, slot, blocker, self.spare)
         self.since_refactor += 1
         self.stalled = 0 if length > 0 else self.stalled + 1
         return PAUSED
 
-    cdef Py_ssize_t search(
-        self, double needed, double norm, double* length, Py_ssize_t* passed
-    ) noexcept nogil:
-        """Return the row at which the slope has risen by `needed`, or -1 if a bound comes first.
-
-        `length` comes in as the distance to that bound. The rows passed are the first crossings.
-        """
-        cdef Py_ssize_t i, count, rounds = 0
-        cdef double total, stretch = self.usual_step / norm
-        cdef const double* values = self.values
-        cdef const double* rates = self.rates
-        cdef const double* sides = self.sides
+    cdef Py_ssize_t find_minimum(self, double needed, double norm, double bound) noexcept nogil:
+        """Return the row at which the slope has risen by `needed`, or -1 if a bound comes first."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t cap, row, rounds = 0
+        cdef double stretch = self.usual_step / norm
+        for cap in range(kinks.n_caps):
+            row = kinks.first_cap + cap
+            self.was_broken[cap] = kinks.sides[row] > 0
+            kinks.rates[row] *= kinks.sides[row] != 0
+        # An edge may end in a flat stretch with no bound, which rounding must not open.
+        self.search.needed, self.search.length, self.search.n_passed = needed * (1 - NOISE), 0, 0
         while True:
             # Most steps are about as long as the last, and most rows lie far beyond that.
-            stretch = fmin(stretch if rounds < 3 else INFINITY, length[0])
-            count, total = 0, 0
-            for i in range(self.n):
-                if sides[i] * (values[i] + stretch * rates[i]) < 0 and sides[i] * rates[i] < 0:
-                    self.crossings[count].length = fmax(-values[i] / rates[i], 0)
-                    self.crossings[count].jump = self.weights[i] * fabs(rates[i])
-                    self.crossings[count].row = i
-                    total += self.crossings[count].jump
-                    count += 1
-            # An edge may end in a flat stretch with no bound, which rounding must not open.
-            if count and total >= needed * (1 - NOISE):
-                passed[0] = first_to_reach(self.crossings, count, needed * (1 - NOISE))
-                length[0] = self.crossings[passed[0]].length
-                self.usual_step = fmax(GROWTH * length[0] * norm, self.usual_step / GROWTH)
-                return self.crossings[passed[0]].row
-            if not stretch < length[0]:
-                passed[0] = count
-                return -1
+            stretch = fmin(stretch if rounds < 3 else INFINITY, bound)
+            row = search_to(&self.search, kinks, stretch)
+            if row >= 0:
+                self.usual_step = fmax(GROWTH * self.search.length * norm, self.usual_step / GROWTH)
+            if row >= 0 or not stretch < bound:
+                return row
             stretch *= GROWTH * GROWTH
             rounds += 1
 
-    cdef void flip(self, Py_ssize_t count) noexcept nogil:
-        """Put the rows of the first crossings on their other side."""
-        cdef Py_ssize_t i, row
-        for i in range(count):
-            row = self.crossings[i].row
-            self.sides[row] = -self.sides[row]
-            self.chosen[i], self.factors[i] = row, self.sides[row] * self.weights[row]
-            self.allow_for(row)
-        for i in range(self.m if count else 0):
-            self.gradient[i] += gathered_dot(&self.columns[i, 0], self.chosen, self.factors, count)
+    cdef void count_passed(self) noexcept nogil:
+        """Allow for the rows that a step passed. A cap that they bent is no longer active."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t cap, row
+        for cap in range(kinks.n_caps):
+            row = kinks.first_cap + cap
+            if (kinks.sides[row] > 0) != self.was_broken[cap]:
+                self.search.passed[self.search.n_passed] = row
+                self.search.n_passed += 1
+            if self.cap_slot[cap] >= 0 and kinks.sides[row] != 0:
+                vacate(&self.basis, self.cap_slot[cap])
+                self.cap_slot[cap] = -1
+        count_changes(kinks, self.search.passed, self.search.n_passed)
 
-    cdef void set_side(self, Py_ssize_t row, double side) noexcept nogil:
-        cdef Py_ssize_t j
-        cdef double change = self.weights[row] * ((side > 0) - (self.sides[row] > 0))
-        self.sides[row] = side
-        for j in range(self.m if change != 0 else 0):
-            self.gradient[j] += change * self.columns[j, row]
-        if change != 0:
-            self.allow_for(row)
-
-    cdef void allow_for(self, Py_ssize_t row) noexcept nogil:
-        """Count as noise the rounding that a penalty leaves in the gradient as it comes or goes."""
-        cdef Py_ssize_t j
-        for j in range(self.m if row >= self.n_scenarios else 0):
-            self.parts[j] += RESIDUE * self.weights[row] * fabs(self.columns[j, row])
-
-    cdef void start(self) noexcept nogil:
-        """Perturb the rows. If warm, put each threshold at its best and take up x's kinks."""
-        cdef Py_ssize_t i, j
-        cdef double slope, size = self.measure()
-        self.started, self.usual_step = True, size
-        for i in range(self.n):
-            if i >= self.n_scenarios:
-                size = 0
-                for j in range(self.m):
-                    size = fmax(size, self.unit * fabs(self.columns[j, i]))
-            self.shifts[i] = PERTURBATION * (size + fabs(self.offsets[i])) * (0.5 + scatter(i))
-            self.sides[i] = -1
-        self.refresh()
-        if not self.warm:
+    cdef void set_side(self, Py_ssize_t row, double side, Py_ssize_t slot) noexcept nogil:
+        """Let a row enter the slot that it has been given, or leave it."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t cap
+        cdef double change = kinks.weights[row] * ((side > 0) - (kinks.sides[row] > 0))
+        kinks.sides[row] = side
+        if row >= kinks.first_cap:
+            self.cap_slot[row - kinks.first_cap] = slot if side == 0 else -1
+        if change == 0:
             return
-        for j in range(self.m - self.n_alphas, self.m):
-            slope, self.lengths[j] = self.gradient[j], self.metric[j] * self.metric[j]
-            if fabs(slope) > NOISE * self.parts[j] and self.basis.n_free < self.most_free:
-                if self.move(j, -1 if slope > 0 else 1, -fabs(slope)) != PAUSED:
-                    clear(&self.basis)
-        for i in range(self.n):
-            # The perturbations differ threefold, and a threshold has taken on one of them.
-            if fabs(self.values[i]) < 8 * self.shifts[i] and self.weights[i] > 0:
-                self.sides[i] = 0
-        self.refactor()
+        count_changes(kinks, &row, 1)
+        for cap in range(kinks.n_caps if row < kinks.n_scenarios else 0):
+            if self.cap_slot[cap] >= 0:
+                add_normal(
+                    &self.basis,
+                    self.cap_slot[cap],
+                    slot,
+                    change * caps_of(kinks, kinks.tail[row])[cap],
+                )
 
     cdef double measure(self) noexcept nogil:
         """Find how far each variable moves the scenarios, and return a typical loss."""
-        cdef Py_ssize_t i, j, count = 0, stride = self.n_scenarios // ROWS_FOR_METRIC + 1
-        cdef Py_ssize_t n_sampled = self.n_scenarios // stride, n_own = self.m - self.n_alphas
-        cdef double typical = 0
-        for j in range(n_own):
-            self.metric[j] = 0
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t i, j, count = 0, stride = kinks.n_scenarios // ROWS_FOR_METRIC + 1
+        cdef Py_ssize_t n_sampled = kinks.n_scenarios // stride
+        cdef double total, typical = 0
+        for j in range(self.n_x):
+            total = 0
             for i in range(n_sampled):
-                self.metric[j] += fabs(self.columns[j, i * stride]) / n_sampled
-            if self.metric[j] > 0:
+                total += fabs(kinks.columns[j * kinks.n + i * stride])
+            self.metric[j] = total / n_sampled if total > 0 else 0
+            if total > 0:
                 typical += log(self.metric[j])
                 count += 1
         typical = exp(typical / count) if count else 1
-        for j in range(self.m):
-            self.metric[j] = 1 if j >= n_own else self.metric[j] if self.metric[j] > 0 else typical
+        for j in range(kinks.m):
+            self.metric[j] = 1 if j >= self.n_x else self.metric[j] or typical
         return typical * self.unit
 
-    cdef void refactor(self) noexcept nogil:
-        """Build the tableau afresh from the active rows, dropping any that depend on the others."""
+    cdef void perturb(self, double size) noexcept nogil:
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t i, j
+        for i in range(kinks.n):
+            if i >= kinks.n_scenarios:
+                size = 0
+                for j in range(self.n_x):
+                    size = fmax(size, self.unit * fabs(kinks.columns[j * kinks.n + i]))
+            kinks.shifts[i] = PERTURBATION * (size + fabs(kinks.offsets[i])) * (0.5 + scatter(i))
+        memcpy(kinks.own_shifts + 1, kinks.shifts + kinks.first_cap, kinks.n_caps * sizeof(double))
+
+    cdef void unperturb(self) noexcept nogil:
+        cdef Py_ssize_t j
+        self.settle(False, False)
+        for j in range(self.n_x):
+            if self.x[j] - self.lower[j] < NEGLIGIBLE * self.unit:
+                self.x[j] = self.lower[j]
+            elif self.upper[j] - self.x[j] < NEGLIGIBLE * self.unit:
+                self.x[j] = self.upper[j]
+        self.settle(False, True)
+        for j in range(self.kinks.m):  # what settling twice leaves of a zero
+            if fabs(self.x[j]) < NEGLIGIBLE * NEGLIGIBLE * self.unit:
+                self.x[j] = fmin(fmax(0, self.lower[j]), self.upper[j])
+
+    cdef void center(self, Py_ssize_t tail) noexcept nogil:
+        """Put a tail's threshold at its best, where the rows from the top first weigh enough."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Crossing* heap = self.search.heap
+        cdef Py_ssize_t i, first = self.first_row[tail], count = self.first_row[tail + 1] - first
+        cdef double move = 0, needed = self.remainders[tail] * (1 - NOISE)
+        if self.alpha[tail] < 0:
+            return
+        for i in range(count):
+            heap[i].length, heap[i].row = -kinks.values[first + i], first + i
+            kinks.sides[first + i] = -1
+        make_heap(heap, count)
+        while count:
+            i = pop(heap, &count)
+            move, kinks.sides[i] = kinks.values[i], 1
+            needed -= kinks.weights[i]
+            if needed <= 0:
+                break
+        self.x[self.alpha[tail]] += move
+        for i in range(first, self.first_row[tail + 1]):
+            kinks.values[i] -= move
+
+    cdef void refactor(self, bint keep_free) noexcept nogil:
+        """Build the tableau afresh from the active rows, dropping any that depend on the others.
+
+        The variables that may be made free are those that are so now, or else those inside the box.
+        """
+        cdef Kinks* kinks = &self.kinks
         cdef Py_ssize_t i, j, slot, best, n_eligible = 0
         cdef double size, pivot, highest
-        # A variable can be made free if it is so now, or lies inside its bounds.
-        for j in range(self.m):
-            self.lengths[j] = self.lower[j] < self.x[j] < self.upper[j]
-        if self.since_refactor > self.n_alphas:
-            memset(self.lengths, 0, self.m * sizeof(double))
+        for j in range(kinks.m):
+            self.lengths[j] = not keep_free and self.lower[j] < self.x[j] < self.upper[j]
         for i in range(self.basis.n_free):
             self.lengths[self.basis.free[i]] = 1
-        for j in range(self.m):
+        for j in range(kinks.m):
             n_eligible += self.lengths[j] > 0
         clear(&self.basis)
-        for i in range(self.n - 1, -1, -1):  # the constraints first
-            if self.sides[i] != 0:
+        for i in range(kinks.n_caps):
+            self.cap_slot[i] = -1
+        for i in range(kinks.n - 1, -1, -1):  # the constraints first
+            if kinks.sides[i] != 0:
                 continue
             best, highest, size = -1, 0, 0
             if self.basis.n_free < min(n_eligible, self.most_free):
-                in_slots(&self.basis, &self.columns[0, i], self.n, self.spare)
-                for slot in range(self.m):
+                in_slots(&self.basis, kinks.columns + i, kinks.n, self.spare)
+                for slot in range(kinks.m):
                     if self.lengths[slot] > 0:
-                        size = fmax(size, fabs(self.columns[slot, i]) / self.metric[slot])
+                        size = fmax(size, fabs(kinks.columns[slot * kinks.n + i]) / self.metric[slot])
                         pivot = fabs(self.spare[slot]) / self.metric[slot]
                         if self.basis.row[slot] < 0 and pivot > highest:
                             best, highest = slot, pivot
             if highest > LEAST_PIVOT * size:
                 vacate(&self.basis, best)
                 activate(&self.basis, best, i, self.spare)
+                self.set_side(i, 0, best)
             else:
-                self.sides[i] = -1
+                kinks.sides[i] = -1
         self.settle(True, False)
         self.refresh()
 
     cdef void settle(self, bint perturbed, bint keep_bounds) noexcept nogil:
         """Move the free variables so that the active rows are exactly on their kinks."""
+        cdef Kinks* kinks = &self.kinks
         cdef Py_ssize_t slot, row, j, p
         cdef double error
-        for slot in range(self.m):
-            row, self.spare[slot] = self.basis.row[slot], 0
-            if row >= 0:
-                error = self.offsets[row] - perturbed * self.shifts[row]
-                for j in range(self.m):
-                    if self.x[j] != 0:
-                        error += self.x[j] * self.columns[j, row]
-                self.spare[slot] = error
+        for slot in range(kinks.m):
+            row = self.basis.row[slot]
+            self.spare[slot] = self.value(row) - perturbed * kinks.shifts[row] if row >= 0 else 0
         for p in range(self.basis.n_free):
             j, error = self.basis.free[p], 0
             if keep_bounds and (self.x[j] == self.lower[j] or self.x[j] == self.upper[j]):
                 continue
-            for slot in range(self.m):
-                error += self.basis.table[p * self.m + slot] * self.spare[slot]
+            for slot in range(kinks.m):
+                error += self.basis.table[p * kinks.m + slot] * self.spare[slot]
             self.x[j] = fmin(fmax(self.x[j] - error, self.lower[j]), self.upper[j])
 
     cdef void refresh(self) noexcept nogil:
         """Work out the rows' values and sides, and the gradient, from x."""
-        cdef Py_ssize_t i, count = 0
-        for i in range(self.m):
-            if self.x[i] != 0:
-                self.chosen[count], self.factors[count] = i, self.x[i]
-                count += 1
-        memcpy(self.values, &self.offsets[0], self.n * sizeof(double))
-        add_combination(self.values, &self.columns[0, 0], self.n, self.chosen, self.factors, count)
-        add_multiple(self.values, -1, self.shifts, self.n)
-        count = 0
-        for i in range(self.n):
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t i, cap
+        cdef bint bent = False
+        self.evaluate()
+        for i in range(kinks.first_cap):
             # A row within rounding of its kink keeps its side, or steps of no length could undo it.
-            if self.sides[i] * self.values[i] < -1e-3 * self.shifts[i]:
-                self.sides[i] = -self.sides[i]
-            if self.sides[i] > 0:
-                self.chosen[count], self.factors[count] = i, self.weights[i]
-                count += 1
-        for i in range(self.m):
-            self.gradient[i] = self.cost[i] + gathered_dot(
-                &self.columns[i, 0], self.chosen, self.factors, count
-            )
-            self.parts[i] = fabs(self.cost[i]) + gathered_size(
-                &self.columns[i, 0], self.chosen, self.factors, count
-            )
+            if kinks.sides[i] * kinks.values[i] < -1e-3 * kinks.shifts[i]:
+                kinks.sides[i] = -kinks.sides[i]
+                bent |= i < kinks.n_scenarios
+        for cap in range(kinks.n_caps if bent else 0):
+            if self.cap_slot[cap] >= 0:
+                vacate(&self.basis, self.cap_slot[cap])
+                kinks.sides[kinks.first_cap + cap], self.cap_slot[cap] = -1, -1
+        recount(kinks)
+        self.place_caps(False)
         self.since_refactor = 0
+
+    cdef void place_caps(self, bint may_activate) noexcept nogil:
+        """Work out the caps' values and sides, once their rows are up to date."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t row
+        cdef double before
+        for row in range(kinks.first_cap, kinks.n):
+            before, kinks.values[row] = kinks.sides[row], self.value(row) - kinks.shifts[row]
+            if may_activate and fabs(kinks.values[row]) < 8 * kinks.shifts[row]:
+                kinks.sides[row] = 0
+            elif before * kinks.values[row] < -1e-3 * kinks.shifts[row]:
+                kinks.sides[row] = -before
+            if (before > 0) != (kinks.sides[row] > 0):
+                count_changes(kinks, &row, 1)
+            kinks.values[row] *= kinks.sides[row] != 0
+
+    cdef void evaluate(self) noexcept nogil:
+        """Work out the perturbed value of every row."""
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t j, count = 0
+        for j in range(kinks.m):
+            self.moving[count], self.paces[count] = j, self.x[j]
+            count += self.x[j] != 0
+        memcpy(kinks.values, kinks.offsets, kinks.n * sizeof(double))
+        add_combination(kinks.values, kinks.columns, kinks.n, self.moving, self.paces, count)
+        add_multiple(kinks.values, -1, kinks.shifts, kinks.n)
+
+    cdef double value(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double total = self.kinks.offsets[row]
+        for j in range(self.kinks.m):
+            if self.x[j] != 0:
+                total += self.x[j] * self.kinks.columns[j * self.kinks.n + row]
+        return total

@@ -1,7 +1,8 @@
 # The basis, over the free variables alone.
 #
 # Each of the m slots holds a resting variable or an active row. Entry (p, s) of the table says how
-# the p-th free variable moves when slot s does by a unit and all other slots stay.
+# the p-th free variable moves when slot s does by a unit and all other slots stay. A slot that has
+# been vacated keeps its edge, which can be taken either way at no cost.
 
 from libc.string cimport memcpy, memset
 
@@ -68,6 +69,15 @@ cdef inline void rest(Tableau* basis, Py_ssize_t slot, Py_ssize_t p, double* spa
         memcpy(basis.table + p * basis.m, basis.table + basis.n_free * basis.m, size)
         basis.free[p] = basis.free[basis.n_free]
     _pivot(basis, slot, spare)
+
+
+cdef inline void add_normal(
+    Tableau* basis, Py_ssize_t target, Py_ssize_t slot, double amount
+) noexcept nogil:
+    """Allow for the row in the slot `target` having gained so much of that in another."""
+    cdef Py_ssize_t p
+    for p in range(basis.n_free):
+        basis.table[p * basis.m + slot] -= amount * basis.table[p * basis.m + target]
 
 
 cdef inline void _pivot(Tableau* basis, Py_ssize_t slot, const double* normal) noexcept nogil:

@@ -1,11 +1,11 @@
 """Rows with their probabilities, and the levels at which they are measured."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.rows.backend import Array, Backend
 from cvar_opt._data.rows.sample import draw, spaced_rows
 from cvar_opt._data.rows.tail import tail_limits

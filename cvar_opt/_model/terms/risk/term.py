@@ -6,11 +6,11 @@ CVaR is the largest mean of the losses under tail weights q with ``0 <= q <= p /
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import check_multipliers
 from cvar_opt._data.matrices.dense import Dense
 from cvar_opt._data.rows.backend import Array

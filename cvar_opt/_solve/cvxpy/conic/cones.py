@@ -12,12 +12,12 @@ of 1e-12 beside a v of 1. Here such a cone has the rows ``(u, v, z)``, and `from
 import math
 import sys
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Indices
 
 _INSIDE = 1e-9  # of a row's size: how far inside a cone's edge to take a logarithm or a root

@@ -8,7 +8,6 @@ Units are changed here, where every atom has become rows, so no atom needs a rul
 import copy
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +17,7 @@ from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.qp_solvers.qp_solver import QpSolver
 from scipy import sparse
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._solve.cvxpy.conic.cones import Cones
 from cvar_opt._solve.cvxpy.solvers import Options, integer_bound, raise_if_interrupted
