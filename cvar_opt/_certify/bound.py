@@ -6,13 +6,15 @@ minimum over the bounds, found one variable at a time, cannot exceed the optimum
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.point import Point
-from cvar_opt._data.caching import cached_property
+from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.model import Model
@@ -37,9 +39,9 @@ LOOSE_BOUND = 1e6
 NEGLIGIBLE = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Bound:
-    """The least of a Lagrangian. For each variable: its part, and how far from x that is taken.
+    """The least of a Lagrangian, with each variable's part of it.
 
     `assumed` marks those for which a gradient that is zero only up to rounding was taken as zero.
     """
@@ -47,12 +49,13 @@ class Bound:
     value: float
     proved: float  # the same with no such assumption
     parts: Floats
-    distances: Floats
-    assumed: Mask
+    assumed: Mask | None
+    #: Returns how far from x each variable's part is taken.
+    distances: Callable[[], Floats]
 
     def rests_on_residuals(self, model: Model) -> bool:
         """Tell whether any but an intercept's was assumed."""
-        return bool(self.assumed.any() and model.penalized[self.assumed].any())
+        return self.assumed is not None and bool(model.penalized[self.assumed].any())
 
 
 class Lagrangian:
@@ -60,11 +63,13 @@ class Lagrangian:
 
     def __init__(self, model: Model, dual: Dual, known: dict[int, Minorant] | None = None) -> None:
         self.model, self.dual, self.prices = model, dual, dual.prices(model)
-        self.minorants = dict(known or {})
-        constraints, n = model.constraints, model.n_variables
-        self.constant = model.constant - dual.linear @ constraints.rhs - dual.caps @ model.caps
-        self.gradient = dual.linear @ constraints.matrix
-        self.curvature, self.center = np.zeros((2, n))
+        self.minorants, constraints = dict(known or {}), model.constraints
+        self.constant = model.constant - float(dual.linear.dot(constraints.rhs))
+        if len(dual.caps):
+            self.constant -= float(dual.caps.dot(model.caps))
+        self.gradient = constraints.matrix.T.dot(dual.linear)
+        self.curvature = self.center = np.zeros(model.n_variables)
+        self.is_curved = False
         for value, price in enumerate(self.prices.tolist()):
             if price and value not in self.minorants:
                 term, place = model.owners[value]
@@ -74,10 +79,14 @@ class Lagrangian:
 
     def slopes(self, x: Floats) -> Floats:
         """Return its gradient at x. At the optimum, that is the price of each bound."""
+        if not self.is_curved:
+            return self.gradient
         return self.gradient + 2 * self.curvature * (x - self.center)
 
     def parts(self, x: Floats, gradient: Floats) -> Floats:
         """Return each variable's part of its value at x, under this gradient."""
+        if not self.is_curved:
+            return gradient * x
         return gradient * x + self.curvature * (x - self.center) ** 2
 
     def minimum(self, point: Point, any_prices: bool = False) -> Bound:
@@ -88,35 +97,49 @@ class Lagrangian:
         for the variable's size at the point. `any_prices` lifts `HIGHEST_PRICE`, for a caller that
         has no objective to compare them with and leaves a margin of its own.
         """
-        x, by_prices = point.x, self._sizes_of_priced
-        own = self._objective_slopes(x)
-        error = ROUNDING * np.maximum(by_prices.gradient - ORDINARY_PRICES * own, 0)
-        # The least gradient that is not zero shows which variables could run away.
-        gradients = self.gradient + _EITHER_WAY * (error + _TINY)
-        lower, upper = self.model.constraints.implied_box
-        best = np.minimum(np.maximum(self.center - gradients / (2 * self.curvature), lower), upper)
-        parts = np.minimum(*np.where(np.isinf(best), -np.inf, self.parts(best, gradients)))
-        distances, scale = np.maximum(*np.abs(best - x)), point.scale.of(0)
-
-        constant = self.constant - ROUNDING * by_prices.constant
-        proved = _or_no_bound(constant + parts.sum())
-        assumed = self.parts(x, self.gradient) - parts > NEGLIGIBLE * scale / len(x)
-        if assumed.any():
+        x, own = point.x, self._objective_slopes(point.x)
+        priced_constant, priced_gradient = self._sizes_of_priced()
+        error = np.maximum(priced_gradient - ORDINARY_PRICES * own, 0.0) * ROUNDING
+        parts, constant = self._least_parts(error), self.constant - ROUNDING * priced_constant
+        proved, scale = _or_no_bound(constant + HOST.total(parts)), point.scale.of(0)
+        loose = self.parts(x, self.gradient) - parts > NEGLIGIBLE * scale / len(x)
+        if np.count_nonzero(loose):
             sizes = np.maximum(np.abs(x), self.model.constraints.forced_sizes)
-            assumed &= distances > LOOSE_BOUND * np.fmin(sizes, scale / point.scale.slopes(0))
-        if assumed.any():
-            zero = self._zero_gradient(assumed, own, any_prices)
-            assumed &= np.maximum(np.abs(self.gradient), error) <= zero
-            parts[assumed] = -((np.abs(self.gradient) + error) * np.abs(x))[assumed]
-            distances[assumed] = 0.0
-            assumed &= zero > 0  # or else nothing at all was summed, and the zero is exact
-        return Bound(_or_no_bound(constant + parts.sum()), proved, parts, distances, assumed)
+            sizes = np.fmin(sizes, scale / point.scale.slopes(0))
+            loose &= self._distances(x, error) > LOOSE_BOUND * sizes
+        if not np.count_nonzero(loose):
+            return Bound(proved, proved, parts, None, partial(self._distances, x, error))
+        zero = self._zero_gradient(loose, own, any_prices)
+        assumed = loose & (np.maximum(np.abs(self.gradient), error) <= zero)
+        parts[assumed] = -((np.abs(self.gradient) + error) * np.abs(x))[assumed]
+        value, distances = constant + parts.sum(), np.where(assumed, 0.0, self._distances(x, error))
+        # Where nothing at all was summed, the zero is exact.
+        return Bound(_or_no_bound(value), proved, parts, assumed & (zero > 0), lambda: distances)
+
+    def _least_parts(self, error: Floats) -> Floats:
+        """Return each variable's least part over the box, for any gradient within the error."""
+        if not (self.is_curved or self.model.is_open or np.count_nonzero(error)):
+            box = self.model.box  # a line is least at one of its ends
+            return np.minimum(self.gradient * box[0], self.gradient * box[1])
+        gradients, best = self._minimizers(error)
+        return np.minimum(*np.where(np.isinf(best), -np.inf, self.parts(best, gradients)))
+
+    def _distances(self, x: Floats, error: Floats) -> Floats:
+        return np.maximum(*np.abs(self._minimizers(error)[1] - x))
+
+    def _minimizers(self, error: Floats) -> tuple[Floats, Floats]:
+        """Return the lowest and the highest gradient, and where each makes its part least."""
+        # The least gradient that is not zero shows which variables could run away.
+        gradients, (lower, upper) = self.gradient + _EITHER_WAY * (error + _TINY), self.model.box
+        best = np.minimum(np.maximum(self.center - gradients / (2 * self.curvature), lower), upper)
+        return gradients, best
 
     def _add(self, price: float, minorant: Minorant) -> None:
         self.constant += price * minorant.constant
-        self.gradient += price * minorant.gradient
+        self.gradient += minorant.gradient if price == 1 else price * minorant.gradient
         if minorant.curvature is None:
             return
+        self.is_curved = True
         # Two parabolas make one about their weighted centre. No square of a centre is ever formed,
         # as that would cancel. The linear part takes up the new centre's rounding.
         squares = (self.curvature, self.center), (price * minorant.curvature, minorant.center)
@@ -130,21 +153,24 @@ class Lagrangian:
         self.constant -= (slopes[0] + slopes[1]) @ self.center
 
     def _objective_slopes(self, x: Floats) -> Floats:
-        weights = self.model.mix[0].tolist()
-        sizes = (by * np.abs(self.minorants[at].slopes(x)) for at, by in enumerate(weights) if by)
-        return sum(sizes, np.zeros(len(x)))
+        total = None
+        for value, weight in enumerate(self.model.mix[0].tolist()):
+            if weight:
+                own = np.abs(self.minorants[value].slopes(x))
+                own = own if weight == 1 else weight * own
+                total = own if total is None else total + own
+        return np.zeros(len(x)) if total is None else total
 
-    @cached_property
-    def _sizes_of_priced(self) -> Minorant:
-        """The sizes of all that the limits add to the constant and to the gradient."""
+    def _sizes_of_priced(self) -> tuple[float, Floats]:
+        """Return the sizes of all that the limits add to the constant and to the gradient."""
         model, linear, caps = self.model, np.abs(self.dual.linear), self.dual.caps
-        constant = float(linear @ np.abs(model.constraints.rhs))
-        gradient = linear @ model.constraints.magnitudes
+        constant = float(linear.dot(model.constraints.side_sizes))
+        gradient = model.constraints.magnitudes.T.dot(linear)
         if not len(caps):
-            return Minorant(constant, gradient)
-        sizes = self._sizes(caps @ model.mix[1:], np.ones(model.n_variables, dtype=bool))
-        constant += sizes.constant + float(caps @ np.abs(model.caps))
-        return Minorant(constant, gradient + sizes.gradient)
+            return constant, gradient
+        sizes = self._sizes(caps.dot(model.mix[1:]), np.ones(model.n_variables, dtype=bool))
+        constant += sizes.constant + float(caps.dot(np.abs(model.caps)))
+        return constant, gradient + sizes.gradient
 
     def _zero_gradient(self, variables: Mask, slopes: Floats, any_prices: bool) -> Floats:
         """Return how large a gradient can be on these variables, and be zero up to rounding."""
@@ -172,7 +198,7 @@ class Lagrangian:
 
     def _sizes(self, weights: Floats, variables: Mask) -> Minorant:
         constant, gradient = 0.0, np.zeros(len(variables))
-        for value in np.flatnonzero(weights):
+        for value in weights.nonzero()[0].tolist():
             term, place = self.model.owners[value]
             sizes = self.model.terms[term].magnitude(self.dual.terms[term], place, variables)
             constant += weights[value] * sizes.constant

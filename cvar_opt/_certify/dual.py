@@ -11,7 +11,7 @@ from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.model import Model
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Dual:
     """A price for each cap and each linear constraint, and each term's own multipliers."""
 
@@ -35,13 +35,13 @@ class Dual:
 
     def prices(self, model: Model) -> Floats:
         """Return the weight of each value in the Lagrangian."""
-        return model.mix[0] + self.caps @ model.mix[1:]
+        return model.mix[0] + self.caps.dot(model.mix[1:]) if len(self.caps) else model.mix[0]
 
     def repaired(self, model: Model) -> "Dual":
         """Return multipliers near these that have the right signs, limits and sums."""
         caps, linear = self.caps, self.linear
         if not math.isfinite(sum(caps.tolist()) + sum(linear.tolist())):
             caps, linear = (np.where(np.isfinite(each), each, 0.0) for each in (caps, linear))
-        terms = (term.repair(own) for term, own in zip(model.terms, self.terms, strict=True))
-        linear = np.where(model.constraints.equal, linear, np.maximum(linear, 0))
-        return Dual(np.maximum(caps, 0), linear, tuple(terms))
+        terms = [term.repair(own) for term, own in zip(model.terms, self.terms, strict=True)]
+        linear = np.maximum(linear, model.constraints.least_prices)
+        return Dual(np.maximum(caps, 0.0) if len(caps) else caps, linear, tuple(terms))

@@ -34,13 +34,14 @@ def improve(
     point: Point, first: Lagrangian, tol: float, expired: Callable[[], bool]
 ) -> tuple[Lagrangian, Bound]:
     """Return the best Lagrangian that a first one leads to, with its bound."""
-    scale, tried = point.scale, [(first, first.minimum(point))]
+    scale, bound = point.scale, first.minimum(point)
+    if point.objective - bound.value <= (allowed := _ENOUGH * tol * scale.of(0)):
+        return first, bound
+    tried = [(first, bound)]
 
     def is_enough() -> bool:
-        return point.objective - max(b.value for _, b in tried) <= _ENOUGH * tol * scale.of(0)
+        return point.objective - max(each.value for _, each in tried) <= allowed
 
-    if is_enough():
-        return tried[0]
     tried += _balanced_in_turn(point, *tried[0], tol, expired)
     vanishes = abs(point.objective - point.model.constant) <= ROUNDINGS * scale.of(0)
     if vanishes or scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
@@ -55,7 +56,7 @@ def improve(
 def absorbed(point: Point, lagrangian: Lagrangian) -> Lagrangian:
     """Let each variable on a kink take the slope there that best cancels its gradient."""
     model = point.model
-    for term, state in enumerate(point.states if len(model.kinks) else ()):
+    for term, state in enumerate(point.states if model.has_kinks else ()):
         dual, value = lagrangian.dual, model.slices[term].start
         if not (price := lagrangian.prices[value]):
             continue
@@ -94,7 +95,7 @@ def _balancing(
     if not _unbalanced(point, lagrangian, bound, tol).any():
         return
     model, x = point.model, point.x
-    lower, upper = model.constraints.implied_box
+    lower, upper = model.box
     loose = (upper - lower > _FAR * _size(point)) & (model.constraints.distance_to_bounds(x) > 0)
     variables = loose & _is_flat(point, lagrangian)  # any move could set these off too
     for _ in range(_MOST_ROUNDS):
@@ -122,7 +123,7 @@ def _is_flat(point: Point, lagrangian: Lagrangian) -> Mask:
 
 
 def _runaway(point: Point, lagrangian: Lagrangian, bound: Bound) -> Mask:
-    far = bound.distances > _FAR * _size(point)
+    far = bound.distances() > _FAR * _size(point)
     return far & _is_flat(point, lagrangian) & (lagrangian.gradient != 0) if far.any() else far
 
 
@@ -138,7 +139,7 @@ def _unbalanced(point: Point, lagrangian: Lagrangian, bound: Bound, tol: float) 
         return runaway
     # A variable that is all but on a bound may keep the slope that holds it there.
     lost = lagrangian.parts(x, lagrangian.gradient) - bound.parts
-    inside = (distances > 0) & (np.maximum(distances, bound.distances) > tol * _size(point))
+    inside = (distances > 0) & (np.maximum(distances, bound.distances()) > tol * _size(point))
     return inside & (gap - lost[inside].sum() <= tol * scale)
 
 

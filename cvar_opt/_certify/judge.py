@@ -18,7 +18,7 @@ from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Verdict:
     """A certificate, with the point and the repaired multipliers that stand behind it."""
 
@@ -27,6 +27,11 @@ class Verdict:
     certificate: Certificate
     #: The Lagrangian of the multipliers as they were offered, before any attempt to balance them.
     offered: Lagrangian
+
+    @property
+    def x(self) -> Floats:
+        """The point's variables."""
+        return self.point.x
 
     @property
     def dual(self) -> Dual:
@@ -46,12 +51,11 @@ class Verdict:
     @property
     def feasible(self) -> bool:
         """Whether the point meets every constraint, within the tolerance, and has not run away."""
-        result, point = self.certificate, self.point
-        if result.violation > result.tol:
+        if (result := self.certificate).violation > result.tol:
             return False
-        return result.lower_bound > -math.inf or not point.model.constraints.are_lost_beside(
-            point.x
-        )
+        if result.lower_bound > -math.inf:
+            return True
+        return not self.point.model.constraints.are_lost_beside(self.x)
 
     def better_than(self, other: "Verdict | None") -> bool:
         """Rank optimal before feasible before the rest, and then by objective or violation."""
@@ -109,9 +113,10 @@ def _certificate(
     inside, dual, violation = point.clipped, lagrangian.dual, point.violation
     # An objective under the bound is a sign of rounding, unless a cap's small breach explains it.
     excess = inside.objective - bound
-    error = max(excess, -excess - float(dual.caps @ inside.cap_excess), 0.0)
+    explained = float(dual.caps.dot(inside.cap_excess)) if len(dual.caps) else 0.0
+    error = max(excess, -excess - explained, 0.0)
     # Beside a large offset, a tiny breach of a budget can buy more than the gap allows.
-    error += float(np.abs(dual.linear) @ inside.row_excess)
+    error += float(np.abs(dual.linear).dot(inside.row_excess))
     error += abs(point.objective - inside.objective) if inside is not point else 0.0
     error, scale = math.inf if math.isnan(error) else error, inside.scale.of(0)
     if violation <= tol and math.isfinite(point.objective):

@@ -14,6 +14,7 @@ from cvar_opt._data.inputs.labels import in_order_of
 from cvar_opt._data.public import public
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._model.model import Model
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.algebra import Atom
 from cvar_opt._model.terms.base import Given
@@ -66,34 +67,43 @@ class Multipliers:
     leaves: "Sequence[Multipliers] | None" = None
 
 
-def export(problem: Problem, point: Point, dual: Dual) -> Multipliers:
-    """Return the judge's multipliers in the order of the user's terms and limits."""
-    model, assembly = problem._model, problem._assembly
-    by_value = [
+def by_value(model: Model, point: Point, dual: Dual) -> list[tuple[Any, Any]]:
+    """Return each value's multipliers as users see them: its own, and its loss's."""
+    return [
         model.terms[term].export(dual.terms[term], point.states[term], place)
         for term, place in model.owners
     ]
 
+
+def in_users_order(problem: Problem, dual: Dual, own: list[tuple[Any, Any]]) -> Multipliers:
+    """Arrange the prices, and what `by_value` gave, by the user's terms and limits."""
+    assembly = problem._assembly
+
     def entry(atom: Atom | None) -> tuple[Any, Any]:
-        return by_value[assembly.values[atom]] if atom in assembly.values else (None, None)
+        return own[assembly.values[atom]] if atom in assembly.values else (None, None)
 
     first, tails = entry(problem._risk), tuple(entry(atom)[0] for atom in _first_tails(problem))
     # `terms` is left out where it would only repeat the other fields.
     written, named = list(map(entry, _written(problem))), (None, *first, *tails)
     repeats = all(
-        any(own is each for each in named) and (pieces is None or atom._joins(problem._risk))
-        for atom, (own, pieces) in zip(_written(problem), written, strict=True)
+        any(mine is each for each in named) and (pieces is None or atom._joins(problem._risk))
+        for atom, (mine, pieces) in zip(_written(problem), written, strict=True)
     )
     return Multipliers(
         tail_weights=first[0],
         hinge_weights=first[1],
-        linear=dual.linear[: len(problem._constraints.rhs)],
+        linear=dual.linear[: len(problem._constraints.rhs)].copy(),
         caps=np.array(
             [(dual.caps if at.is_cap else dual.linear)[at.index] for at in assembly.slots]
         ),
         cap_tail_weights=tails,
         terms=None if repeats else tuple(each[0] if each[1] is None else each for each in written),
     )
+
+
+def export(problem: Problem, point: Point, dual: Dual) -> Multipliers:
+    """Return the judge's multipliers in the order of the user's terms and limits."""
+    return in_users_order(problem, dual, by_value(problem._model, point, dual))
 
 
 def overlay(problem: Problem, base: Dual, given: Multipliers) -> Dual:

@@ -16,27 +16,31 @@ class Netting:
     """
 
     def __init__(self, constraints: Constraints, x: Floats) -> None:
-        self._rows, self._moves = constraints.equalities, constraints.lower < constraints.upper
-        self._weights = np.abs(x) * self._moves
+        self._rows, self._moves, self._x = constraints.equalities, constraints.movable, x
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return that remainder, with zero where it is only rounding."""
         if not len(self._rows):
             return gradient * self._moves
-        multiples = self._fit @ gradient
-        rest = gradient - multiples @ self._rows
-        return rest * (
-            self._moves & (np.abs(rest) > CANCELLED * np.abs(multiples) @ np.abs(self._rows))
-        )
+        multiples = self._fit.dot(gradient)
+        fitted = multiples.dot(self._rows)
+        parts = np.abs(fitted) if len(multiples) == 1 else np.abs(multiples) @ np.abs(self._rows)
+        rest = (gradient - fitted) * self._moves
+        rest[np.abs(rest) <= CANCELLED * parts] = 0.0
+        return rest
 
     @cached_property
     def _fit(self) -> Floats:
         """The map from a gradient to the multiples."""
-        parts = self._rows * self._weights
+        weights = self._x * self._moves  # their signs make no difference
+        if len(self._rows) == 1:  # as under a budget alone, which needs no factorisation
+            parts = self._rows[0] * weights
+            return np.asarray(parts * weights / (np.vdot(parts, parts) or np.inf))[None]
+        parts = self._rows * weights
         lengths = np.sqrt(np.vecdot(parts, parts))[:, None]
         lengths[lengths == 0] = np.inf
         parts /= lengths
-        if len(parts) > 1 and np.isfinite(parts).all():
-            held = self._weights > 0
+        if np.isfinite(parts).all():
+            held = weights != 0
             parts[:, held] = np.linalg.pinv(parts[:, held], RANK_TOLERANCE).T
-        return np.asarray(parts / lengths * self._weights)
+        return np.asarray(parts / lengths * weights)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvar_opt._certify.scale import Scale
 from cvar_opt._data.caching import cached_property
-from cvar_opt._data.types import Floats
+from cvar_opt._data.types import Floats, joined
 from cvar_opt._model.model import Model
 from cvar_opt._model.terms.base import State
 from cvar_opt._model.terms.scenario_term import ScenarioState
@@ -18,12 +18,14 @@ class Point:
 
     def __init__(self, model: Model, x: Floats, states: tuple[State, ...] | None = None) -> None:
         self.model, self.x = model, x
-        self.states = states or tuple(term.evaluate(x) for term in model.terms)
-        self.values = np.concatenate([state.values for state in self.states])
+        self.states = states or tuple([term.evaluate(x) for term in model.terms])
+        self.values = joined([state.values for state in self.states])
         outputs = model.outputs(self.values)
-        self.objective = float(model.constant + outputs[0])
-        self.cap_slack = model.caps - outputs[1:]
-        self.cap_excess = np.maximum(-self.cap_slack, 0)
+        self.objective = model.constant + outputs.item(0)
+        self.cap_slack = self.cap_excess = model.caps
+        if len(model.caps):
+            self.cap_slack = model.caps - outputs[1:]
+            self.cap_excess = np.maximum(-self.cap_slack, 0.0)
 
     @property
     def scenario_states(self) -> dict[int, ScenarioState]:
@@ -49,8 +51,10 @@ class Point:
     def violation(self) -> float:
         """The worst breach of any bound or limit, each over its own size."""
         inside, constraints = self.clipped, self.model.constraints
-        excesses = enumerate(inside.cap_excess.tolist(), start=1)
-        breaches = [excess / inside.scale.of(output) for output, excess in excesses if excess]
+        breaches = []
+        for output, excess in enumerate(inside.cap_excess.tolist(), start=1):
+            if excess:
+                breaches.append(excess / inside.scale.of(output))
         by_rows = inside.row_excess
         if inside is not self:
             moves = np.abs(self.x - inside.x)
@@ -67,7 +71,7 @@ class Point:
         constraints, positions = self.model.constraints, self.model.positions
         x = np.minimum(np.maximum(self.x, constraints.lower), constraints.upper)
         x = x if positions is None else positions.nearest(x)
-        return None if (x == self.x).all() else Point(self.model, x)
+        return Point(self.model, x) if np.count_nonzero(x != self.x) else None
 
     def _breaches_of_bounds(self, moves: Floats) -> list[float]:
         """Measure what the clipping changed: in each variable, and in each output's terms."""
@@ -80,5 +84,5 @@ class Point:
 
 
 def _shares(breaches: Floats, sizes: Floats) -> list[float]:
-    with np.errstate(divide="ignore", over="ignore"):
-        return list((breaches / sizes).tolist())
+    pairs = zip(breaches.tolist(), sizes.tolist(), strict=True)
+    return [breach / size if size else breach * math.inf for breach, size in pairs]

@@ -46,13 +46,16 @@ class Scale:
 
     def __init__(self, model: Model, x: Floats, states: tuple[State, ...]) -> None:
         self._model, self._x, self._states = model, x, states
-        self._net = Netting(model.constraints, x)
         self._sensitivities: dict[int, Sensitivity] = {}
         self._measures: dict[int, tuple[float, float]] = {}
 
+    @cached_property
+    def _net(self) -> Netting:
+        return Netting(self._model.constraints, self._x)
+
     def of(self, output: int) -> float:
         """Return an output's scale: the sum of its terms' scales, or its rounding if larger."""
-        scale = max(self._measure(output))
+        scale = max(self._measures.get(output) or self._measure(output))
         return scale if 0 < scale < math.inf else NO_SIZE
 
     def is_rounding(self, output: int) -> bool:
@@ -80,7 +83,7 @@ class Scale:
         A row with 0 on its right is as large as its smallest variable, even if x leaves that out.
         """
         constraints = self._model.constraints
-        sides, sizes = np.abs(constraints.rhs[rows]), constraints.row_sizes(self._x)[rows]
+        sides, sizes = constraints.side_sizes.take(rows), constraints.row_sizes(self._x).take(rows)
         if not len(unclear := (sizes >= MOST_LEVERAGE * sides).nonzero()[0]):
             return sizes
         entries, sides = np.abs(constraints.rows(rows[unclear])), sides[unclear]
@@ -114,12 +117,12 @@ class Scale:
         if output in self._measures:
             return self._measures[output]
         model, variation, least_forced = self._model, 0.0, math.inf
-        side = size = abs(model.caps[output - 1] if output else model.constant)
+        side = size = abs(model.caps.item(output - 1) if output else model.constant)
         is_zero_cap = output > 0 and side == 0
         for value, weight in self.parts(output):
             (term, place), own = model.owners[value], self.sensitivity(value)
-            whole = abs(float(self._states[term].values[place])) + own.offset
-            gross = float(np.abs(self._x) @ own.slopes)
+            whole = abs(self._states[term].values.item(place)) + own.offset
+            gross = float(np.abs(self._x).dot(own.slopes))
             forced = least_positive(model.constraints.forced_sizes * own.slopes, 0.0)
             if forced or own.offset or not is_zero_cap:
                 left = max(own.spread, whole, forced, side / weight if output else 0.0)
@@ -135,7 +138,7 @@ class Scale:
                 size + weight * (whole + _PRODUCTS * gross),
             )
             # A cap on a mean can be smaller than the rounding of the rows in that mean.
-            if output and term in model.scenario_terms:
+            if output and term in model.scenario_terms and model.terms[term].affine_form(place):
                 counted = np.minimum(
                     np.abs(self._x), MOST_LEVERAGE * model.constraints.forced_sizes
                 )
@@ -171,5 +174,11 @@ def _largest(amounts: list[Floats]) -> Floats:
 
 def least_positive(values: Floats, otherwise: float) -> float:
     """Return the least of the values that are finite and above zero."""
-    least = float(np.minimum.reduce(values, where=values > 0, initial=np.inf))
-    return least if least < np.inf else otherwise
+    positive = values[values > 0.0]
+    least = positive.item(positive.argmin()) if len(positive) else math.inf
+    return least if least < math.inf else otherwise
+
+
+def is_spread_alone(spread: float, value: float, gross: float) -> bool:
+    """Tell whether a lone term's scale is its spread, given a bound on its gross positions."""
+    return spread > max(RELATIVE_CHANGE * abs(value), RESOLUTION * (abs(value) + _PRODUCTS * gross))

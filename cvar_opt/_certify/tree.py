@@ -67,7 +67,8 @@ def is_empty(node: Node, lagrangian: Lagrangian, point: Point) -> bool:
         limits = Lagrangian(*priced_limits(model, dual), lagrangian.minorants)
         size = np.abs(dual.linear) @ np.abs(model.constraints.rhs) + dual.caps @ np.abs(model.caps)
         bound = leaf_bound(node, limits, point, any_prices=True)
-        if bound.assumed.any():  # prices that cancel must not pass a real gradient off as rounding
+        if bound.assumed is not None and bound.assumed.any():
+            # prices that cancel must not pass a real gradient off as rounding
             slopes = np.abs(dual.linear) @ model.constraints.magnitudes
             for value, minorant in limits.minorants.items():
                 slopes = slopes + limits.prices[value] * np.abs(minorant.gradient)

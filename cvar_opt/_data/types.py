@@ -16,3 +16,8 @@ def as_index(places: Indices) -> Index:
         return slice(0, 0)
     first, last = int(places[0]), int(places[-1])
     return slice(first, last + 1) if last - first + 1 == len(places) else places
+
+
+def joined(arrays: list[Floats]) -> Floats:
+    """Concatenate arrays, or return the only one as it is."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

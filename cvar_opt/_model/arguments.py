@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from cvar_opt._model.terms.risk.atoms import CVaR, Mean, Sample
 from cvar_opt._model.terms.variables import Variables
 
 _NO_BOUND = 1e20  # as in other solvers
+_MOST_REMEMBERED = 10_000  # variables, which bounds that memory at about 20 MB
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,21 +95,22 @@ def check_keys(limits: tuple[NamedLimit, ...], constraints: Constraints) -> None
         taken.add(named.key)
 
 
-def read_ridge(l2: Any, sample: Sample) -> Expression:
-    """Return the ridge as a term, or as nothing."""
+def read_ridge(l2: Any, sample: Sample) -> Expression | None:
+    """Return the ridge as a term, if there is one."""
     if isinstance(l2, float) or (np.ndim(l2) == 0 and not is_named(l2)):
         if (strength := check_number(l2, "l2", minimum=0)) == 0:
-            return Expression(())
+            return None
         ridge = np.where(sample.loss._rows.penalized, strength, 0.0)
     else:
         ridge = per_variable(l2, "l2", sample.loss._variables, 0.0)
         check_number(ridge.min(), "l2", minimum=0)
-    return Quadratic(ridge) if ridge.any() else Expression(())
+    return Quadratic(ridge) if ridge.any() else None
 
 
 def mean_cap(mean: Expression, cap: float) -> NamedLimit:
     """Return the limit that `max_mean` stands for."""
-    return NamedLimit("max_mean", mean <= cap, f"max_mean={cap:.9g}", "least mean", ("max_mean",))
+    limit, label = Limit(mean, "<=", cap), f"max_mean={cap:.9g}"
+    return NamedLimit("max_mean", limit, label, "least mean", ("max_mean",))
 
 
 def read_max_cvar(max_cvar: Any) -> list[tuple[float, float]]:
@@ -144,22 +147,36 @@ def read_constraints(
     variables: Variables, lower: Any, upper: Any, budget: Any, **rows: tuple[Any, Any]
 ) -> Constraints:
     """Stack the budget, the equalities `eq` and the inequalities `ub`, each a pair (A, b)."""
-    constraints = Constraints.box(
-        _read_bounds(lower, "lower", variables, -np.inf),
-        _read_bounds(upper, "upper", variables, np.inf),
-    )
-    if budget is not None:
-        total = np.array([check_number(budget, "budget")])
-        constraints = constraints.with_rows(np.ones((1, len(variables))), total, True, "budget")
-    for kind in (kind for kind, pair in rows.items() if pair[0] is not None or pair[1] is not None):
-        matrix, rhs, labels = _read_rows(*rows[kind], kind, variables)
-        constraints = constraints.with_rows(matrix, rhs, kind == "eq", f"b_{kind}", labels)
+    floors = _read_bounds(lower, "lower", variables, -np.inf)
+    ceilings = _read_bounds(upper, "upper", variables, np.inf)
+    budget = None if budget is None else check_number(budget, "budget")
+    is_even = isinstance(floors, float) and isinstance(ceilings, float)
+    make = _even_box if is_even and len(variables) <= _MOST_REMEMBERED else _box
+    constraints = make(len(variables), floors, ceilings, budget)
+    for kind, (matrix, limits) in rows.items():
+        if matrix is not None or limits is not None:
+            matrix, rhs, labels = _read_rows(matrix, limits, kind, variables)
+            constraints = constraints.with_rows(matrix, rhs, kind == "eq", f"b_{kind}", labels)
     return constraints
 
 
-def _read_bounds(values: Any, name: str, variables: Variables, missing: float) -> Floats:
-    if values is None or (isinstance(values, float | int) and abs(values) < _NO_BOUND):
-        return np.full(len(variables), missing if values is None else float(values))
+def _box(size: int, lower: Any, upper: Any, budget: float | None) -> Constraints:
+    box = Constraints.box(np.full(size, lower), np.full(size, upper))
+    if budget is not None:
+        box = box.with_rows(np.ones((1, size)), np.array([budget]), True, "budget")
+    for shared in (box.lower, box.upper, box.matrix, box.rhs):
+        shared.flags.writeable = False
+    return box
+
+
+# Repeated solves mostly have the same few numbers here, and a `Constraints` keeps all that is
+# worked out from it. That is a sixth of a small solve.
+_even_box = lru_cache(maxsize=16)(_box)
+
+
+def _read_bounds(values: Any, name: str, variables: Variables, missing: float) -> Floats | float:
+    if values is None or (isinstance(values, (float, int)) and abs(values) < _NO_BOUND):
+        return missing if values is None else float(values) + 0.0  # which turns -0.0 into 0.0
     bounds = per_variable(values, name, variables.keys, missing)
     return np.where(bounds * np.sign(missing) >= _NO_BOUND, missing, bounds)
 

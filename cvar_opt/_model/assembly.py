@@ -1,5 +1,6 @@
 """From terms and limits as users write them to a `Model`, with the way back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,13 +23,17 @@ class Slot:
     sign: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Assembly:
-    """A model, the place among its values of each atom that has one, and the limits' slots."""
+    """A model, the place among its values of each atom that has one, and the limits' slots.
+
+    `risk` is the atom that a solution reports on: the first CVaR, or else the first mean.
+    """
 
     model: Model
     values: dict[Any, int]
     slots: tuple[Slot, ...]
+    risk: Any
 
 
 def assemble(
@@ -43,7 +48,8 @@ def assemble(
 
     If an `earlier` assembly has the same atoms, its terms are kept, with all that they know.
     """
-    outputs, caps, slots = [objective], list[float](), []
+    outputs, slots = [objective], []
+    caps: list[float] = []
     for named in limits:
         expression, sign = named.limit._as_upper_limit()
         bound, row = sign * named.limit.bound - expression._constant, row_of(expression, variables)
@@ -61,26 +67,41 @@ def assemble(
                 row[None], np.array([bound]), equal, "subject_to", labels
             )
 
-    groups = _groups(dict.fromkeys(atom for output in outputs for _, atom in output._parts))
-    atoms = tuple(atom for group in groups for atom in group)
-    places = {atom: place for place, atom in enumerate(atoms)}
-    mix = np.zeros((len(outputs), len(atoms)))
-    for output, expression in enumerate(outputs):
-        for weight, atom in expression._parts:
+    written = [output._parts for output in outputs]
+    atoms = {atom: None for parts in written for _, atom in parts}
+    groups = _groups(atoms)
+    places: dict[Atom, int] = {}
+    for group in groups:
+        for atom in group:
+            places[atom] = len(places)
+    mix = np.zeros((len(outputs), len(places)))
+    for output, parts in enumerate(written):
+        for weight, atom in parts:
             mix[output, places[atom]] += weight
-    if earlier is not None and list(map(id, earlier.values)) == list(map(id, atoms)):
+    if earlier is not None and list(map(id, earlier.values)) == list(map(id, places)):
         terms = earlier.model.terms
     else:
-        terms = tuple(group[0]._bind(group, variables) for group in groups)
+        terms = tuple([group[0]._bind(group, variables) for group in groups])
     model = Model(terms, mix, np.array(caps), constraints, objective._constant, positions)
-    return Assembly(model, places, tuple(slots))
+    return Assembly(model, places, tuple(slots), _first_risk(atoms))
 
 
-def _groups(atoms: dict[Atom, None]) -> list[list[Atom]]:
+def _groups(atoms: Iterable[Atom]) -> list[list[Atom]]:
     groups: list[list[Atom]] = []
     for atom in atoms:
-        if (group := next((each for each in groups if atom._joins(each[0])), None)) is None:
-            groups.append([atom])
+        for group in groups:
+            if atom._joins(group[0]):
+                group.append(atom)
+                break
         else:
-            group.append(atom)
+            groups.append([atom])
     return groups
+
+
+def _first_risk(atoms: Iterable[Atom]) -> Atom | None:
+    mean = None
+    for atom in atoms:
+        if (risk := atom._risk) is not None and risk._has_tail:
+            return atom
+        mean = risk if mean is None else mean
+    return mean

@@ -149,7 +149,7 @@ class Constraints:
 
     def row_sizes(self, x: Floats) -> Floats:
         """Return the larger of each row's right-hand side and the sizes summed on its left."""
-        return np.maximum(np.abs(self.rhs), self.magnitudes @ np.abs(x))
+        return np.maximum(self.side_sizes, self.magnitudes.dot(np.abs(x)))
 
     def are_lost_beside(self, x: Floats) -> bool:
         """Tell whether x is so large that a right-hand side is lost in its row's rounding."""
@@ -166,8 +166,40 @@ class Constraints:
 
     def excess(self, x: Floats) -> Floats:
         """Return by how much x breaks each row."""
-        residual = self.matrix @ x - self.rhs
-        return np.where(self.equal, np.abs(residual), np.maximum(residual, 0))
+        residual = self.matrix.dot(x) - self.rhs
+        return np.maximum(np.minimum(-residual, self._is_equal), residual)
+
+    @cached_property
+    def _is_equal(self) -> Floats:
+        """Infinity for an equality, and 0 for an inequality."""
+        return np.where(self.equal, np.inf, 0.0)
+
+    @cached_property
+    def least_prices(self) -> Floats:
+        """An inequality's price is at least 0, and an equality's has either sign."""
+        return 0.0 - self._is_equal
+
+    @cached_property
+    def side_sizes(self) -> Floats:
+        """The sizes of the right-hand sides."""
+        return np.abs(self.rhs)
+
+    @cached_property
+    def movable(self) -> Floats:
+        """1 for each variable that the bounds do not fix, and otherwise 0."""
+        return 1.0 * (self.lower < self.upper)
+
+    @cached_property
+    def has_choice(self) -> bool:
+        """Whether the bounds leave more than one point."""
+        return bool(np.count_nonzero(self.lower != self.upper))
+
+    @cached_property
+    def is_plainly_met(self) -> bool:
+        """Whether the bounds clash neither with each other nor, even by rounding, with a budget."""
+        if np.count_nonzero(self.lower > self.upper):
+            return False
+        return self.budget is None or bool(self.lower.sum() <= self.budget <= self.upper.sum())
 
     def overhang(self, x: Floats) -> Floats:
         """Return by how much x breaks each variable's bounds."""
@@ -185,15 +217,19 @@ class Constraints:
         )
 
     @cached_property
-    def implied_box(self) -> tuple[Floats, Floats]:
-        """The bounds, completed by what single rows imply: on a simplex, no weight exceeds 1."""
-        open_below, open_above = self.lower == -np.inf, self.upper == np.inf
-        if not (len(self.rhs) and np.count_nonzero(open_below | open_above)):
-            return self.lower, self.upper
-        if len(self.rhs) == 1 and self.budget is not None and not np.count_nonzero(open_below):
+    def implied_box(self) -> Floats:
+        """The bounds as two rows, completed by what single rows imply.
+
+        On a simplex, say, no weight exceeds 1.
+        """
+        box = np.array([self.lower, self.upper])
+        if not (len(self.rhs) and np.count_nonzero(is_open := np.isinf(box))):
+            return box
+        if len(self.rhs) == 1 and self.budget is not None and not np.count_nonzero(is_open[0]):
             # The usual case, in a third of the time: each takes what the others' floors leave.
             left = self.budget - self.lower.sum() + 2 * _EPS * np.abs(self.lower).sum()
-            return self.lower, np.where(open_above, self.lower + max(left, 0), self.upper)
+            box[1] = np.where(is_open[1], self.lower + max(left, 0), self.upper)
+            return box
         matrix, rhs = self.as_inequalities()
         step = _CACHED_ENTRIES // len(self.lower) + 1
         lower, upper = self._implied_by(_dense(matrix[:step]), rhs[:step])
@@ -201,9 +237,8 @@ class Constraints:
             rows = slice(start, start + step)
             low, high = self._implied_by(_dense(matrix[rows]), rhs[rows])
             lower, upper = np.maximum(lower, low), np.minimum(upper, high)
-        return (
-            np.where(open_below, np.minimum(lower, self.upper), self.lower),
-            np.where(open_above, np.maximum(upper, self.lower), self.upper),
+        return np.where(
+            is_open, [np.minimum(lower, self.upper), np.maximum(upper, self.lower)], box
         )
 
     def _implied_by(self, matrix: Floats, rhs: Floats) -> tuple[Floats, Floats]:
@@ -218,6 +253,31 @@ class Constraints:
             edge = (slack[:, None] + least) / matrix
         lower = np.where(falling & known, edge, -np.inf).max(axis=0)
         return lower, np.where(rising & known, edge, np.inf).min(axis=0)
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether that box lacks a bound."""
+        return bool(np.count_nonzero(np.isinf(self.implied_box)))
+
+    @cached_property
+    def far(self) -> Floats:
+        """The largest size that each variable can have in that box."""
+        return np.abs(self.implied_box).max(axis=0)
+
+    @cached_property
+    def largest_sums(self) -> Floats:
+        """The most that the sizes on both sides of each row can add up to, in that box."""
+        return self.side_sizes + self.magnitudes.dot(self.far)
+
+    @cached_property
+    def least_sizes(self) -> Floats:
+        """The sizes of the right-hand sides, with the least number above zero in place of zero."""
+        return np.maximum(self.side_sizes, _TINY)
+
+    @cached_property
+    def as_outputs(self) -> tuple[Floats, Floats]:
+        """The rows as ``constants + linear @ x``, under a first row of zeros for an objective."""
+        return np.append(0, -self.rhs), np.vstack([np.zeros(len(self.lower)), self.rows()])
 
     @cached_property
     def is_free(self) -> Mask:

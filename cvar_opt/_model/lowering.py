@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvar_opt._data.types import Floats, Indices
+from cvar_opt._data.types import Floats, Indices, joined
 from cvar_opt._model.model import Model
 from cvar_opt._model.standard_form.program import Block, Result
 from cvar_opt._model.terms.base import Part, Reading
@@ -21,23 +21,27 @@ class Lowering:
     blocks that matter to these outputs are kept, and `owners` has the term of each.
     """
 
-    def __init__(self, model: Model, parts: Sequence[Part], outputs: Indices | slice) -> None:
-        self.parts, mix = parts, model.mix[outputs]
-        self.constants = mix @ np.concatenate([part.values for part in parts])
-        self.constants -= np.concatenate([[-model.constant], model.caps])[outputs]
-        self.gradients = mix @ np.concatenate([part.gradients for part in parts])
-        self.owners, self.blocks, self.couplings = list[int](), list[Block](), list[Floats]()
-        for term, (part, values) in enumerate(zip(parts, model.slices, strict=True)):
-            if (
-                part.block is not None
-                and part.members is not None
-                and np.count_nonzero(mix[:, values])
-            ):
+    def __init__(self, model: Model, parts: Sequence[Part], outputs: Indices | None = None) -> None:
+        self.parts, mix, caps = parts, model.mix, model.caps
+        if outputs is not None:  # the first is always the objective
+            mix, caps = mix[outputs], caps[outputs[1:] - 1]
+        self.constants = mix.dot(joined([part.values for part in parts]))
+        self.gradients = mix.dot(joined([part.gradients for part in parts]))
+        if model.constant:
+            self.constants[0] += model.constant
+        if len(caps):
+            self.constants[1:] -= caps
+        self.owners: list[int] = []
+        self.blocks: list[Block] = []
+        self.couplings: list[Floats] = []
+        for term, (_, own) in enumerate(model.by_term(mix)):
+            part = parts[term]
+            if part.block is not None and part.members is not None and np.count_nonzero(own):
                 self.owners.append(term)
                 self.blocks.append(part.block)
-                self.couplings.append(part.unit * mix[:, values] @ part.members)
+                self.couplings.append(own.dot(part.members) * part.unit)
 
-    def read(self, result: Result, move: Floats) -> tuple[Reading, ...]:
+    def read(self, result: Result, move: Floats) -> list[Reading]:
         """Return what an inner solver's result, at this move, says of each term."""
         results = dict(zip(self.owners, result.blocks, strict=True))
-        return tuple(part.read(results.get(term), move) for term, part in enumerate(self.parts))
+        return [part.read(results.get(term), move) for term, part in enumerate(self.parts)]

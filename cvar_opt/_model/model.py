@@ -1,8 +1,8 @@
 """A problem in the form that the solvers and the judge work on."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._model.constraints import Constraints, least_norm
+from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.positions import Positions
 from cvar_opt._model.terms.base import Term
 from cvar_opt._model.terms.scenario_term import Profile, ScenarioTerm
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Model:
     """Minimise ``constant + mix[0] @ values`` under ``mix[1:] @ values <= caps`` and constraints.
 
@@ -30,37 +31,23 @@ class Model:
     constant: float = 0.0
     positions: Positions | None = None  # with these it is not convex, and needs a search
 
-    @property
-    def n_variables(self) -> int:
-        """The length of x."""
-        return len(self.constraints.lower)
-
-    @cached_property
-    def has_choice(self) -> bool:
-        """Whether the bounds leave more than one point."""
-        return bool(np.count_nonzero(self.constraints.lower != self.constraints.upper))
-
-    @cached_property
-    def slices(self) -> tuple[slice, ...]:
-        """Where each term's values lie."""
-        edges = accumulate((term.n_values for term in self.terms), initial=0)
-        return tuple(slice(*ends) for ends in pairwise(edges))
-
-    @cached_property
-    def owners(self) -> tuple[tuple[int, int], ...]:
-        """For each value, its term and its place in that term."""
-        sizes = enumerate(term.n_values for term in self.terms)
-        return tuple((term, place) for term, size in sizes for place in range(size))
-
-    @cached_property
-    def used(self) -> Mask:
-        """Which values are part of the objective or of a cap."""
-        return np.asarray(self.mix.any(axis=0))
-
-    @cached_property
-    def scenario_terms(self) -> dict[int, ScenarioTerm]:
-        """The terms that have rows, by their places."""
-        return {at: cast(ScenarioTerm, term) for at, term in enumerate(self.terms) if term.has_rows}
+    def __post_init__(self) -> None:
+        """Work out what every solve asks for. A model is never changed once it is made."""
+        self.n_variables = len(self.constraints.lower)
+        self.slices: list[slice] = []  # where each term's values lie
+        self.owners: list[tuple[int, int]] = []  # for each value, its term and its place in that
+        self.scenario_terms: dict[int, ScenarioTerm] = {}  # those that have rows, by their places
+        self.is_piecewise_linear, self.has_kinks = True, False
+        #: Which values are part of the objective or of a cap.
+        self.used: Mask = (self.mix[0] if len(self.mix) == 1 else self.mix.sum(axis=0)) > 0.0
+        for at, term in enumerate(self.terms):
+            self.slices.append(own := slice(len(self.owners), len(self.owners) + term.n_values))
+            for place in range(term.n_values):
+                self.owners.append((at, place))
+            if term.has_rows:
+                self.scenario_terms[at] = cast(ScenarioTerm, term)
+            self.is_piecewise_linear &= term.is_piecewise_linear
+            self.has_kinks |= term.kinks is not None and bool(self.used[own].any())
 
     @cached_property
     def profiles(self) -> tuple[Profile, ...]:
@@ -79,14 +66,11 @@ class Model:
         tails = [each.in_play * each.n_rows for each in self.profiles if each.n_rows]
         return not tails or max(tails) > self.n_variables
 
-    @cached_property
-    def is_piecewise_linear(self) -> bool:
-        """Whether all its terms are."""
-        return all(term.is_piecewise_linear for term in self.terms)
-
-    def by_term(self, values: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
+    def by_term(self, values: np.ndarray) -> Iterable[tuple[Term, np.ndarray]]:
         """Pair each term with its stretch of an array that has an entry for each value."""
-        return zip(self.terms, (values[..., each] for each in self.slices), strict=True)
+        if len(self.terms) == 1:
+            return ((self.terms[0], values),)
+        return zip(self.terms, [values[..., each] for each in self.slices], strict=True)
 
     def fresh(self) -> "Model":
         """Return the model with no memory of the caller's data, which may since have changed."""
@@ -99,6 +83,8 @@ class Model:
 
     def outputs(self, values: Floats) -> Floats:
         """Return the objective, less its constant, and the capped sums, from the terms' values."""
+        if math.isfinite(sum(values.tolist())):
+            return self.mix.dot(values)
         # F can be infinite at beta = 1, which must not touch the outputs that leave it out.
         return np.vecdot(self.mix, np.where(self.mix > 0, values, 0.0))
 
@@ -135,6 +121,44 @@ class Model:
             caps=self.caps if caps is None else caps,
             constraints=constraints,
         )
+
+    @cached_property
+    def box(self) -> Floats:
+        """The bounds as two rows, completed by what single linear limits and single caps imply.
+
+        Under a gross limit of 2, say, no position exceeds 2.
+        """
+        box = self.constraints.implied_box
+        if not (self.has_kinks and self.constraints.is_open):
+            return box
+        lower, upper = np.full(box.shape, [[-np.inf], [np.inf]])
+        for weights, cap in zip(self.mix[1:], self.caps.tolist(), strict=True):
+            values = np.flatnonzero(weights)
+            ranges = [
+                self.terms[self.owners[at][0]].range_under(max(cap, 0) / weights[at])
+                for at in values
+            ]
+            if all(each is not None for each in ranges):  # or else one may be below zero
+                for low, high in filter(None, ranges):
+                    lower, upper = np.maximum(lower, low), np.minimum(upper, high)
+        return np.where(np.isinf(box), [np.minimum(lower, box[1]), np.maximum(upper, box[0])], box)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether some variable can go infinitely far, for all that `box` shows."""
+        return self.constraints.is_open and bool(np.isinf(self.box).any())
+
+    @cached_property
+    def linear_objective(self) -> Minorant | None:
+        """The objective as a linear function, if it is one."""
+        constant, gradient = self.constant, np.zeros(self.n_variables)
+        for value in np.flatnonzero(self.mix[0]):
+            term, place = self.owners[value]
+            if (form := self.terms[term].affine_form(place)) is None:
+                return None
+            constant += self.mix[0, value] * form.constant
+            gradient += self.mix[0, value] * form.gradient
+        return Minorant(constant, gradient)
 
     @cached_property
     def penalized(self) -> Mask:

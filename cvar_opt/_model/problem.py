@@ -15,7 +15,7 @@ from cvar_opt._model.assembly import assemble
 from cvar_opt._model.losses.base import Loss, Rows
 from cvar_opt._model.model import Model
 from cvar_opt._model.positions import Positions
-from cvar_opt._model.terms.algebra import Expression, Limit
+from cvar_opt._model.terms.algebra import Atom, Expression, Limit
 from cvar_opt._model.terms.risk.atoms import CVaR, Mean, Risk, Sample
 from cvar_opt._model.terms.variables import Variables, find_variables
 
@@ -92,15 +92,16 @@ class Problem:
     ) -> None:
         beta, mean_weight = check_fraction(beta, "beta"), check_fraction(mean_weight, "mean_weight")
         sample = Sample.of(losses, sample_weight)
-        objective = (1 - mean_weight) * CVaR(sample, beta)
+        parts: list[tuple[float, Atom]] = [(1 - mean_weight, CVaR(sample, beta))]
         if mean_weight:
-            objective += mean_weight * Mean(sample)
-        objective += arguments.read_ridge(l2, sample)
+            parts.append((mean_weight, Mean(sample)))
+        if (ridge := arguments.read_ridge(l2, sample)) is not None:
+            parts += ridge._parts
         limits = arguments.read_caps(sample, max_mean, max_cvar)
         variables = Variables.free(sample.loss._names, sample.loss.n_variables)
         self._constrain(variables, lower, upper, budget, eq=(A_eq, b_eq), ub=(A_ub, b_ub))
         self._positions = Positions.read(max_assets, min_position, variables)
-        self._state(objective, limits)
+        self._state(Expression(parts), limits)
 
     @classmethod
     def from_terms(
@@ -238,11 +239,7 @@ class Problem:
         self._assembly = assemble(
             objective, limits, self._variables, self._constraints, self._positions, *earlier
         )
-        # The term that a solution reports on: the first CVaR, or else the first mean.
-        expressions = [objective, *(each.limit.term for each in limits)]
-        risks = [atom._risk for each in expressions for _, atom in each._parts if atom._risk]
-        risks = [risk for risk in risks if risk in self._assembly.values]
-        self._risk: Risk | None = min(risks, key=lambda risk: not risk._has_tail, default=None)
+        self._risk: Risk | None = self._assembly.risk
 
     def _named_for(self, expressions: list[Expression]) -> Self:
         """Return the problem with any names that further terms give its variables."""

@@ -173,7 +173,8 @@ class _Parity:
             check_tail_risk(problem, Point(problem._model, x), cvar, _NO_PARITY)
         monitor.say("looking for a portfolio with no tail risk")
         workspace = Workspace(problem._model, "auto", NEGLIGIBLE, monitor)
-        safest, point = solve_in(workspace, problem, None, warn=False)
+        safest, verdict = solve_in(workspace, problem, None, warn=False)
+        point = verdict.point
         check_tail_risk(problem, point, safest.cvar, _NO_PARITY)
         monitor.history.clear()
 
@@ -185,9 +186,8 @@ def _solve(workspace: Workspace, problem: Problem, guess: Floats) -> tuple[Verdi
         found = workspace.varied(tol=min(tol, max(_AIM * tol, _FINEST_AIM))).solve_natively(start)
         if found.certificate.relative_gap <= tol or workspace.monitor.expired:
             return found, "native"
-    solution = solve_in(workspace, problem, start, warn=False)[0]
-    assert workspace.last is not None
-    return workspace.last, solution.solver
+    solution, verdict = solve_in(workspace, problem, start, warn=False)
+    return verdict, solution.solver
 
 
 def _rescaled(progress: Progress, factor: float, cvar: float) -> Progress:

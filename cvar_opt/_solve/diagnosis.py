@@ -19,10 +19,9 @@ from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import CVaR
 from cvar_opt._solve.equilibration import Equilibrated, common_units
 from cvar_opt._solve.screening import sizing
-from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.typical_sizes import TypicalSizes, natural_unit
-from cvar_opt._solve.workspace import Restart, Workspace
+from cvar_opt._solve.workspace import AnyStart, Workspace
 
 _TOL = 1e-9  # a hundredth of the default, so that a clash of about tol still shows
 _RAY_TOL = 1e-12  # so that a ray's breach of a limit stays under `_CLASH`
@@ -38,7 +37,8 @@ _MOST_NAMED = 4  # variables in the description of a ray
 
 def check_bounds(problem: Problem) -> None:
     """Raise at once if the bounds clash with each other or with the budget."""
-    constraints = problem._model.constraints
+    if (constraints := problem._model.constraints).is_plainly_met:
+        return
     lower, upper, budget = constraints.lower, constraints.upper, constraints.budget
     if np.count_nonzero(lower > upper):
         place = np.argmax(lower > upper)
@@ -58,9 +58,7 @@ def check_bounds(problem: Problem) -> None:
             )
 
 
-def solve_watching(
-    workspace: Workspace, problem: Problem, start: Start | Restart | None
-) -> Verdict | None:
+def solve_watching(workspace: Workspace, problem: Problem, start: AnyStart) -> Verdict | None:
     """Solve, and look for a witness as soon as the problem seems to have no solution."""
     workspace.monitor.on_suspicion(lambda best: diagnose(workspace, problem, best, early=True))
     try:
@@ -214,7 +212,7 @@ def _unmet(problem: Problem, cap: int, kept: list[int], verdict: Verdict) -> Inf
 
 def check_rays(workspace: Workspace, problem: Problem, model: Model, early: bool = False) -> None:
     """Look for a direction that breaks no constraint and lowers the objective for ever."""
-    if np.isfinite(model.constraints.implied_box).all():
+    if not model.is_open:
         return
     mixed = Equilibrated.of(model, workspace.settings)
     rays, box = _recession(mixed.scaled if mixed else model)

@@ -18,7 +18,7 @@ _SHORTCUT_SHARE = 1e-2  # of tol: how far rounding may lift a constant rule's lo
 
 def by_inspection(model: Model, tol: float, monitor: Monitor) -> Verdict | None:
     """Return the verdict on a problem that needs no solve: it has one point, or a term knows."""
-    if not model.has_choice:
+    if not model.constraints.has_choice:
         return by_own_multipliers(Point(model, model.constraints.lower.copy()), tol, monitor)
     for index, term in model.scenario_terms.items():
         for x, own in term.shortcuts(model.used[model.slices[index]], _SHORTCUT_SHARE * tol):

@@ -41,8 +41,8 @@ class Monitor:
         self.history: list[Progress] = []
         # These are shared with any auxiliary monitor.
         self.stats = Stats()
-        self._cut_short = set[bool]()
-        self._on_suspicion = list[Callable[[Verdict | None], None]]()
+        self._cut_short: set[bool] = set()
+        self._on_suspicion: list[Callable[[Verdict | None], None]] = []
         self._start = time.perf_counter()
 
     @property
@@ -58,7 +58,7 @@ class Monitor:
     @property
     def expired(self) -> bool:
         """Whether the time limit has passed, or is too near for another iteration."""
-        return bool(self._cut_short) or self.remaining <= 0
+        return self.time_limit < math.inf and (bool(self._cut_short) or self.remaining <= 0)
 
     @property
     def remedy(self) -> str:
@@ -132,10 +132,10 @@ class Monitor:
 
     def record(self, verdict: Verdict, estimated: bool = False) -> None:
         """Note a check on all rows, after the objective as the one estimate if there were none."""
-        result = verdict.certificate
+        result, seconds = verdict.certificate, self.seconds
         if estimated:
-            self.history.append(Progress(self.seconds, result.objective, -math.inf, checked=False))
-        self.history.append(Progress(self.seconds, result.objective, result.lower_bound))
+            self.history.append(Progress(seconds, result.objective, -math.inf, False))
+        self.history.append(Progress(seconds, result.objective, result.lower_bound))
         if not self.verbose:
             return
         self.say(

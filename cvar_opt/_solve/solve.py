@@ -3,10 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cvar_opt._certify.judge import Verdict
-from cvar_opt._certify.point import Point
 from cvar_opt._data.errors import ConvergenceWarning, SolveError, TimeLimitError, warn_caller
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._data.inputs.names import read_point
@@ -18,7 +15,7 @@ from cvar_opt._solve.monitor import Monitor, start_monitor
 from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.solution.solution import Solution, build_solution
-from cvar_opt._solve.workspace import Restart, Workspace
+from cvar_opt._solve.workspace import AnyStart, Workspace
 
 # These need no look at CVXPY, which is slow to import.
 _KNOWN_SOLVERS = ("auto", "native", "clarabel", "ecos", "osqp", "highs")
@@ -110,9 +107,9 @@ def solve_once(
 
 
 def solve_in(
-    workspace: Workspace, problem: Problem, start: Start | Restart | None, warn: bool = True
-) -> tuple[Solution, Point]:
-    """Update a workspace to a problem and solve it, or raise why not. Return the losses too.
+    workspace: Workspace, problem: Problem, start: AnyStart, warn: bool = True
+) -> tuple[Solution, Verdict]:
+    """Update a workspace to a problem and solve it, or raise why not. Return the verdict too.
 
     A solve on the way to another need not `warn`: only the last gap concerns the user.
     """
@@ -129,12 +126,10 @@ def solve_in(
     if warn and shortfall:
         warn_caller(shortfall, ConvergenceWarning)
     solution = build_solution(problem, best, name, monitor)
-    return solution if tree is None else _with_tree(solution, tree), best.point
+    return solution if tree is None else _with_tree(solution, tree), best
 
 
-def _solve_convex(
-    workspace: Workspace, problem: Problem, start: Start | Restart | None
-) -> tuple[Verdict, str]:
+def _solve_convex(workspace: Workspace, problem: Problem, start: AnyStart) -> tuple[Verdict, str]:
     """Return the verdict on a feasible point, and the solver that found it."""
     monitor, name = workspace.monitor, workspace.solver_name
     best = solve_watching(workspace, problem, start)
@@ -178,8 +173,7 @@ def _stopped_short(best: Verdict, solver: str, monitor: Monitor) -> str:
 
 def _remedy(best: Verdict, monitor: Monitor) -> str:
     """Say what would let a solve that stopped short finish."""
-    is_open = np.isinf(best.point.model.constraints.implied_box).any()
-    if monitor.expired or not is_open or not best.point.model.penalized.all():
+    if monitor.expired or not best.point.model.is_open or not best.point.model.penalized.all():
         return monitor.remedy
     return (
         "Some variables have no bound, and that makes a proof hard where columns repeat or nearly "

@@ -1,7 +1,8 @@
 """A count of the work that one call did, by which a test can tell that a shortcut was taken."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 
@@ -12,6 +13,9 @@ class Size(NamedTuple):
     columns: int = 0
     caps: int = 0
     constraints: int = 0
+
+
+_NOTHING = Size()
 
 
 @dataclass
@@ -31,11 +35,12 @@ class Stats:
     pivots: int = 0  # of the simplex
     iterations: int = 0  # of the interior point
     nodes: int = 0  # of a search tree
-    outcomes: Counter[str] = field(default_factory=Counter)  # of the rounds that did not certify
+    #: Of the rounds that did not certify.
+    outcomes: dict[str, int] = field(default_factory=partial(defaultdict, int))
     # These leave out samples and auxiliary solves.
     screened_rounds: int = 0  # rounds that froze rows or held columns
-    last: Size = field(default_factory=Size)
-    largest: Size = field(default_factory=Size)
+    last: Size = _NOTHING
+    largest: Size = _NOTHING
 
     def note(self, size: Size) -> None:
         """Count what was kept of the user's problem in one round."""

@@ -14,10 +14,8 @@ from typing import Self
 import numpy as np
 
 from cvar_opt._certify.judge import Verdict
-from cvar_opt._certify.point import Point
 from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
-from cvar_opt._model.terms.base import Part, Term
 from cvar_opt._solve.equilibration import Equilibrated
 from cvar_opt._solve.inspection import by_inspection
 from cvar_opt._solve.monitor import Monitor
@@ -26,7 +24,7 @@ from cvar_opt._solve.screening.finishing import is_clear
 from cvar_opt._solve.screening.rounds import Rounds, never
 from cvar_opt._solve.screening.start import Start
 from cvar_opt._solve.settings import DEFAULTS, Settings
-from cvar_opt._solve.simplex.direct import is_small, solve_directly
+from cvar_opt._solve.simplex.direct import Parts, Proposal, is_small, propose
 
 NATIVE = ("auto", "native")  # the names under which the native solver goes first
 
@@ -35,12 +33,16 @@ NATIVE = ("auto", "native")  # the names under which the native solver goes firs
 class Restart:
     """Begin where the last solve ended, which is as good a start as `coarseness` says.
 
-    If the solves follow a path, `before` is the point before that, and the line is continued.
+    If the solves follow a path, `before` is the verdict before that, and the line is continued.
     """
 
     coarseness: float | None = None  # see `Start`; by default, that after an ordinary update
-    before: Point | None = None
+    before: Verdict | None = None
     doubtful: bool = False
+
+
+#: Where a solve begins. A `Proposal` for the very model is judged as it stands.
+AnyStart = Start | Restart | Proposal | None
 
 
 @dataclass(eq=False)
@@ -50,7 +52,7 @@ class _Kept:
     model: Model
     last: Verdict | None = None
     bands: tuple[Band, ...] | None = None
-    parts: dict[tuple[Term, bytes], Part] = field(default_factory=dict)
+    parts: Parts = field(default_factory=dict)
     units_are_chosen: bool = False
     equilibrated: Equilibrated | None = None
 
@@ -91,15 +93,15 @@ class Workspace:
         narrowed: to widen them again, pass the model that had them.
         """
         kept, before = self._kept, self._kept.model
-        kept.model = model = (model or before).changed(**changes)
-        if model is before or (model.terms is before.terms and (model.used == before.used).all()):
+        kept.model = model = (model or before).changed(**changes) if changes else model or before
+        if model.terms is before.terms and model.used.tobytes() == before.used.tobytes():
             return
         kept.parts = {key: part for key, part in kept.parts.items() if key[0] in model.terms}
         kept.units_are_chosen, kept.equilibrated = False, None
         if model.n_variables != before.n_variables:
             kept.last = kept.bands = None
 
-    def solve(self, start: Start | Restart | None = None) -> Verdict | None:
+    def solve(self, start: AnyStart = None) -> Verdict | None:
         """Return the verdict on the solver's best point, or None if an outside one gave none."""
         if self.solver in NATIVE:
             return self.solve_natively(start)
@@ -112,16 +114,24 @@ class Workspace:
         return found and self._remembered(mixed.verdict(found, self.monitor) if mixed else found)
 
     def solve_natively(
-        self, start: Start | Restart | None = None, suffices: Callable[[Verdict], bool] = never
+        self, start: AnyStart = None, suffices: Callable[[Verdict], bool] = never
     ) -> Verdict:
         """Return the first verdict that is optimal or `suffices`, or else the best one."""
         model, monitor = self.model, self.monitor
         monitor.stats.solves += 1
-        monitor.stats.restarts += isinstance(start, Restart) and self._kept.last is not None
-        quick = by_inspection(model, self.tol, monitor) or self._solve_directly(self.guess(start))
-        if quick is not None and (is_clear(quick) or not model.has_choice or suffices(quick)):
+        monitor.stats.restarts += (
+            isinstance(start, (Restart, Proposal)) and self._kept.last is not None
+        )
+        quick = by_inspection(model, self.tol, monitor)
+        proposal = start if isinstance(start, Proposal) else None
+        if quick is None and (proposal := proposal or self.propose(start)):
+            quick = proposal.judged(self.tol, monitor)
+        if quick is not None and (
+            is_clear(quick) or not model.constraints.has_choice or suffices(quick)
+        ):
             monitor.record(quick, estimated=True)
             return self._remembered(quick)
+        start = Start(start.x, 1.0) if isinstance(start, Proposal) else start
         first = self._resumed(start) if isinstance(start, Restart) else start
         rounds = Rounds(self.tol, self.settings, monitor)
         if mixed := self._equilibrated():
@@ -137,6 +147,30 @@ class Workspace:
         if quick is not None and quick.certificate.optimal and not is_clear(found):
             found, bands = quick, None
         return self._remembered(found, bands)
+
+    def propose(self, start: AnyStart) -> Proposal | None:
+        """Return the simplex's answer, unchecked, if the model suits it whole."""
+        model, last = self._kept.model, self._kept.last
+        if self.monitor.expired or not is_small(model, self.settings):
+            return None
+        guess, prices = self.guess(start), None
+        if guess is not None and last is not None and len(last.dual.caps) == len(model.caps):
+            prices = last.dual.caps
+        return propose(model, self._kept.parts, guess, prices, self.settings, self.monitor)
+
+    def propose_in_turn(self, models: list[Model]) -> list[Proposal]:
+        """Return the simplex's answers to models that differ only in the values of their limits.
+
+        Each is found from the one before. The list ends where the simplex does not serve.
+        """
+        self.update(models[0])
+        found = [self.propose(Restart()) if self.solver in NATIVE else None]
+        for model in models[1:]:
+            if (last := found[-1]) is None or self.monitor.expired:
+                break
+            parts, prices = self._kept.parts, last.dual.caps
+            found.append(propose(model, parts, last.x, prices, self.settings, self.monitor))
+        return [each for each in found if each is not None]
 
     def second_opinion(self) -> Verdict | None:
         """Under "auto", let Clarabel try a small model that the native solver did not certify."""
@@ -160,10 +194,10 @@ class Workspace:
         """Return a workspace of its own for an auxiliary problem, on the same clock."""
         return Workspace(model, "native", tol, self.monitor.auxiliary(), self.settings)
 
-    def guess(self, start: Start | Restart | None) -> Floats | None:
+    def guess(self, start: AnyStart) -> Floats | None:
         """Return the point at which a start lies."""
         if isinstance(start, Restart):
-            return None if self.last is None else self.last.point.x
+            return None if self.last is None else self.last.x
         return None if start is None else start.x
 
     def remember(self, verdict: Verdict, bands: tuple[Band, ...] | None = None) -> None:
@@ -175,18 +209,6 @@ class Workspace:
         if verdict.certificate.optimal:
             self.remember(verdict, bands)
         return verdict
-
-    def _solve_directly(self, guess: Floats | None) -> Verdict | None:
-        model, known = self.model, self._kept.parts
-        if self.monitor.expired or not is_small(model, self.settings):
-            return None
-        parts = []
-        for term, used in model.by_term(model.used):
-            if (key := (term, used.tobytes())) not in known:
-                known[key] = term.standard_form(used)
-                self.monitor.stats.lowerings += 1
-            parts.append(known[key])
-        return solve_directly(model, parts, guess, self.tol, self.settings, self.monitor)
 
     def _equilibrated(self) -> Equilibrated | None:
         kept = self._kept
@@ -212,7 +234,7 @@ class Workspace:
             bands = self._kept.bands if coarseness <= self.settings.band_coarseness else None
             return replace(start, states=point.states, bands=bands)
         # Linear losses follow the line through the last two points with no pass over the rows.
-        pairs = zip(point.states, restart.before.states, strict=True)
+        pairs = zip(point.states, restart.before.point.states, strict=True)
         states = tuple(filter(None, (state.extrapolated(earlier) for state, earlier in pairs)))
         if len(states) < len(point.states):
             return replace(start, coarseness=usual)

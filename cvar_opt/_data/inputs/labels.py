@@ -78,7 +78,7 @@ def in_order_of(index: Any, values: Any, name: str, owner: str = "losses") -> An
     The index is what `index_of` gave, and may be None. Two Dask frames with the same index stay
     where they are; otherwise the index and the values, but not the rows, are brought into memory.
     """
-    if not _has_rows(values):
+    if values is None or not _has_rows(values):
         return values
     for label, each in ((owner, index), (name, values)):
         if is_dask_frame(each):
@@ -93,6 +93,8 @@ def in_order_of(index: Any, values: Any, name: str, owner: str = "losses") -> An
 
 def index_of(value: Any) -> Any:
     """Return the labels of the rows of a frame, a Dask frame or a list of Series, or else None."""
+    if isinstance(value, np.ndarray):
+        return None
     if isinstance(value, list | tuple):
         return listed_index(value)
     if hasattr(value, "tocsr") and hasattr(getattr(value, "index", None), "get_indexer"):

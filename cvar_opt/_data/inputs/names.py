@@ -11,7 +11,7 @@ from cvar_opt._data.types import Floats
 
 def is_named(values: Any) -> bool:
     """Tell whether values come as a dict or a Series."""
-    return isinstance(values, Mapping) or (hasattr(values, "items") and np.ndim(values) == 1)
+    return hasattr(values, "items") and (isinstance(values, Mapping) or np.ndim(values) == 1)
 
 
 def per_variable(values: Any, name: str, variables: Sequence[Any], missing: float) -> Floats:

@@ -10,16 +10,22 @@ from cvar_opt._data.inputs.not_losses import check_losses
 from cvar_opt._data.rows.backend import Array, Backend
 from cvar_opt._data.types import Floats
 
+_SHORT = 2**15  # entries: so few that a copy of them, if they are not in one block, costs little
+
 
 def check_rows(
     backend: Backend, array: Array, name: str, x: Floats | None = None, labels: Labels = ()
 ) -> Array:
-    """Return ``array @ x``, and refuse NaN and infinity, which would spoil a row of it."""
+    """Refuse NaN and infinity, which would spoil a row of ``array @ x``. Given x, return that."""
+    if x is None and _is_short(array) and math.isfinite(np.vdot(array, array)):
+        return None
     if array.ndim == 2 and x is None:
         x = np.ones(array.shape[1])
     with np.errstate(invalid="ignore", over="ignore"):
         sums = array if x is None else backend.product(array, x)
-        if math.isfinite(backend.total(sums)):
+        if (_is_short(sums) and math.isfinite(sums.dot(sums))) or math.isfinite(
+            backend.total(sums)
+        ):
             return sums
     rows = backend.select(~backend.xp.isfinite(sums))[:1]
     values = as_numbers(backend.take(array, rows), name).ravel()
@@ -27,6 +33,11 @@ def check_rows(
         raise ValueError(f"{name} is so large that its sums overflow. Use larger units.")
     column = np.argmin(np.isfinite(values))
     raise not_finite(name, values[column], (rows[0], column)[: array.ndim], labels)
+
+
+def _is_short(array: Array) -> bool:
+    """Tell whether the quickest search of an array is a sum of its squares."""
+    return type(array) is np.ndarray and array.size <= _SHORT and array.dtype.char == "d"
 
 
 def check_frame(

@@ -12,7 +12,7 @@ from cvar_opt._data.rows.host import HOST
 
 def backend_of(data: Any) -> Backend:
     """Return the backend for the caller's data. Lists and DataFrames go to NumPy."""
-    if isinstance(data, np.ndarray | np.generic):
+    if isinstance(data, (np.ndarray, np.generic)):
         return HOST
     if type(data).__module__.startswith("scipy.sparse"):
         from cvar_opt._data.rows.sparse import SPARSE

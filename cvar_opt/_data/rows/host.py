@@ -14,6 +14,9 @@ _CACHED_ENTRIES = 2**16  # a converted block is still in the cache when BLAS rea
 _DIRECT_ENTRIES = 2**24  # long enough for BLAS's threads, short enough for Ctrl-C
 _SUMMED_ENTRIES = 2**20  # the sums of a block's runs stay in the cache
 _SWEPT_ROWS = 2**17  # a block of a long vector stays in the cache, and hides the cost of a call
+_FLOAT64 = np.dtype(np.float64)
+_SHORT = 16  # numbers, which Python adds as accurately as NumPy, and sooner than that can begin
+_LEAST_BLOCK = 16  # rows, however wide they are
 _SCATTERED = 0.25  # of the rows: measured, taking fewer beats reading them all
 
 
@@ -49,8 +52,8 @@ class HostBackend(Backend):
         return combine(parts, *shared)
 
     def product(self, matrix: Array, x: Floats) -> Floats:
-        if matrix.size <= _CACHED_ENTRIES and matrix.dtype == np.float64:
-            return matrix @ x
+        if matrix.size <= _CACHED_ENTRIES and matrix.dtype == _FLOAT64:
+            return matrix.dot(x)
         result = np.empty(len(matrix))
         for rows, block in _blocks(matrix, _DIRECT_ENTRIES):
             np.matmul(block, x, out=result[rows])
@@ -58,11 +61,13 @@ class HostBackend(Backend):
 
     def transposed_product(self, matrix: Array, vector: Floats, rows: Focus = EVERY_ROW) -> Floats:
         if isinstance(rows, slice):
-            if matrix.size <= _CACHED_ENTRIES and matrix.dtype == np.float64:
+            if matrix.size <= _CACHED_ENTRIES and matrix.dtype == _FLOAT64:
                 return dense_sum(vector, matrix)
             used = vector != 0
             if matrix.flags.c_contiguous and np.count_nonzero(used) < _SCATTERED * len(vector):
                 rows, vector = used.nonzero()[0], vector[used]
+        elif len(rows) * matrix.shape[1] <= _CACHED_ENTRIES:
+            return dense_sum(vector, self.take(matrix, rows))
         elif len(rows) >= _SCATTERED * len(matrix):
             vector, rows = self.assign(np.zeros(len(matrix)), rows, vector), EVERY_ROW
         if isinstance(rows, slice):
@@ -74,22 +79,24 @@ class HostBackend(Backend):
         return sum_in_pairs(sums) if len(vector) else np.zeros(matrix.shape[1])
 
     def absolute_product(self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW) -> Floats:
-        used = weights.nonzero()[0]
-        rows, sums = used if isinstance(rows, slice) else rows[used], np.zeros((2, matrix.shape[1]))
-        for part in _slices(len(rows), matrix.shape[1], _CACHED_ENTRIES):
-            block, own = self.take(matrix, rows[part]), weights[used[part]]
-            sums[1] += own @ block
-            sums[0] += own @ np.abs(block, out=block)
-        return sums
+        if isinstance(rows, slice):
+            weights = weights[rows := weights.nonzero()[0]]
+        if len(rows) * matrix.shape[1] > _CACHED_ENTRIES and len(rows) > _LEAST_BLOCK:
+            parts = _slices(len(rows), matrix.shape[1], _CACHED_ENTRIES)
+            return sum_in_pairs(
+                self.absolute_product(matrix, weights[at], rows[at]) for at in parts
+            )
+        block = self.take(matrix, rows)
+        return np.array((weights.dot(np.abs(block)), weights.dot(block)))
 
     def focus(self, mask: Array) -> Focus:
         return mask.nonzero()[0]
 
     def take(self, array: Array, rows: Indices) -> Floats:
         # np.take is the faster, but first copies an array that is unaligned or in another order.
-        plain = array.flags.c_contiguous and array.flags.aligned
-        taken = array.take(rows, axis=0) if plain else array[rows]
-        return taken.astype(np.float64, copy=False)
+        flags = array.flags
+        taken = array.take(rows, 0) if flags.c_contiguous and flags.aligned else array[rows]
+        return taken if taken.dtype == _FLOAT64 else taken.astype(np.float64)
 
     def select(self, mask: Array) -> Indices:
         return mask.nonzero()[0]
@@ -114,10 +121,11 @@ class HostBackend(Backend):
         return np.maximum(vector, 0.0, out=vector)
 
     def total(self, vector: Floats) -> float:
-        return float(np.add.reduce(vector))
+        return sum(vector.tolist(), 0.0) if len(vector) <= _SHORT else float(np.add.reduce(vector))
 
     def least(self, vector: Floats, mask: Array) -> float:
-        return float(np.minimum.reduce(vector[mask], initial=np.inf))
+        marked = vector[mask]
+        return float(marked[marked.argmin()]) if len(marked) else np.inf
 
     def mass(self, weights: Array | float, mask: Array) -> float:
         if isinstance(weights, float):
@@ -138,12 +146,12 @@ def stacked(*blocks: Any) -> Any:
 
 
 def _slices(n_rows: int, n_columns: int, entries: int) -> Iterator[slice]:
-    step = max(entries // max(n_columns, 1), 16)
+    step = max(entries // max(n_columns, 1), _LEAST_BLOCK)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def _blocks(matrix: Array, direct_entries: int) -> Iterator[tuple[slice, Floats]]:
-    direct = matrix.dtype == np.float64 and 8 in matrix.strides and min(matrix.strides) > 0
+    direct = matrix.dtype == _FLOAT64 and 8 in matrix.strides and min(matrix.strides) > 0
     direct = direct and matrix.flags.aligned
     entries = direct_entries if direct else _CACHED_ENTRIES
     for rows in _slices(matrix.shape[0], matrix.shape[1], entries):

@@ -40,6 +40,8 @@ def quantile(
 
     `known` is what `try_quantile` gave for these values, if it has been asked already.
     """
+    if backend.on_host and isinstance(p, float) and len(values) <= _PARTITIONABLE:
+        return _by_rank(values, p, _tail_mass(level))
     found = math.nan if known is None else known
     for margin in MARGINS:
         if not math.isnan(found):
@@ -54,10 +56,7 @@ def try_quantile(
     """Return the quantile, or NaN if the bracket missed. Rows far below it may be left out."""
     n_rows, mass = values.shape[0], _tail_mass(level)
     if backend.on_host and isinstance(p, float) and n_rows <= _PARTITIONABLE:
-        rank = max(n_rows - 1 - int(mass * round(1 / p)), 0)
-        ranked = values.copy()
-        ranked.partition(rank)
-        return float(ranked[rank])
+        return _by_rank(values, p, mass)
     if backend.on_host and n_rows <= _SORTABLE:
         return _descend(values, np.asarray(p), mass)
     bracket = _sampled_bracket(backend, values, p, mass, margin)
@@ -79,6 +78,12 @@ def _tail_mass(level: float) -> float:
     # The slack makes 0.9 of ten rows nine rows, although 1 - 0.9 is just under 0.1.
     # It stays a negligible share of the tail, however thin that is.
     return (1 - level) * (1 + 1e-13) + min(2e-16, 1e-9 * (1 - level))
+
+
+def _by_rank(values: Floats, p: float, mass: float) -> float:
+    rank, ranked = max(len(values) - 1 - int(mass * round(1 / p)), 0), values.copy()
+    ranked.partition(rank)
+    return float(ranked[rank])
 
 
 def _sampled_bracket(

@@ -30,7 +30,7 @@ def dense_sum(weights: Floats, matrix: Floats) -> Floats:
     """Return ``weights @ matrix``, for a vector of weights or a table of them."""
     n_runs, width = len(matrix) // _RUN, matrix.shape[1]
     if n_runs < 2:
-        return weights @ matrix
+        return weights.dot(matrix)
     end = n_runs * _RUN
     by_run = weights[..., :end].reshape(-1, n_runs, _RUN).swapaxes(0, 1)
     runs = (by_run @ matrix[:end].reshape(n_runs, _RUN, width)).transpose(1, 2, 0)

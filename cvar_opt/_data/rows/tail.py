@@ -10,7 +10,7 @@ from cvar_opt._data.rows.backend import EVERY_ROW, Array, Backend, Focus, Pendin
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.quantile import MARGINS, quantile, try_quantile, upper_rows
 from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._data.types import Floats, Indices
+from cvar_opt._data.types import Floats, Indices, Mask
 
 _FILLED = 1 - 1e-13  # of the tail: all of it, within the slack that the quantile allows
 _NEAR_VAR = 256  # rows: enough to tell a typical slope to within a tenth
@@ -38,10 +38,12 @@ class Tail:
         if backend.on_host:
             var, self.rows = _top(losses, p, beta)
             losses, p = losses[self.rows], _at(p, self.rows)
-            known = _figures(backend, losses, p, beta, var)
-        for margin in MARGINS:
-            if known is None or math.isnan(known.var):
-                (known,) = backend.wait(try_figures(backend, losses, p, beta, margin))
+            known, weights = _weigh(losses, p, beta, var)
+            self.weights = RowWeights(backend, self._n_rows, weights, self.rows)
+        else:
+            for margin in MARGINS:
+                if known is None or math.isnan(known.var):
+                    (known,) = backend.wait(try_figures(backend, losses, p, beta, margin))
         self._losses, self._p = losses, p
         self.var, self.alpha, self.cvar, self.tied_share, self.spread = known
 
@@ -81,15 +83,11 @@ def tail_limits(backend: Backend, p: Array | float, beta: float) -> Array | floa
 def try_figures(
     backend: Backend, losses: Array, p: Array | float, beta: float, margin: float = MARGINS[0]
 ) -> Pending:
-    """Return the `Figures`, with a VaR of NaN if the bracket missed."""
-    return _figures(backend, losses, p, beta, try_quantile(backend, losses, p, beta, margin))
+    """Return the `Figures`, with a VaR of NaN if the bracket missed.
 
-
-def _figures(
-    backend: Backend, losses: Array, p: Array | float, beta: float, var: Pending
-) -> Pending:
-    """Return the `Figures` at a VaR. Each sweep feeds the next, with no wait between them."""
-    arrays = losses, p
+    Each sweep feeds the next, with no wait between them.
+    """
+    arrays, var = (losses, p), try_quantile(backend, losses, p, beta, margin)
     alpha = backend.sweep(_above_var, _alpha, arrays, beta, var)
     figures = backend.sweep(_at_alpha, _cvar, arrays, beta, var, alpha)
     return backend.sweep(_above_cvar, _with_spread, arrays, beta, figures)
@@ -105,17 +103,32 @@ def excess(backend: Backend, losses: Array, p: Array | float, threshold: float) 
     return backend.wait(backend.sweep(_excess, summed, (losses, p), threshold))[0]
 
 
-def _at(p: Any, rows: Focus) -> Any:
+def _at(p: Any, rows: Focus | Mask) -> Any:
     return p if isinstance(p, float) else p[rows]
 
 
 def _top(losses: Floats, p: Floats | float, beta: float) -> tuple[float, Indices]:
-    """Return the VaR of losses on the host, and the rows at or above it."""
+    """Return the VaR of losses on the host, and the rows at or above it that have weight."""
     rows = upper_rows(losses, p, beta)
-    upper = losses[rows]
-    var = quantile(HOST, upper, _at(p, rows), beta)
-    places = (upper >= var).nonzero()[0]
+    if not isinstance(rows, slice):
+        losses, p = losses[rows], _at(p, rows)
+    var = quantile(HOST, losses, p, beta)
+    places = (losses >= var if isinstance(p, float) else (losses >= var) & (p > 0)).nonzero()[0]
     return var, places if isinstance(rows, slice) else rows[places]
+
+
+def _weigh(top: Floats, p: Floats | float, beta: float, var: float) -> tuple[Figures, Floats]:
+    """Return what the sweeps below do, and the tail weights, from the rows of `_top` alone."""
+    limits, alpha, above = tail_limits(HOST, p, beta), var, top > var
+    if beta < 1 and HOST.mass(p, above) >= _FILLED * (1 - beta):
+        above = top > (alpha := HOST.least(top, above))
+    tied, weights = top == alpha, np.zeros(len(top))
+    share = min(max(1 - HOST.mass(limits, above), 0.0) / (HOST.mass(limits, tied) or 1), 1.0)
+    weights[above], weights[tied] = _at(limits, above), share * _at(limits, tied)
+    excess = top - alpha
+    beyond = HOST.total(weights * excess)
+    spread = float(weights.dot(np.abs(excess - beyond)))
+    return Figures(var, alpha, alpha + beyond, share, spread), weights
 
 
 def _mean(local: Backend, _: int, losses: Array, p: Array | float) -> float:

@@ -18,6 +18,12 @@ class RowWeights:
     def __init__(self, backend: Backend, n_rows: int, values: Array, rows: Focus = EVERY_ROW):
         self.backend, self.n_rows, self.values, self.rows = backend, n_rows, values, rows
 
+    @classmethod
+    def of(cls, backend: Backend, vector: Floats) -> "RowWeights":
+        """Return the entries above zero of a long vector on the host."""
+        rows = (vector > 0.0).nonzero()[0]
+        return cls(backend, len(vector), vector.take(rows), rows)
+
     @cached_property
     def full(self) -> Array:
         """The long vector."""

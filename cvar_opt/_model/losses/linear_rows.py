@@ -46,10 +46,11 @@ class LinearRows(Rows):
         self.places, self._in_order, self._checked = np.arange(self.n_variables), True, False
 
     def evaluate(self, x: Floats) -> tuple[Array, None]:
-        if not x.any():
+        factors = x if self._in_order else x[self.places]
+        if not self._checked and not x.any():
             self.check()  # so that the losses tie exactly
-        # Some BLAS skip a column whose factor is zero, so until the search no factor may be.
-        factors = (x if self._checked else np.where(x == 0, _TINY, x))[self.places]
+        if not self._checked:  # some BLAS skip a column whose factor is zero, and so its NaN
+            factors = np.where(factors == 0, _TINY, factors)
         if self.backend.on_host:
             losses = check_rows(self.backend, self.matrix, "losses", factors, self._labels)
             self._checked = True
@@ -131,9 +132,11 @@ class LinearRows(Rows):
         return Minorant(self._offset_size(weights, slice(None)), self.scattered(sizes))
 
     def sensitivity(self, weights: Array, rows: Focus, net: Net) -> tuple[Floats, float]:
-        sizes, means = self.scattered(self.backend.absolute_product(self.matrix, weights, rows))
-        opposed = sizes - np.abs(means)  # what the rows' signs cancel, which no equality can fix
-        slopes = opposed * (opposed > CANCELLED * sizes) + np.abs(net(means))
+        sums = self.scattered(self.backend.absolute_product(self.matrix, weights, rows))
+        sizes, means = sums[0], sums[1]
+        slopes = sizes - np.abs(means)  # what the rows' signs cancel, which no equality can fix
+        slopes[slopes <= CANCELLED * sizes] = 0.0
+        slopes += np.abs(net(means))
         return slopes, self._offset_size(weights, rows)
 
     def _offset_size(self, weights: Array, rows: Focus) -> float:
@@ -183,6 +186,12 @@ class LinearRows(Rows):
             variables,
             offsets,
         )
+
+    @property
+    def plain_matrix(self) -> Floats | None:
+        """The matrix, if the losses are just its product with x, and it is a float64 array."""
+        is_plain = type(self.matrix) is np.ndarray and self.matrix.dtype.char == "d"
+        return self.matrix if is_plain and self._in_order and self.offset is None else None
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float

@@ -19,7 +19,7 @@ Net = Callable[[Floats], Floats]
 VANISHING = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Minorant:
     """The function ``constant + gradient @ x + curvature @ (x - center)**2``."""
 

@@ -32,7 +32,7 @@ class Block(ABC):
         return 0.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Program:
     """Minimise output 0 over a box, with the other outputs at most zero, or zero where `equal`.
 
@@ -71,7 +71,7 @@ class Status(Enum):
     TIME_LIMIT = "ran out of time"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Result:
     """The best point that an inner solver reached."""
 

@@ -34,7 +34,7 @@ class LinearBlock(LossBlock):
         self.design, self.variables = design, variables
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class TailResult:
     """The solution on a block's rows."""
 
@@ -44,7 +44,7 @@ class TailResult:
     pieces: Any = None  # the loss's own multipliers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class TailBlock(Block):
     """See the module's text. A tail that is not `moving` has its alpha fixed at 0."""
 

@@ -12,7 +12,7 @@ import numpy as np
 from cvar_opt._data.matrices.identity import Identity
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices, Mask, as_index
-from cvar_opt._model.losses.parts import Form, Minorant, Moves, Net, Sizes, dual_value
+from cvar_opt._model.losses.parts import ROUNDINGS, Form, Minorant, Moves, Net, Sizes, dual_value
 from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock, TailResult
 from cvar_opt._model.terms.algebra import Atom
 from cvar_opt._model.terms.base import Part, Reading, Sensitivity, State, Term
@@ -126,6 +126,12 @@ class AbsoluteTerm(Term):
 
     def idle(self, multipliers: Floats) -> Floats:
         return np.zeros(self.n_variables)
+
+    def range_under(self, level: float) -> tuple[Floats, Floats]:
+        slopes = np.array([self.below, self.above])
+        moves = np.divide(level, slopes, out=np.full(slopes.shape, np.inf), where=slopes > 0)
+        moves += ROUNDINGS * (moves + np.abs(self.center))
+        return self.center - moves[0], self.center + moves[1]
 
     @property
     def sizes(self) -> Sizes:

@@ -17,7 +17,7 @@ from cvar_opt._model.losses.parts import Form, Minorant, Moves, Net, Sizes
 from cvar_opt._model.standard_form.program import Block
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sensitivity:
     """How a value varies at a point. It is exact, and sets the judge's scale."""
 
@@ -27,7 +27,7 @@ class Sensitivity:
     curvatures: Floats | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Reading:
     """What an inner solver's result says of a term."""
 
@@ -37,7 +37,7 @@ class Reading:
     kink_prices: Floats | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Part:
     """A term in standard form, near a reference point x where each variable moves by ``steps * z``.
 
@@ -186,6 +186,10 @@ class Term(ABC):
     def idle(self, multipliers: Any) -> Any:
         """Return multipliers near these with as little gradient as the term can have."""
         return multipliers
+
+    def range_under(self, level: float) -> tuple[Floats, Floats] | None:
+        """Return bounds on x where the term is at most `level`. Only one never below zero may."""
+        return None
 
     def in_units(self, units: Floats) -> "Term | None":
         """Return the term as a function of ``x / units``, or None if it has no such form."""

@@ -22,7 +22,7 @@ class Profile:
     n_values: int = 1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Report:
     """What a solution tells of its first CVaR term."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -12,7 +13,7 @@ from cvar_opt._data.inputs.names import is_named, places, read_point
 from cvar_opt._data.types import Floats, Indices
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Axis:
     """What one argument of a term says about the variables: their names, or else their number."""
 
@@ -27,7 +28,7 @@ class Axis:
         return f"the {self.argument} of {self.term!r}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variables:
     """The variables' names, or None if they go by position, and their bounds."""
 
@@ -38,7 +39,7 @@ class Variables:
     @classmethod
     def free(cls, names: tuple[Any, ...] | None, size: int) -> "Variables":
         """Return variables with no bounds."""
-        return cls(names, np.full(size, -np.inf), np.full(size, np.inf))
+        return cls(names, *_no_bounds(size))
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -53,6 +54,11 @@ class Variables:
         if names is None or names == self.names:
             return np.arange(len(self))
         return np.array(places(names, "A term", self.keys), dtype=np.intp)
+
+
+@lru_cache(maxsize=16)
+def _no_bounds(size: int) -> tuple[Floats, Floats]:
+    return np.broadcast_to(-np.inf, size), np.broadcast_to(np.inf, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +93,12 @@ class Vector:
 
     def over(self, variables: Variables, missing: Floats | float = 0.0) -> Floats:
         """Return a number for each variable, and `missing` for those that are not named."""
-        result = np.full(len(variables), missing, dtype=np.float64)
-        result[variables.places(self.names)] = self.values
+        result = np.empty(len(variables))
+        if self.names is None or self.names == variables.names:
+            result[:] = self.values
+        else:
+            result[:] = missing
+            result[variables.places(self.names)] = self.values
         return result
 
     def __str__(self) -> str:

@@ -37,7 +37,7 @@ class _Solver:
         monitor = start_monitor(self._time_limit, verbose=False)
         self._workspace = self._workspace or open_workspace(problem, self._name, self._tol, monitor)
         settings, start = self._workspace.settings, None
-        if guess is not None and self._workspace.last and not len(problem._model.kinks):
+        if guess is not None and self._workspace.last and not problem._model.has_kinks:
             # With no kink at the weights held, the last optimum is nearer a basis than they are.
             start = Restart(settings.warm_coarseness, doubtful=True)
         workspace = self._workspace.varied(monitor=monitor)
@@ -159,7 +159,7 @@ class Mandate:
         return self.solver(problem, start)
 
     def _objective(self, sample: Sample, held: Floats, turnover: Absolute) -> Expression:
-        objective = (1 - self.mean_weight) * CVaR(sample, self.beta) + read_ridge(self.l2, sample)
+        objective = (1 - self.mean_weight) * CVaR(sample, self.beta) + (read_ridge(self.l2, sample) or 0)
         if self.mean_weight:
             objective += self.mean_weight * Mean(sample)
         if highest := float(self.fees.max()):

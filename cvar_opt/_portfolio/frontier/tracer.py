@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.risk.atoms import Mean
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening.start import Start
+from cvar_opt._solve.simplex.direct import Proposal
 from cvar_opt._solve.solution.solution import Solution, build_solution
 from cvar_opt._solve.solve import open_workspace, solve_in
-from cvar_opt._solve.workspace import Restart, Workspace
+from cvar_opt._solve.workspace import AnyStart, Restart, Workspace
 
 # Weights for the mean, as shares of the frontier's natural slope, that break a tie in CVaR without
 # leaving it. The first resolves the mean finely; the second suits a frontier that rises gently.
@@ -63,23 +64,36 @@ class Tracer:
 
     def points(self, count: int) -> Iterator[tuple[Solution, float]]:
         """Yield each solution with its mean."""
-        solution, point, end = self._ends()
-        yield solution, self._mean_at(point)
+        solution, verdict, end = self._ends()
+        yield solution, (first := self._mean_of(verdict))
 
-        settings = self.workspace.settings
-        first, before = max(self._mean_at(point), end.objective), None
-        caps = np.linspace(first, end.objective, count)[1:].tolist()
-        for left, cap in zip(range(count - 1, 0, -1), caps, strict=True):
-            self.monitor.say(f"point {count - left + 1} of {count}: max_mean={cap:.6g}")
-            start: Start | Restart = Restart()
+        settings, before = self.workspace.settings, None
+        caps = np.linspace(max(first, end.objective), end.objective, count)[1:].tolist()
+        for left, (problem, proposal) in zip(
+            range(count - 1, 0, -1), self._pass(caps), strict=True
+        ):
+            start: AnyStart = proposal or Restart()
             if left == 1:
                 start = Start(end.x, 1.0)
-            elif before is not None:
-                start = Restart(
-                    settings.line_coarseness + settings.end_coarseness / left**2, before
-                )
-            before, (solution, point) = point, self._solve(self._capped(cap), start)
-            yield solution, self._mean_at(point)
+            elif proposal is None and before is not None:
+                coarseness = settings.line_coarseness + settings.end_coarseness / left**2
+                start = Restart(coarseness, before)
+            if self.monitor.verbose:
+                self.monitor.say(f"point {count - left + 1} of {count}: {problem._limits[0].label}")
+            before, (solution, verdict) = verdict, self._solve(problem, start)
+            yield solution, self._mean_of(verdict)
+
+    def _pass(self, caps: list[float]) -> Iterator[tuple[Problem, Proposal | None]]:
+        """Yield the problem under each cap, with the simplex's vertex if it takes the whole.
+
+        The simplex goes from each vertex to the next, a stretch of the frontier ahead of the judge.
+        """
+        step = self.workspace.settings.frontier_stretch
+        for first in range(0, len(caps) - 1, step):
+            problems = [self._capped(cap) for cap in caps[:-1][first : first + step]]
+            proposals = self.workspace.propose_in_turn([each._model for each in problems])
+            yield from zip_longest(problems, proposals)  # type: ignore[misc]
+        yield self._capped(caps[-1]), None
 
     def corners(self) -> Iterator[tuple[Solution, float]]:
         """Yield the solution at each corner, with its mean."""
@@ -89,17 +103,17 @@ class Tracer:
                 "With a ridge or a Quadratic the frontier is curved, and has no corners. Give "
                 "n_points a number."
             )
-        solution, point, end = self._ends()
-        yield solution, self._mean_at(point)
-        if self._mean_at(point) - end.objective <= self.tol * end.scale.of(0):
+        solution, first, end = self._ends()
+        yield solution, self._mean_of(first)
+        if self._mean_of(first) - end.objective <= self.tol * end.scale.of(0):
             return
         last, final = self._solve(self._capped(end.objective), Start(end.x, 1.0))
-        before = self._place(point, solution.certificate.gap)
-        places = self._on_frontier(before, self._place(final, last.certificate.gap))
+        before = self._place(first.point, solution.certificate.gap)
+        places = self._on_frontier(before, self._place(final.point, last.certificate.gap))
         for here, after in pairwise(places):
             if self._depth(before, here, after) > 0:  # or else it lies inside an edge
                 yield self._certified(before := here), here.mean
-        yield last, self._mean_at(final)
+        yield last, self._mean_of(final)
 
     def _on_frontier(self, left: _Place, last: _Place) -> Iterator[_Place]:
         """Yield the points after `left` up to `last`, in order, with all corners among them.
@@ -157,25 +171,24 @@ class Tracer:
         (monitor := self.monitor.auxiliary()).record(verdict, estimated=True)
         return build_solution(problem, verdict, self.workspace.solver_name, monitor)
 
-    def _ends(self) -> tuple[Solution, Point, Point]:
-        """Return the first solution with its point, and a point of least mean.
+    def _ends(self) -> tuple[Solution, Verdict, Point]:
+        """Return the first solution with its verdict, and a point of least mean.
 
         The workspace is left at the first.
         """
-        solution, first = self._solve(self.safest, None)[0], self.workspace.last
+        solution, first = self._solve(self.safest, None)
         apart = Workspace(self.least_mean._model, self.workspace.solver, self.tol, self.monitor)
         try:
-            end = solve_in(apart, self.least_mean, None)[1]
+            end = solve_in(apart, self.least_mean, None)[1].point
         except UnboundedError:
             raise UnboundedError(
                 "The frontier has no end, as the mean has no minimum. Set lower and upper."
             ) from None
-        assert first is not None
         if (tied := self._break_tie(first, end)) is not first:
             untied = build_solution(self.safest, tied, solution.solver)
             solution = replace(untied, history=solution.history, _stats=solution._stats)
         self.workspace.remember(tied)
-        return solution, tied.point, end
+        return solution, tied, end
 
     def _tilted(self, slope: float, tol: float, start: Start | Restart) -> Verdict | None:
         """Minimise the risk plus so much of the mean."""
@@ -186,13 +199,19 @@ class Tracer:
         )
         return self.workspace.varied(tol=tol, monitor=self.monitor.auxiliary()).solve(start)
 
-    def _solve(self, problem: Problem, start: Start | Restart | None) -> tuple[Solution, Point]:
+    def _solve(self, problem: Problem, start: AnyStart) -> tuple[Solution, Verdict]:
         return solve_in(self.workspace, problem, start)
 
     def _capped(self, cap: float) -> Problem:
         return self.safest._restated(
             self.safest.terms, (arguments.mean_cap(self.mean, cap), *self.limits)
         )
+
+    def _mean_of(self, verdict: Verdict) -> float:
+        """Return the mean, without the cost of making the point if it is a line."""
+        if (line := self.least_mean._model.linear_objective) is None:
+            return self._mean_at(verdict.point)
+        return float(line.constant + line.gradient.dot(verdict.x))
 
     def _mean_at(self, point: Point) -> float:
         return Point(self.least_mean._model, point.x, point.states).objective

@@ -109,7 +109,8 @@ class RatioProgram:
             self.monitor if share == 1 else self.monitor.for_seconds(share * self.monitor.remaining)
         )
         workspace = self.workspace.varied(tol=tol, monitor=monitor)
-        solution, point = solve_in(workspace, problem, start, warn=False)
+        solution, verdict = solve_in(workspace, problem, start, warn=False)
+        point = verdict.point
         found = self.portfolio(point.x, point.states)
         if found.excess > 0 >= found.cvar:
             self.check_tail_risk(found)

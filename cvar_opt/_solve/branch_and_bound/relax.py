@@ -121,7 +121,7 @@ class Relaxer:
 
 def _count(node: Node, box: Model) -> AbsoluteTerm:
     """Return the convex envelope of the number of undecided variables that are held."""
-    lower, upper = box.constraints.implied_box
+    lower, upper = box.box
     above = node.undecided / np.where(upper > 0, upper, np.inf)
     below = node.undecided / np.where(lower < 0, -lower, np.inf)
     return AbsoluteTerm(above, below, 0 * above, 1.0 * (node.lower >= 0) - (node.upper <= 0))
@@ -158,7 +158,7 @@ def _proofs_of_a_clash(lagrangian: Lagrangian, verdict: Verdict) -> Iterator[Lag
     exact = replace(Dual.read_off(point, box.used), caps=point.cap_excess, linear=breaches)
     yield Lagrangian(box, exact.repaired(box))
     # The solver's prices also cancel the objective's gradient, which a free variable must not have.
-    prices, is_open = lagrangian.dual.linear.copy(), np.isinf(constraints.implied_box).any(axis=0)
+    prices, is_open = lagrangian.dual.linear.copy(), np.isinf(box.box).any(axis=0)
     if (
         len(free := np.flatnonzero(is_open & (constraints.distance_to_bounds(x) > 0)))
         and prices.any()

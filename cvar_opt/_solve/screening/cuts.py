@@ -29,8 +29,9 @@ def start_from_cuts(model: Model, settings: Settings, monitor: Monitor) -> Start
     )
     if not (simplex.AVAILABLE and len(model.caps) and boxed and wide):
         return None
-    if (cost := _linear_objective(model)) is None:
+    if model.linear_objective is None:
         return None
+    cost = model.linear_objective.gradient
     matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
     x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
     for _ in range(settings.most_cuts):
@@ -68,17 +69,6 @@ def start_from_cuts(model: Model, settings: Settings, monitor: Monitor) -> Start
     return Start(
         x, settings.cuts_coarseness, costs, cap_prices.astype(np.float64), states=point.states
     )
-
-
-def _linear_objective(model: Model) -> Floats | None:
-    """Return the objective's gradient, or None if it is not affine."""
-    gradient = np.zeros(model.n_variables)
-    for value in np.flatnonzero(model.mix[0]):
-        term, place = model.owners[value]
-        if (form := model.terms[term].affine_form(place)) is None:
-            return None
-        gradient += model.mix[0, value] * form.gradient
-    return gradient
 
 
 def _slopes(point: Point, caps: np.ndarray) -> Floats:

@@ -82,7 +82,7 @@ def first_plan(model: Model, start: Start, purpose: Purpose, settings: Settings)
     n_free = model.count_free(reference.x)
     by_simplex = simplex.AVAILABLE and model.is_piecewise_linear
     by_simplex &= n_free <= settings.simplex_free_on_band
-    if by_simplex and model.n_variables <= settings.simplex_prices and not len(model.kinks):
+    if by_simplex and model.n_variables <= settings.simplex_prices and not model.has_kinks:
         columns = model.constraints.lower < model.constraints.upper
     limits = WorkingLimits.near(reference, n_free, start.cap_prices, settings)
     region = Region(settings.penalty)

@@ -103,7 +103,7 @@ class Relaxation:
     def answer(self, result: Result, target: float) -> Answer:
         """Undo the scaling."""
         move = self._spread(result.x)
-        readings = self.lowering.read(result, move)
+        readings = tuple(self.lowering.read(result, move))
         at_radius, unit = np.abs(result.x) > _NEARLY * self.units.radius, self.output_units[0]
         if self.space.lift is None:
             x = self._snapped(result, readings, ~at_radius * _SNAP_TARGETS * target)

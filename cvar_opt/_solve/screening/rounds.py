@@ -26,7 +26,7 @@ from cvar_opt._solve.screening.relaxation import Relaxation
 from cvar_opt._solve.screening.start import Start, cold_start
 from cvar_opt._solve.settings import Settings
 from cvar_opt._solve.simplex import driver as simplex
-from cvar_opt._solve.simplex.direct import is_small, solve_directly
+from cvar_opt._solve.simplex.direct import is_small, propose
 
 
 def never(_: Verdict) -> bool:
@@ -154,10 +154,9 @@ class Rounds:
         tol = sizing.sample_tolerance(sample, settings)
         loose = Rounds(tol, settings, monitor.auxiliary(monitor.verbose))
         if is_small(sample, settings):
-            parts = [term.standard_form(used) for term, used in sample.by_term(sample.used)]
-            found = solve_directly(sample, parts, None, tol, settings, loose.monitor)
-            if found and found.certificate.optimal:
-                return Start(found.point.x, coarseness, found.offered_costs, found.dual.caps)
+            vertex = propose(sample, {}, None, None, settings, loose.monitor)
+            if vertex and (found := vertex.judged(tol, loose.monitor)).certificate.optimal:
+                return Start(found.x, coarseness, found.offered_costs, found.dual.caps)
         return replace(loose._improved(sample, self._sampled_start(sample)), coarseness=coarseness)
 
     def _improved(self, sample: Model, start: Start) -> Start:

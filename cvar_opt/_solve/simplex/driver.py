@@ -35,14 +35,17 @@ def solve(
     A `start` gives the basis to restart from: that of the kinks on which it lies. `unit` is about
     the size of the variables, and `cap_prices` are a guess.
     """
-    segments, x = Segments.of(program), np.zeros(len(program.lower)) if start is None else start
-    form, run = kink_form(program, segments), partial(_run, unit, settings, monitor)
+    segments = Segments.of(program)
+    form, warm = kink_form(program, segments), start is not None
+    x = np.zeros(len(program.lower)) if start is None else start
     x = segments.split(x) if segments else x
-    vertex = descend(form, x, start is not None, cap_prices, run, settings)
+    vertex = descend(
+        form, x, warm, cap_prices, partial(run_kernel, unit, settings, monitor), settings
+    )
     return read_vertex(program, segments, vertex)
 
 
-def _run(
+def run_kernel(
     unit: float,
     settings: Settings,
     monitor: Monitor,

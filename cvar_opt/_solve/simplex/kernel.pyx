@@ -2,7 +2,7 @@
 # cython: initializedcheck=False, freethreading_compatible=True
 """A long-step simplex in the space of the variables (Barrodale and Roberts; Koenker and d'Orey).
 
-It minimises a linear cost plus a weighted sum of ``max(row, 0)`` over a box. Each row is a kink.
+It minimises a linear cost plus a weighted sum of ``max(row, 0.0)`` over a box. Each row is a kink.
 At a vertex every variable rests, on a bound, or is fixed by an active kink. A step leaves one of
 them along the steepest edge, and goes to the minimum on that edge, past any number of kinks.
 
@@ -11,7 +11,7 @@ It needs no GIL: all that changes is in one `Simplex`, which the call that made 
 
 from numpy import empty
 
-from libc.math cimport INFINITY, exp, fabs, fmax, fmin, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
 from cvar_opt._solve.simplex.kinks cimport Kinks, caps_of, count_changes, recount
@@ -25,7 +25,7 @@ from cvar_opt._solve.simplex.tableau cimport (
     rest,
     vacate,
 )
-from cvar_opt._solve.simplex.vectors cimport add_combination, add_multiple, scatter
+from cvar_opt._solve.simplex.vectors cimport add_combination, add_multiple, add_to_edges, scatter
 
 include "packing.pxi"
 
@@ -67,6 +67,7 @@ cdef class Simplex(Packed):
         with nogil:
             self.usual_step = self.measure()
             self.perturb(self.usual_step)
+            warm = warm or self.meet_constraints()
             clear(&self.basis)
             self.evaluate()
             for i in range(kinks.n_tails if warm else 0):
@@ -117,18 +118,46 @@ cdef class Simplex(Packed):
             i = self.basis.row[slot]
             if i >= 0 and self.tail_prices[kinks.tail[i]] > 0:
                 kinks.amounts[i] = -self.slopes[slot] / self.tail_prices[kinks.tail[i]]
-                kinks.amounts[i] = fmin(fmax(kinks.amounts[i] / kinks.weights[i], 0), 1)
+                kinks.amounts[i] = min(max(kinks.amounts[i] / kinks.weights[i], 0.0), 1)
         memcpy(result, self.x, n_x * sizeof(double))
         memcpy(result + first_share, kinks.amounts, kinks.n_scenarios * sizeof(double))
         self.write_prices(kinks.amounts, result + n_x)
         shares = [
-            figures[first_share + self.first_row[i] : first_share + self.first_row[i + 1]]
+            figures[first_share + kinks.first_row[i] : first_share + kinks.first_row[i + 1]]
             for i in range(kinks.n_tails)
         ]
         return figures[:n_x], figures[n_x:first_alpha], figures[first_alpha:first_share], shares
 
+    cdef bint meet_constraints(self) noexcept nogil:
+        """Step on to the linear constraints, and tell whether that took any step.
+
+        The scenarios and the caps are put out of reach, as each step would pass half of the rows.
+        """
+        cdef Kinks* kinks = &self.kinks
+        cdef Py_ssize_t i, slot
+        cdef double direction = 0, slope = 0
+        clear(&self.basis)
+        for i in range(kinks.n):
+            kinks.values[i] = -INFINITY
+            if kinks.n_scenarios <= i < kinks.first_cap:
+                kinks.values[i] = self.value(i) - kinks.shifts[i]
+            kinks.sides[i] = 1 if kinks.values[i] > 0 else -1
+        recount(kinks)
+        while self.steps < 2 * kinks.m and self.basis.n_free < self.most_free - kinks.m + self.n_x:
+            for i in range(kinks.n_scenarios, kinks.first_cap):
+                if kinks.sides[i] > 0:
+                    break
+            else:
+                break
+            slot = self.price(&direction, &slope)
+            if slot < 0 or self.move(slot, direction, slope) != PAUSED:
+                break
+            self.steps += 1
+        return self.steps > 0
+
     cdef Stop iterate(self) noexcept nogil:
         """Take a step, or else make sure on fresh numbers that none is left."""
+        cdef Stop stop
         cdef double direction = 0, slope = 0
         cdef Py_ssize_t slot = self.price(&direction, &slope)
         if slot < 0 and self.raise_penalties(False):
@@ -142,29 +171,33 @@ cdef class Simplex(Packed):
         if self.basis.variable[slot] >= 0 and self.basis.n_free == self.most_free:
             return TOO_MANY_FREE
         self.steps += 1
-        return self.move(slot, direction, slope)
+        stop = self.move(slot, direction, slope)
+        if stop == UNBOUNDED and self.raise_penalties(True):
+            self.refactor(True)
+            return PAUSED
+        return stop
 
     cdef Py_ssize_t price(self, double* direction, double* slope) noexcept nogil:
         """Return the slot whose edge falls most steeply, with the way and the slope, or -1."""
         cdef Kinks* kinks = &self.kinks
         cdef Py_ssize_t slot, p, j, row, m = kinks.m, best = -1
-        cdef double up, down, score, noise, highest = 0, dropped = 0
-        cdef const double* line
+        cdef double up, down, score, highest = 0, dropped = 0
         cdef double* lengths = self.lengths
         cdef double* noises = self.spare
-        in_slots(&self.basis, kinks.gradient, 1, self.slopes)
-        self.price_tails()
         for slot in range(m):
             j = self.basis.variable[slot]
+            self.slopes[slot] = kinks.gradient[j] if j >= 0 else 0
             lengths[slot] = self.metric[j] * self.metric[j] if j >= 0 else 0
             noises[slot] = kinks.parts[j] if j >= 0 else 0
         for p in range(self.basis.n_free):
-            line, j = self.basis.table + p * m, self.basis.free[p]
-            score, noise = self.metric[j] * self.metric[j], kinks.parts[j]
-            dropped += NEGLIGIBLE * noise / self.metric[j]  # the slope of what `move` leaves out
-            for slot in range(m):
-                lengths[slot] += score * line[slot] * line[slot]
-                noises[slot] += noise * fabs(line[slot])
+            j = self.basis.free[p]
+            # `move` leaves out the negligible entries, and so this much of the slope.
+            dropped += NEGLIGIBLE * kinks.parts[j] / self.metric[j]
+            add_to_edges(
+                self.slopes, lengths, noises, self.basis.table + p * m, m,
+                kinks.gradient[j], self.metric[j], kinks.parts[j],
+            )
+        self.price_tails()
         for slot in range(m):
             j, row = self.basis.variable[slot], self.basis.row[slot]
             up, down = self.slopes[slot], -self.slopes[slot]
@@ -180,7 +213,7 @@ cdef class Simplex(Packed):
                     score = 1 + scatter(self.steps * m + slot)
                 if score > highest:
                     best, highest = slot, score
-                    direction[0], slope[0] = 1 if up < down else -1, fmin(up, down)
+                    direction[0], slope[0] = 1 if up < down else -1, min(up, down)
         return best
 
     cdef void price_tails(self) noexcept nogil:
@@ -195,8 +228,8 @@ cdef class Simplex(Packed):
         for cap in range(kinks.n_caps):
             if self.cap_slot[cap] >= 0:
                 price = -self.slopes[self.cap_slot[cap]]
-                kinks.weights[kinks.first_cap + cap] = fmin(
-                    fmax(CAP_MARGIN * price, self.least_penalty[cap]), self.most_penalty[cap]
+                kinks.weights[kinks.first_cap + cap] = min(
+                    max(CAP_MARGIN * price, self.least_penalty[cap]), self.most_penalty[cap]
                 )
                 for tail in range(kinks.n_tails):
                     self.tail_prices[tail] += price * caps_of(kinks, tail)[cap]
@@ -211,7 +244,7 @@ cdef class Simplex(Packed):
             if (kinks.rates[row] if far_out else kinks.sides[row]) > 0:
                 raised |= kinks.weights[row] < self.most_penalty[cap]
                 # It never falls under this again, so the method cannot cycle.
-                self.least_penalty[cap] = kinks.weights[row] = fmin(
+                self.least_penalty[cap] = kinks.weights[row] = min(
                     CAP_GROWTH * kinks.weights[row], self.most_penalty[cap]
                 )
         if raised and not far_out:
@@ -232,7 +265,7 @@ cdef class Simplex(Packed):
             if fabs(rate) * self.metric[j] > NEGLIGIBLE * norm:
                 self.moving[count], self.paces[count] = j, rate
                 count += 1
-                ratio = fmax(((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate, 0)
+                ratio = max(((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate, 0.0)
                 if ratio < length:
                     length, blocker = ratio, p
         memset(kinks.rates, 0, kinks.n * sizeof(double))
@@ -240,9 +273,6 @@ cdef class Simplex(Packed):
 
         row = self.find_minimum(-slope, norm, length)
         length = self.search.length
-        if length == INFINITY and self.raise_penalties(True):
-            self.refactor(True)
-            return PAUSED
         if not length < INFINITY:
             return UNBOUNDED if length == INFINITY else BROKE_DOWN
         for p in range(count):
@@ -278,10 +308,10 @@ cdef class Simplex(Packed):
         self.search.needed, self.search.length, self.search.n_passed = needed * (1 - NOISE), 0, 0
         while True:
             # Most steps are about as long as the last, and most rows lie far beyond that.
-            stretch = fmin(stretch if rounds < 3 else INFINITY, bound)
+            stretch = min(stretch if rounds < 3 else INFINITY, bound)
             row = search_to(&self.search, kinks, stretch)
             if row >= 0:
-                self.usual_step = fmax(GROWTH * self.search.length * norm, self.usual_step / GROWTH)
+                self.usual_step = max(GROWTH * self.search.length * norm, self.usual_step / GROWTH)
             if row >= 0 or not stretch < bound:
                 return row
             stretch *= GROWTH * GROWTH
@@ -347,7 +377,7 @@ cdef class Simplex(Packed):
             if i >= kinks.n_scenarios:
                 size = 0
                 for j in range(self.n_x):
-                    size = fmax(size, self.unit * fabs(kinks.columns[j * kinks.n + i]))
+                    size = max(size, self.unit * fabs(kinks.columns[j * kinks.n + i]))
             kinks.shifts[i] = PERTURBATION * (size + fabs(kinks.offsets[i])) * (0.5 + scatter(i))
         memcpy(kinks.own_shifts + 1, kinks.shifts + kinks.first_cap, kinks.n_caps * sizeof(double))
 
@@ -362,13 +392,13 @@ cdef class Simplex(Packed):
         self.settle(False, True)
         for j in range(self.kinks.m):  # what settling twice leaves of a zero
             if fabs(self.x[j]) < NEGLIGIBLE * NEGLIGIBLE * self.unit:
-                self.x[j] = fmin(fmax(0, self.lower[j]), self.upper[j])
+                self.x[j] = min(max(0, self.lower[j]), self.upper[j])
 
     cdef void center(self, Py_ssize_t tail) noexcept nogil:
         """Put a tail's threshold at its best, where the rows from the top first weigh enough."""
         cdef Kinks* kinks = &self.kinks
         cdef Crossing* heap = self.search.heap
-        cdef Py_ssize_t i, first = self.first_row[tail], count = self.first_row[tail + 1] - first
+        cdef Py_ssize_t i, first = kinks.first_row[tail], count = kinks.first_row[tail + 1] - first
         cdef double move = 0, needed = self.remainders[tail] * (1 - NOISE)
         if self.alpha[tail] < 0:
             return
@@ -383,7 +413,7 @@ cdef class Simplex(Packed):
             if needed <= 0:
                 break
         self.x[self.alpha[tail]] += move
-        for i in range(first, self.first_row[tail + 1]):
+        for i in range(first, kinks.first_row[tail + 1]):
             kinks.values[i] -= move
 
     cdef void refactor(self, bint keep_free) noexcept nogil:
@@ -411,7 +441,7 @@ cdef class Simplex(Packed):
                 in_slots(&self.basis, kinks.columns + i, kinks.n, self.spare)
                 for slot in range(kinks.m):
                     if self.lengths[slot] > 0:
-                        size = fmax(size, fabs(kinks.columns[slot * kinks.n + i]) / self.metric[slot])
+                        size = max(size, fabs(kinks.columns[slot * kinks.n + i]) / self.metric[slot])
                         pivot = fabs(self.spare[slot]) / self.metric[slot]
                         if self.basis.row[slot] < 0 and pivot > highest:
                             best, highest = slot, pivot
@@ -438,7 +468,7 @@ cdef class Simplex(Packed):
                 continue
             for slot in range(kinks.m):
                 error += self.basis.table[p * kinks.m + slot] * self.spare[slot]
-            self.x[j] = fmin(fmax(self.x[j] - error, self.lower[j]), self.upper[j])
+            self.x[j] = min(max(self.x[j] - error, self.lower[j]), self.upper[j])
 
     cdef void refresh(self) noexcept nogil:
         """Work out the rows' values and sides, and the gradient, from x."""

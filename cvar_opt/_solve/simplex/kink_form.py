@@ -48,7 +48,7 @@ class Vertex(NamedTuple):
 def kink_form(program: Program, segments: Segments | None) -> KinkForm:
     """Write the program's tails one by one, over its variables or else their `segments`."""
     tails, n_variables = [], len(program.lower)
-    blocks = cast(tuple[TailBlock, ...], program.blocks)
+    blocks = cast("tuple[TailBlock, ...]", program.blocks)
     for block, coupling in zip(blocks, program.couplings, strict=True):
         if not block.of_scenarios:
             continue
@@ -70,7 +70,7 @@ def kink_form(program: Program, segments: Segments | None) -> KinkForm:
 def read_vertex(program: Program, segments: Segments | None, vertex: Vertex) -> Result:
     """Return the result for the program's own variables and blocks."""
     x, results, first = segments.joined(vertex.x) if segments else vertex.x, [], 0
-    for block in cast(tuple[TailBlock, ...], program.blocks):
+    for block in cast("tuple[TailBlock, ...]", program.blocks):
         if block.of_scenarios:
             own = slice(first, first := first + len(block.moving))
             results.append(TailResult(vertex.alphas[own], vertex.shares[own]))

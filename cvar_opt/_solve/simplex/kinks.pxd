@@ -1,3 +1,4 @@
+# cython: cdivision=True
 # The rows of the program, which side of its kink each is on, and the gradient that follows.
 #
 # The rows are the scenarios of each tail, then the linear constraints, and last the caps. The row
@@ -22,6 +23,7 @@ cdef struct Kinks:
     double* rates  # along the edge
     Py_ssize_t* tail  # the constraints count as one more
     # For each tail.
+    Py_ssize_t* first_row
     double* couplings  # its factor in the objective, and in each cap
     double* factors  # its factor in the gradient, with the penalties of the broken caps
     # For the objective and each cap, before any scenario is added.
@@ -46,6 +48,8 @@ cdef inline void recount(Kinks* kinks) noexcept nogil:
     cdef Py_ssize_t i, j, cap, tail, row, count
     cdef double size
     cdef const double* in_caps
+    cdef const double* sides = kinks.sides
+    cdef Py_ssize_t* picked = kinks.picked
     memcpy(kinks.gradient, kinks.linear, kinks.m * sizeof(double))
     for j in range(kinks.m):
         kinks.parts[j] = fabs(kinks.linear[j])
@@ -54,17 +58,16 @@ cdef inline void recount(Kinks* kinks) noexcept nogil:
         kinks.offsets[row], kinks.shifts[row] = kinks.constants[1 + cap], kinks.own_shifts[1 + cap]
         for j in range(kinks.m):
             kinks.columns[j * kinks.n + row] = kinks.linear[(1 + cap) * kinks.m + j]
-            kinks.parts[j] += kinks.weights[row] * fabs(kinks.linear[(1 + cap) * kinks.m + j])
-    i = 0
     for tail in range(kinks.n_tails + 1):
         in_caps, count = caps_of(kinks, tail), 0
         kinks.factors[tail] = size = in_caps[-1]  # the broken caps come last, as rows
         for cap in range(kinks.n_caps):
             size += kinks.weights[kinks.first_cap + cap] * in_caps[cap]
-        while i < kinks.n and kinks.tail[i] == tail:
-            kinks.picked[count], kinks.amounts[count] = i, kinks.weights[i]
-            count += kinks.sides[i] > 0
-            i += 1
+        for i in range(kinks.first_row[tail], kinks.first_row[tail + 1]):
+            picked[count] = i
+            count += sides[i] > 0
+        for i in range(count):
+            kinks.amounts[i] = kinks.weights[picked[i]]
         _add_picked(kinks, tail, count)
         for j in range(kinks.m if count else 0):
             kinks.parts[j] += size * gathered_size(

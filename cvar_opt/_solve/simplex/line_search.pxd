@@ -1,9 +1,11 @@
+# cython: cdivision=True
 # The minimum along an edge. The rows that cross their kinks are taken in order, from a heap, and
 # each raises the slope. So does a cap as it is broken or mended.
 
-from libc.math cimport INFINITY, fabs, fmax, fmin
+from libc.math cimport INFINITY, fabs
 
 from cvar_opt._solve.simplex.kinks cimport Kinks, caps_of
+from cvar_opt._solve.simplex.vectors cimport list_crossed
 
 
 cdef struct Crossing:
@@ -29,13 +31,15 @@ cdef inline Py_ssize_t search_to(Search* search, Kinks* kinks, double end) noexc
     cdef const double* rates = kinks.rates
     cdef double* sides = kinks.sides
     cdef Crossing* heap = search.heap
-    for i in range(kinks.first_cap):
-        if sides[i] * (values[i] + end * rates[i]) < 0 and sides[i] * rates[i] < 0:
-            heap[count].length, heap[count].row = fmax(-values[i] / rates[i], 0), i
-            count += 1
+    for i in range(
+        list_crossed(kinks.picked, kinks.amounts, values, rates, sides, end, kinks.first_cap)
+    ):
+        row = kinks.picked[i]
+        heap[count].length, heap[count].row = max(-values[row] / rates[row], 0.0), row
+        count += sides[row] * rates[row] < 0 and heap[count].length < INFINITY
     make_heap(heap, count)
     while count:
-        row = _advance(search, kinks, fmin(heap[0].length, end))
+        row = _advance(search, kinks, min(heap[0].length, end))
         if row >= 0:
             return row
         row = pop(heap, &count)
@@ -69,10 +73,10 @@ cdef inline Py_ssize_t _advance(Search* search, Kinks* kinks, double end) noexce
     cdef Py_ssize_t i, row
     cdef double step
     while True:
-        row, step = -1, fmax(end - search.length, 0)
+        row, step = -1, max(end - search.length, 0.0)
         for i in range(kinks.first_cap, kinks.n):
             if kinks.sides[i] * kinks.rates[i] < 0 and -kinks.values[i] / kinks.rates[i] < step:
-                row, step = i, fmax(-kinks.values[i] / kinks.rates[i], 0)
+                row, step = i, max(-kinks.values[i] / kinks.rates[i], 0.0)
         for i in range(kinks.first_cap, kinks.n if step < INFINITY else 0):
             kinks.values[i] += step * kinks.rates[i]
         if row < 0:

@@ -39,7 +39,6 @@ cdef class Packed:
     # For each tail.
     cdef double* remainders
     cdef double* tail_prices
-    cdef Py_ssize_t* first_row
     cdef Py_ssize_t* alpha  # the variable that is its threshold, or -1
     # For each cap.
     cdef double* least_penalty
@@ -82,9 +81,9 @@ cdef class Packed:
             self.x[j], self.lower[j], self.upper[j] = 0, -INFINITY, INFINITY
         for j in range(self.n_x):
             self.lower[j], self.upper[j] = lower[j], upper[j]
-            self.x[j] = fmin(fmax(x[j], lower[j]), upper[j])
+            self.x[j] = min(max(x[j], lower[j]), upper[j])
         self.add_outputs(linear, constants, equal)
-        self.first_row[0], j = 0, self.n_x
+        kinks.first_row[0], kinks.first_row[kinks.n_tails + 1], j = 0, kinks.n, self.n_x
         for tail, each in enumerate(form.tails):
             self.alpha[tail] = -1 if each.remainder is None else j
             j += each.remainder is not None
@@ -123,7 +122,7 @@ cdef class Packed:
         k.couplings, k.linear = self.numbers(tails * outputs), self.numbers(outputs * m)
         k.factors, self.tail_prices = self.numbers(tails), self.numbers(tails)
         self.remainders = self.numbers(tails)
-        self.first_row, self.alpha = self.indices(tails), self.indices(tails)
+        k.first_row, self.alpha = self.indices(tails + 1), self.indices(tails)
         k.constants, k.own_shifts = self.numbers(outputs), self.numbers(outputs)
         self.least_penalty, self.most_penalty = self.numbers(outputs), self.numbers(outputs)
         self.cap_slot, self.was_broken = self.indices(outputs), self.indices(outputs)
@@ -156,7 +155,7 @@ cdef class Packed:
         cdef const double[:] coupling = given.coupling
         cdef const Py_ssize_t[:] places = given.places
         cdef Kinks* kinks = &self.kinks
-        cdef Py_ssize_t i, j, place, start, first = self.first_row[tail], count = limits.shape[0]
+        cdef Py_ssize_t i, j, place, start, first = kinks.first_row[tail], count = limits.shape[0]
         cdef double* column
         cdef bint fits = self.n_x == (matrix.shape[1] if places is None else places.shape[0])
         for j in range(self.n_x if fits and places is not None else 0):
@@ -165,7 +164,7 @@ cdef class Packed:
             raise ValueError("The arrays of a tail disagree in size.")
         if coupling.shape[0] != 1 + kinks.n_caps:
             raise ValueError("A tail needs a factor for the objective and for each cap.")
-        self.first_row[tail + 1], self.remainders[tail] = first + count, given.remainder or 0
+        kinks.first_row[tail + 1], self.remainders[tail] = first + count, given.remainder or 0
         for i in range(1 + kinks.n_caps):
             caps_of(kinks, tail)[i - 1] = coupling[i]
             if self.alpha[tail] >= 0:
@@ -194,16 +193,28 @@ cdef class Packed:
         for row in range(kinks.n_scenarios, kinks.first_cap):
             size = 0
             for j in range(self.n_x):
-                size = fmax(size, fabs(kinks.columns[j * kinks.n + row]))
+                size = max(size, fabs(kinks.columns[j * kinks.n + row]))
             kinks.weights[row] = penalty if penalty < INFINITY else PENALTY * steepness / (size or 1)
         for cap in range(kinks.n_caps):
             size = steepness / (self.steepness(1 + cap) or 1)
+            if not self.holds_tails(cap):  # then it is a linear constraint like the others
+                size = penalty if penalty < INFINITY else PENALTY * size
+                self.least_penalty[cap] = self.most_penalty[cap] = size
+                kinks.weights[kinks.first_cap + cap] = size
+                continue
             self.most_penalty[cap] = penalty if penalty < INFINITY else CAP_PENALTY * size
             size *= FIRST_PENALTY
             if cap_prices is not None and cap_prices[cap] > 0:
                 size = CAP_MARGIN * cap_prices[cap]
-            kinks.weights[kinks.first_cap + cap] = size = fmin(size, self.most_penalty[cap])
+            kinks.weights[kinks.first_cap + cap] = size = min(size, self.most_penalty[cap])
             self.least_penalty[cap] = LEAST_PENALTY * size
+
+    cdef bint holds_tails(self, Py_ssize_t cap) noexcept:
+        cdef Py_ssize_t tail
+        for tail in range(self.kinks.n_tails):
+            if caps_of(&self.kinks, tail)[cap] > 0:
+                return True
+        return False
 
     cdef double steepness(self, Py_ssize_t output) noexcept:
         """Return about the largest slope that the objective or a cap can have."""
@@ -211,9 +222,9 @@ cdef class Packed:
         cdef Py_ssize_t i, j, tail, first, last
         cdef double mass, entry, largest, total = 0
         for j in range(self.n_x):
-            total = fmax(total, fabs(kinks.linear[output * kinks.m + j]))
+            total = max(total, fabs(kinks.linear[output * kinks.m + j]))
         for tail in range(kinks.n_tails):
-            first, last, largest = self.first_row[tail], self.first_row[tail + 1], 0
+            first, last, largest = kinks.first_row[tail], kinks.first_row[tail + 1], 0
             mass = self.remainders[tail]
             for i in range(first, last if self.alpha[tail] < 0 else first):
                 mass += kinks.weights[i]

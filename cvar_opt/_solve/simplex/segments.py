@@ -49,7 +49,7 @@ class Segments:
     @classmethod
     def of(cls, program: Program) -> "Segments | None":
         """Return None for a program that has no such kinks."""
-        pairs = zip(cast(tuple[TailBlock, ...], program.blocks), program.couplings, strict=True)
+        pairs = zip(cast("tuple[TailBlock, ...]", program.blocks), program.couplings, strict=True)
         bends = [(block, coupling) for block, coupling in pairs if not block.of_scenarios]
         return cls(program, bends) if bends else None
 

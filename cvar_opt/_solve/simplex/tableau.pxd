@@ -1,3 +1,4 @@
+# cython: cdivision=True
 # The basis, over the free variables alone.
 #
 # Each of the m slots holds a resting variable or an active row. Entry (p, s) of the table says how

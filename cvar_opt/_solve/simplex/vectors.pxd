@@ -1,51 +1,29 @@
-# Loops over vectors, written so that a C compiler vectorises them with no special flags. They do
-# without BLAS, whose threads cost more to wake than a step takes.
+# cython: cdivision=True
+# Loops over vectors.
 
 from libc.math cimport fabs
 
 
-cdef inline void add_multiple(
-    double* target, double factor, const double* source, Py_ssize_t size
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        target[i] += factor * source[i]
-
-
-cdef inline void add_combination(
-    double* target,
-    const double* table,
-    Py_ssize_t size,
-    const Py_ssize_t* chosen,
-    const double* factors,
-    Py_ssize_t count,
-) noexcept nogil:
-    """Add a weighted sum of some of a table's vectors, four at a time to save on stores."""
-    cdef Py_ssize_t i, done = 0
-    cdef const double* a
-    cdef const double* b
-    cdef const double* c
-    cdef const double* d
-    cdef double fa, fb, fc, fd
-    while done + 4 <= count:
-        a, b = table + chosen[done] * size, table + chosen[done + 1] * size
-        c, d = table + chosen[done + 2] * size, table + chosen[done + 3] * size
-        fa, fb, fc, fd = factors[done], factors[done + 1], factors[done + 2], factors[done + 3]
-        for i in range(size):
-            target[i] += (fa * a[i] + fb * b[i]) + (fc * c[i] + fd * d[i])
-        done += 4
-    for i in range(done, count):
-        add_multiple(target, factors[i], table + chosen[i] * size, size)
+cdef extern from "vectors.h" nogil:
+    void add_multiple(double*, double, const double*, Py_ssize_t)
+    void add_combination(
+        double*, const double*, Py_ssize_t, const Py_ssize_t*, const double*, Py_ssize_t
+    )
+    void add_to_edges(double*, double*, double*, const double*, Py_ssize_t, double, double, double)
+    Py_ssize_t list_crossed(
+        Py_ssize_t*, double*, const double*, const double*, const double*, double, Py_ssize_t
+    )
 
 
 cdef inline double gathered_dot(
     const double* vector, const Py_ssize_t* chosen, const double* factors, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double total = 0
-    for i in range(count):
-        total += factors[i] * vector[chosen[i]]
-    return total
+    cdef double even = 0, odd = factors[count - 1] * vector[chosen[count - 1]] if count & 1 else 0
+    for i in range(0, count - 1, 2):  # two sums, so that each waits for its last half as often
+        even += factors[i] * vector[chosen[i]]
+        odd += factors[i + 1] * vector[chosen[i + 1]]
+    return even + odd
 
 
 cdef inline double gathered_size(

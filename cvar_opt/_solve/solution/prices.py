@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from cvar_opt._certify.judge import Verdict
+from cvar_opt._certify.dual import Dual
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem
 
@@ -55,14 +55,14 @@ class Prices(NDArrayOperatorsMixin, list[float]):
         return self.__array__()
 
 
-def shadow_prices(problem: Problem, verdict: Verdict) -> dict[Any, Any]:
+def shadow_prices(problem: Problem, x: Floats, dual: Dual, reduced_costs: Floats) -> dict[Any, Any]:
     """Return `Solution.shadow_prices`."""
-    constraints, dual, prices = problem._constraints, verdict.dual, dict[Any, Any]()
-    reduced_costs = verdict.reduced_costs
+    constraints = problem._constraints
+    prices: dict[Any, Any] = {}
     for name, bounded in constraints.bounded.items():
         side = reduced_costs > 0 if name == "lower" else reduced_costs < 0
         if problem._positions is not None:  # a search's own bounds hold the other variables
-            side &= verdict.point.x == getattr(constraints, name)
+            side &= x == getattr(constraints, name)
         prices[name] = Prices(np.where(bounded & side, reduced_costs, 0.0).tolist())
     by_row = 0.0 - dual.linear[: len(constraints.rhs)]
     for source in dict.fromkeys(constraints.sources.tolist()):

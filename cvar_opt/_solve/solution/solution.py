@@ -2,21 +2,25 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cvar_opt._certify.certificate import Certificate
+from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.judge import Verdict
-from cvar_opt._certify.multipliers import Multipliers, export
+from cvar_opt._certify.multipliers import Multipliers, by_value, in_users_order
+from cvar_opt._certify.plain import PlainVerdict
 from cvar_opt._data.public import public
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.problem import Problem
-from cvar_opt._model.terms.scenario_term import Report
+from cvar_opt._model.terms.scenario_term import Report, ScenarioState
 from cvar_opt._solve.monitor import Monitor, Progress
+from cvar_opt._solve.solution.on_demand import OnDemand
 from cvar_opt._solve.solution.prices import shadow_prices
 from cvar_opt._solve.stats import Stats
 
@@ -73,8 +77,9 @@ class Solution:
     value_at_risk: float
     mean: float
     tail_weights: Array
-    multipliers: Multipliers
-    shadow_prices: dict[Any, Any]
+    # Few callers read these two, and they are a tenth of a small solve. They need no rows.
+    multipliers: OnDemand[Multipliers] = OnDemand()  # noqa: RUF009
+    shadow_prices: OnDemand[dict[Any, Any]] = OnDemand()  # noqa: RUF009
     certificate: Certificate
     problem: Problem
     solver: str
@@ -138,6 +143,9 @@ class Solution:
 
         save(self, path, data)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in vars(self)}
+
     def __repr__(self) -> str:
         x = np.array2string(self.x, precision=4, suppress_small=True, threshold=8)
         if self.names is not None:
@@ -156,23 +164,45 @@ def build_solution(
 ) -> Solution:
     """Report a verdict in the user's terms, with the record of the solve if there was one."""
     history, stats = (tuple(monitor.history), monitor.stats) if monitor else ((), None)
-    point, dual, certificate = verdict.point, verdict.dual, verdict.certificate
-    multipliers, report = export(problem, point, dual), Report(math.nan, math.nan, math.nan, None)
-    split = None
-    if (risk := problem._risk) is not None:
-        term, place = point.model.owners[value := problem._assembly.values[risk]]
-        tight = _is_tight(verdict, value)
-        report = point.scenario_states[term].report(dual.terms[term], place, tight)
-        if multipliers.tail_weights is None:
-            multipliers = replace(multipliers, tail_weights=report.tail_weights)
-        if not risk._has_pieces:
-            losses = _tail_losses(verdict, value, tight and risk._level.alpha is None)
-            split = point.x * losses.gradient, float(losses.constant)
+    x, dual, certificate, model = verdict.x, verdict.dual, verdict.certificate, problem._model
+    if isinstance(verdict, PlainVerdict):
+        report, split = verdict.report, (x * verdict.tail_row, 0.0)
+        own = [(report.tail_weights, None)] + [(None, None)] * (len(model.owners) - 1)
+    else:
+        (report, split), own = (
+            _of_first_risk(problem, verdict),
+            by_value(model, verdict.point, dual),
+        )
+    prices = Dual(dual.caps, dual.linear, ())
+    multipliers = partial(_multipliers, problem, prices, own, report.tail_weights)
+    by_limit = partial(shadow_prices, problem, x.copy(), prices, verdict.reduced_costs)
     return Solution(
-        point.x, point.objective, report.cvar, report.value_at_risk, report.mean,
-        report.tail_weights, multipliers, shadow_prices(problem, verdict), certificate, problem,
-        solver, history, _split=split, _stats=stats,
+        x, certificate.objective, report.cvar, report.value_at_risk, report.mean,
+        report.tail_weights, multipliers, by_limit, certificate, problem, solver, history,
+        _split=split, _stats=stats,
     )  # fmt: skip
+
+
+def _of_first_risk(
+    problem: Problem, verdict: Verdict
+) -> tuple[Report, tuple[Floats, float] | None]:
+    """Describe the first CVaR term, and split it among the variables and the offset."""
+    if (risk := problem._risk) is None:
+        return Report(math.nan, math.nan, math.nan, None), None
+    point, value = verdict.point, problem._assembly.values[risk]
+    (term, place), tight = point.model.owners[value], _is_tight(verdict, value)
+    report = cast(ScenarioState, point.states[term]).report(verdict.dual.terms[term], place, tight)
+    if risk._has_pieces:
+        return report, None
+    losses = _tail_losses(verdict, value, tight and risk._level.alpha is None)
+    return report, (point.x * losses.gradient, float(losses.constant))
+
+
+def _multipliers(
+    problem: Problem, prices: Dual, own: list[tuple[Any, Any]], tail_weights: Array
+) -> Multipliers:
+    found = in_users_order(problem, prices, own)
+    return replace(found, tail_weights=tail_weights) if found.tail_weights is None else found
 
 
 def _tail_losses(verdict: Verdict, value: int, by_multipliers: bool) -> Minorant:
@@ -196,5 +226,5 @@ def _is_tight(verdict: Verdict, value: int) -> bool:
     point, minorant = verdict.point, verdict.lagrangian.minorants.get(value)
     if minorant is None or not verdict.certificate.optimal:
         return False
-    shortfall = point.values[value] - minorant.constant - minorant.gradient @ point.x
+    shortfall = point.values.item(value) - minorant.constant - minorant.gradient.dot(point.x)
     return bool(shortfall <= verdict.certificate.tol * point.scale.of(0))

@@ -24,7 +24,7 @@ _UNDECIDED = 0.02  # a multiplier this share of its range from both limits has n
 _PRICED = 1e-3  # of the highest price: a value that costs less has no say in which rows matter
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Weights:
     """A risk term's multipliers. Tail weights of None stand for the probabilities themselves."""
 
@@ -43,20 +43,18 @@ class RiskState(ScenarioState):
         self._mean: float | None = None
         if not term.backend.on_host:
             self._measure_together()
-        self.alphas, self.values = np.full(term.n_values, np.nan), np.empty(term.n_values)
+        alphas, values = [], []
         for value, level in enumerate(term.levels):
-            if level.is_mean:
-                self.values[value] = self._linear_mean() if term.rows.is_affine else self.mean
-            elif level.alpha is None:
-                self.alphas[value], self.values[value] = (
-                    self.tail(value).alpha,
-                    self.tail(value).cvar,
-                )
+            if level.alpha is not None:
+                alpha = level.alpha
+                figure = rockafellar_uryasev(term.backend, losses, term.p, level.beta, alpha)
+            elif level.beta:
+                alpha, figure = (tail := self.tail(value)).alpha, tail.cvar
             else:
-                self.alphas[value] = level.alpha
-                self.values[value] = rockafellar_uryasev(
-                    term.backend, losses, term.p, level.beta, level.alpha
-                )
+                alpha, figure = math.nan, self._linear_mean() if term.rows.is_affine else self.mean
+            alphas.append(alpha)
+            values.append(figure)
+        self.alphas, self.values = np.array(alphas), np.array(values)
 
     @property
     def mean(self) -> float:
@@ -85,8 +83,8 @@ class RiskState(ScenarioState):
         return term.levels[value].at_limits(term.backend, term.p, mask)
 
     def sensitivity(self, value: int, net: Net) -> Sensitivity:
-        term, scenarios = self.term, self.term.scenarios
-        if term.is_mean[value]:
+        term, scenarios, figure = self.term, self.term.scenarios, self.values.item(value)
+        if term.levels[value].is_mean:
             spread = 2 * excess(term.backend, self.losses, term.p, self.mean)
             if term.rows.is_affine:
                 slopes = np.abs(net(scenarios.mean.gradient))
@@ -95,11 +93,11 @@ class RiskState(ScenarioState):
                 slopes, offset = term.rows.sensitivity(scenarios.weights(), slice(None), net)
         else:
             tail = self.tail(value)
-            spread = max(tail.spread, self.values[value] - tail.cvar)  # F is above CVaR
+            spread = max(tail.spread, figure - tail.cvar)  # F is above CVaR
             slopes, offset = term.rows.sensitivity(*tail.near_var(), net)
-            if tied := self._tied_at_zero(value, float(np.abs(self.x) @ slopes) + offset):
+            if tied := self._tied_at_zero(value, float(np.abs(self.x).dot(slopes)) + offset):
                 slopes, offset = term.rows.sensitivity(*tied.near_var(), net)
-        least = max(scenarios.least_spread, term.rows.relative_spread * self.values[value])
+        least = max(scenarios.least_spread, term.rows.relative_spread * figure)
         return Sensitivity(max(spread, least), slopes, offset)
 
     def summed(self, value: int) -> Floats | float:
@@ -179,4 +177,4 @@ class RiskState(ScenarioState):
 
     def _linear_mean(self) -> float:
         mean = self.term.scenarios.mean
-        return float(mean.constant + mean.gradient @ self.x)
+        return float(mean.constant + mean.gradient.dot(self.x))

@@ -39,11 +39,15 @@ class RiskTerm(ScenarioTerm):
         self.scenarios, self.levels, self.rows = scenarios, levels, scenarios.rows
         self.backend, self.p = scenarios.backend, scenarios.p
         self.n_variables, self.n_values = self.rows.n_variables, len(levels)
-        self.is_mean = np.array([level.is_mean for level in levels])
         self.is_piecewise_linear, self.on_host = self.rows.is_affine, self.backend.on_host
         self.n_rows = self.rows.n_rows
         #: The same rows, if they have pieces.
         self.nonlinear = self.rows if isinstance(self.rows, NonlinearRows) else None
+
+    @cached_property
+    def is_mean(self) -> Mask:
+        """Which levels are means."""
+        return np.array([level.is_mean for level in self.levels])
 
     @cached_property
     def limits(self) -> tuple[Array | float, ...]:
@@ -98,10 +102,7 @@ class RiskTerm(ScenarioTerm):
         return self.rows.penalized
 
     def repair(self, multipliers: Weights) -> Weights:
-        tails = (
-            None if tail is None else self._repair_tail(tail, value)
-            for value, tail in enumerate(multipliers.tails)
-        )
+        tails = [tail and self._repair_tail(tail, at) for at, tail in enumerate(multipliers.tails)]
         return Weights(tuple(tails), self.nonlinear and self.nonlinear.repair(multipliers.pieces))
 
     def minorant(self, multipliers: Weights, value: int) -> Minorant:
@@ -150,7 +151,7 @@ class RiskTerm(ScenarioTerm):
 
     def export(self, multipliers: Weights, state: Any, value: int) -> tuple[Any, Any]:
         tail = multipliers.tails[value]
-        if tail is None and not self.is_mean[value]:
+        if tail is None and not self.levels[value].is_mean:
             tail = state.tail_weights(value)
         return tail and tail.full, self.nonlinear and self.nonlinear.export(multipliers.pieces)
 
@@ -168,36 +169,39 @@ class RiskTerm(ScenarioTerm):
         return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
 
     def count_kinks(self, used: Mask) -> int:
-        return self.n_rows * int(np.count_nonzero(used > self.is_mean))
+        return self.n_rows * len(self._tails_among(used))
 
     def standard_form(self, used: Mask) -> Part:
         values, gradients = np.zeros(self.n_values), np.zeros((self.n_values, self.n_variables))
-        tails = [value for value, has in enumerate((used > self.is_mean).tolist()) if has]
-        for value in (used & self.is_mean).nonzero()[0]:
-            values[value], gradients[value] = (
-                self.scenarios.mean.constant,
-                self.scenarios.mean.gradient,
-            )
+        tails = self._tails_among(used)
+        for value, is_used in enumerate(used.tolist()):
+            if is_used and value not in tails:
+                mean = self.scenarios.mean
+                values[value], gradients[value] = mean.constant, mean.gradient
 
         def read(result: TailResult | None, move: Floats) -> Reading:
             weights: list[RowWeights | None] = [None] * self.n_values
-            for value, shares in zip(tails, () if result is None else result.shares, strict=False):
-                weights[value] = self._held(self.limits[value] * shares)
+            for place, shares in enumerate(() if result is None else result.shares):
+                weights[tails[place]] = RowWeights.of(self.backend, shares * limits[place])
             return Reading(Weights(tuple(weights), None))
 
         if not tails:
             return Part(values, gradients, read)
         columns, variables, offsets = cast(LinearRows, self.rows).by_column()
-        excess, limits = np.empty((2, len(tails), self.n_rows))
-        members = np.zeros((self.n_values, len(tails) + 1))
+        excess, limits = np.empty((len(tails), self.n_rows)), np.empty((len(tails), self.n_rows))
+        members, moving = np.zeros((self.n_values, len(tails) + 1)), []
         for place, value in enumerate(tails):
-            values[value] = alpha = self.levels[value].alpha or 0.0
-            excess[place], limits[place] = offsets - alpha, self.limits[value]
-            members[value, place] = 1
-        moving = np.array([self.levels[value].alpha is None for value in tails])
-        loss, p = LinearBlock(Dense(columns), variables), self.scenarios.weights()
-        block = TailBlock(loss, p, excess, limits, np.ones(len(tails)), moving)
+            level = self.levels[value]
+            values[value], members[value, place] = level.alpha or 0.0, 1.0
+            excess[place] = offsets - level.alpha if level.alpha else offsets
+            limits[place] = level.limits(self.backend, self.p)
+            moving.append(level.alpha is None)
+        loss, remainders = LinearBlock(Dense(columns), variables), np.array([1.0] * len(tails))
+        block = TailBlock(loss, limits[0], excess, limits, remainders, np.array(moving))
         return Part(values, gradients, read, block, 1.0, members)
+
+    def _tails_among(self, used: Mask) -> list[int]:
+        return [at for at, own in enumerate(used.tolist()) if own and not self.levels[at].is_mean]
 
     @property
     def sizes(self) -> Sizes:
@@ -266,7 +270,7 @@ class RiskTerm(ScenarioTerm):
         if total > 1:
             return tail.replaced(weights / total)
         # Top up the rows that are in the tail already, if they can take it: the rest stay zero.
-        slack = (limits - weights) * (weights > 0)
+        slack = (limits - weights) * np.sign(weights)
         if (available := self.backend.total(slack)) < 1 - total:
             if not isinstance(tail.rows, slice):
                 return self._repair_tail(tail.widened(), value)
