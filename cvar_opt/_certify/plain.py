@@ -124,7 +124,7 @@ def judge_plainly(plain: Plain, x: Floats, dual: Dual, tol: float) -> PlainVerdi
     if np.count_nonzero((constraints.lower <= x) & (x <= constraints.upper)) < len(x):
         return None
     with np.errstate(all="ignore"):  # whatever is not finite fails a test below
-        losses = matrix.dot(x)
+        losses = HOST.product(matrix, x)
         if not math.isfinite(mean := HOST.weighted_sum(term.p, losses)):
             return None
         tail, dual = Tail(HOST, losses, term.p, beta), dual.repaired(model)

@@ -13,10 +13,12 @@ class Settings:
     """The solver's thresholds. A *coarseness* of r means: as good as a sample of one row in r."""
 
     # Which solver.
-    #: Entries in all, and in the columns that a simplex step reads, up to which a problem is solved
-    #: whole. Measured: beyond them, screening the rows or the columns repays its rounds.
+    #: Entries up to which the simplex gets a problem whole. Measured: beyond them, screening the
+    #: rows or the columns repays its rounds. The second holds for rows that need no copy, and no
+    #: more variables than the third.
     direct_entries: int = 600_000
-    direct_step_entries: int = 200_000
+    direct_entries_in_place: int = 3_000_000
+    direct_variables: int = 1000
     #: Clarabel certifies few of the problems that the native solver leaves, so its turn is short.
     fallback_seconds: float = 10.0
     fallback_entries: int = 700_000  # it takes about that long for this many

@@ -1,15 +1,20 @@
 """The absolute error, with a price for each side: the newsvendor's cost."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import check_positive
+from cvar_opt._data.inputs.checks import as_numbers, check_positive
+from cvar_opt._data.matrices.dense import Dense
 from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.rows.sums import dense_sum
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.base import Rows
+from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.losses.piecewise import PiecewiseRows
 from cvar_opt._model.losses.residual import LEAST_RESIDUAL, RELATIVE_SPREAD, ResidualLoss
+from cvar_opt._model.standard_form.tails import LinearBlock, TailBlock
 
 
 class AbsoluteLoss(ResidualLoss):
@@ -46,6 +51,25 @@ class AbsoluteLoss(ResidualLoss):
 class _AbsoluteRows(PiecewiseRows):
     relative_spread = RELATIVE_SPREAD
     stored_as = "absolute"
+    is_one_hinge = True
 
     def least_spread(self, p: Floats | float) -> float:
         return LEAST_RESIDUAL * self._slope
+
+    @property
+    def is_one_array(self) -> bool:  # type: ignore[override]
+        return isinstance(self.features, np.ndarray)
+
+    def as_hinges(self, p: Floats) -> tuple[Minorant, TailBlock, Callable[[Floats], Floats]]:
+        # The loss is under * (y - prediction) + (under + over) * max(prediction - y, 0).
+        under, over = -self.slopes[0, 0, 0, 0], self.slopes[0, 1, 0, 0]
+        design = np.empty((self.n_rows, self.n_variables))
+        design[:, :-1], design[:, -1] = as_numbers(self.features, "features"), 1
+        line = Minorant(float(p @ self.offsets[0, 0]), -under * dense_sum(p, design))
+        loss, excess = (
+            LinearBlock(Dense(design.T), slice(self.n_variables)),
+            self.offsets[0, 1] / over,
+        )
+        limits, is_moving = (under + over) * p, np.zeros(1, dtype=bool)
+        block = TailBlock(loss, p, excess[None], limits[None], np.zeros(1), is_moving)
+        return line, block, lambda shares: np.array([[1 - shares, shares]])

@@ -27,6 +27,7 @@ class Rows(ABC):
     n_variables: int
     n_scores: int = 1  # how many times each column of its matrix is used
     is_affine: bool
+    is_one_array: bool = False  # whether its matrix is a float64 NumPy array
     #: Losses that are measured from a perfect 0 are taken to spread by this share of their value.
     relative_spread: float = 0.0
 

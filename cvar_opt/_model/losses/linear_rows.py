@@ -28,6 +28,7 @@ from cvar_opt._model.standard_form.tails import LinearBlock, LossBlock
 
 _ROWS_FOR_MEDIANS = 32  # of the tail: the medians only set units, so rough ones will do
 _BEYOND_TAIL = 10.0  # times the range of the tail's entries: no slope that matters is steeper
+_FLOAT64 = np.dtype(np.float64)
 _TINY = 1e-200  # adds nothing to any real loss, and is far from underflow
 
 
@@ -181,17 +182,20 @@ class LinearRows(Rows):
         self.check()
         variables = slice(self.n_variables) if self._in_order else self.places
         offsets = 0.0 if self.offset is None else self.offset
-        return (
-            as_numbers(self.matrix, "losses").astype(np.float64, copy=False).T,
-            variables,
-            offsets,
+        matrix = (
+            self.matrix if self.is_one_array else as_numbers(self.matrix, "losses").astype(float)
         )
+        return matrix.T, variables, offsets
+
+    @property
+    def is_one_array(self) -> bool:  # type: ignore[override]
+        matrix = self.matrix
+        return type(matrix) is np.ndarray and matrix.dtype == _FLOAT64 and matrix.flags.aligned
 
     @property
     def plain_matrix(self) -> Floats | None:
-        """The matrix, if the losses are just its product with x, and it is a float64 array."""
-        is_plain = type(self.matrix) is np.ndarray and self.matrix.dtype.char == "d"
-        return self.matrix if is_plain and self._in_order and self.offset is None else None
+        """The matrix, if the losses are just its product with x, and it is one array."""
+        return self.matrix if self.is_one_array and self._in_order and self.offset is None else None
 
     def block(
         self, x: Floats, columns: Mask, steps: Floats, centers: Floats, unit: float

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from cvar_opt._data.inputs.checks import read_multipliers
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.base import Rows
-from cvar_opt._model.losses.parts import Moves, dual_value
+from cvar_opt._model.losses.parts import Minorant, Moves, dual_value
 from cvar_opt._model.losses.rotation import Rotation
+from cvar_opt._model.standard_form.tails import TailBlock
 
 
 class NonlinearRows(Rows):
@@ -24,6 +25,7 @@ class NonlinearRows(Rows):
 
     backend = HOST
     is_affine = False
+    is_one_hinge = False  # whether each row has a single kink, and `as_hinges` can write it
 
     @property
     @abstractmethod
@@ -86,6 +88,10 @@ class NonlinearRows(Rows):
     def constant_rules(self) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Yield points that ignore the features: x, the losses, and a floor under any losses."""
         return iter(())
+
+    def as_hinges(self, p: Floats) -> tuple[Minorant, TailBlock, Callable[[Floats], Floats]]:
+        """Write the mean loss as a line plus a block, with the way from shares to piece weights."""
+        raise NotImplementedError
 
     def _weights_from_duals(self, constraints: list[Any], weights: Floats) -> Floats:
         """Return piece weights, from a CVXPY constraint on each piece and the rows' weights."""

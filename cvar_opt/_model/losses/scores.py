@@ -110,7 +110,7 @@ class ScoreRows(NonlinearRows):
         return Minorant(constant, self._absolute_sum(by_scores, rows, variables))
 
     def leeway(self, weights: Floats, variables: Mask) -> Floats:
-        rows = np.flatnonzero(weights)
+        rows = _rows_in(weights)
         gentlest = weights[rows] * np.where(self._gentlest < np.inf, self._gentlest, 0.0)[rows]
         return self._absolute_sum(np.tile(gentlest, (self.n_scores, 1)), rows, variables)
 
@@ -118,7 +118,12 @@ class ScoreRows(NonlinearRows):
         """Weight the sizes of some rows' features, for at least these variables."""
         sums = np.zeros((self.n_scores, self.features.shape[1] + 1))
         wanted = np.flatnonzero(variables.reshape(sums.shape)[:, :-1].any(axis=0))
-        sums[:, wanted] = by_scores @ abs(self._features_at(rows, wanted))
+        if isinstance(self.features, np.ndarray):  # a stretch at a time, in the cache
+            for part in stretches(by_scores.shape[1], len(wanted)):
+                own = part if isinstance(rows, slice) else rows[part]
+                sums[:, wanted] += by_scores[:, part] @ abs(self._features_at(own, wanted))
+        else:
+            sums[:, wanted] = by_scores @ abs(self._features_at(rows, wanted))
         sums[:, -1] = by_scores.sum(axis=1)
         return sums.ravel()
 
@@ -249,10 +254,12 @@ class ScoreRows(NonlinearRows):
         """Return the features of some rows, or only some of their columns, in sorted order."""
         features = self.features
         if columns is not None and len(columns) < features.shape[1]:
-            if isinstance(rows, slice) or not isinstance(features, np.ndarray):
+            if not isinstance(features, np.ndarray):
                 return features[:, columns][rows]
-            return features[rows[:, None], columns]
-        return features if isinstance(rows, slice) else backend_of(features).take(features, rows)
+            return features[rows if isinstance(rows, slice) else rows[:, None], columns]
+        if isinstance(rows, slice):
+            return features if rows == slice(None) else features[rows]
+        return backend_of(features).take(features, rows)
 
     @cached_property
     def _steepness(self) -> Floats:
@@ -318,10 +325,15 @@ def about_the_mean(shares: Floats, slopes: Floats) -> tuple[Floats, Floats]:
 
 
 def _flows(weights: Floats, piece_weights: Floats) -> tuple[Indices | slice, Floats]:
-    """Return the rows that have weight, if they are few, and each of their pieces' weights."""
-    used = weights != 0
-    rows = np.flatnonzero(used) if np.count_nonzero(used) < _FEW_ROWS * len(used) else slice(None)
+    """Return `_rows_in`, and each of their pieces' weights."""
+    rows = _rows_in(weights)
     return rows, weights[rows] * at(piece_weights, rows)
+
+
+def _rows_in(weights: Floats) -> Indices | slice:
+    """Return the rows that have weight if they are few, and otherwise all."""
+    used = weights != 0
+    return np.flatnonzero(used) if np.count_nonzero(used) < _FEW_ROWS * len(used) else slice(None)
 
 
 def _typical(slopes: Floats, otherwise: float) -> float:

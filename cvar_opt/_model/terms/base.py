@@ -112,7 +112,8 @@ class Term(ABC):
     n_variables: int
     n_values: int = 1
     has_rows: bool = False  # whether it is a `ScenarioTerm`
-    is_piecewise_linear: bool = False  # and so can go to the simplex
+    is_piecewise_linear: bool = False  # and so can go to the simplex in any round
+    lowers_in_place: bool = True  # whether `standard_form` needs no copy of its rows
     #: Where each variable has a kink inside its bounds, or NaN. Many end on one, as on a bound.
     kinks: Floats | None = None
     #: The point at which a penalty is zero.
@@ -202,6 +203,10 @@ class Term(ABC):
     def affine_form(self, value: int) -> Minorant | None:
         """Return a value as a linear function, if it is one."""
         return None
+
+    def count_kinks(self, used: Mask) -> int | None:
+        """Return how many rows `standard_form` would give the simplex, or None if it cannot."""
+        return 0 if self.is_piecewise_linear else None
 
     def standard_form(self, used: Mask) -> Part:
         """Write a piecewise linear term whole in standard form, around 0 and in its own units."""

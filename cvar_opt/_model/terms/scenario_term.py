@@ -81,10 +81,6 @@ class ScenarioTerm(Term):
         """
 
     @abstractmethod
-    def count_kinks(self, used: Mask) -> int:
-        """Return how many kinks `standard_form` would give the simplex for these values."""
-
-    @abstractmethod
     def profile(self, used: Mask) -> Profile:
         """Describe the rows that these values depend on."""
 

@@ -159,7 +159,9 @@ class Mandate:
         return self.solver(problem, start)
 
     def _objective(self, sample: Sample, held: Floats, turnover: Absolute) -> Expression:
-        objective = (1 - self.mean_weight) * CVaR(sample, self.beta) + (read_ridge(self.l2, sample) or 0)
+        objective = (1 - self.mean_weight) * CVaR(sample, self.beta) + (
+            read_ridge(self.l2, sample) or 0
+        )
         if self.mean_weight:
             objective += self.mean_weight * Mean(sample)
         if highest := float(self.fees.max()):

@@ -135,20 +135,29 @@ def _after_caps(model: Model) -> Mask:
 
 def is_small(model: Model, settings: Settings) -> bool:
     """Tell whether there is a simplex, and it is best given the model whole."""
-    if not (simplex.AVAILABLE and model.is_piecewise_linear):
+    constraints, n_variables = model.constraints, model.n_variables
+    if not simplex.AVAILABLE:
         return False
-    constraints, n_free = model.constraints, model.n_variables
-    n_rows = len(constraints.rhs)
-    for at, term in model.scenario_terms.items():
-        if not term.on_host:
+    n_rows, copied, is_only_way = 0, len(constraints.rhs), not model.is_piecewise_linear
+    for term, used in model.by_term(model.used):
+        if (count := term.count_kinks(used)) is None:
             return False
-        n_rows += term.count_kinks(model.used[model.slices[at]])
-    # A step reads the free variables' columns. Of those on a bound, only so many are likely free.
-    if n_free > (likely := settings.few_columns // 2) and not model.has_kinks:
-        resting = int(np.count_nonzero((constraints.lower >= 0) | (constraints.upper <= 0)))
-        n_free -= max(resting - likely, 0)
-    return bool(
-        n_free <= settings.simplex_free
-        and n_rows * model.n_variables <= settings.direct_entries
-        and n_rows * n_free <= settings.direct_step_entries
-    )
+        n_rows += count
+        copied += count * (not term.lowers_in_place)
+    n_free, n_columns = n_variables, n_variables
+    if model.has_kinks:  # each gives its variable another column
+        n_columns += int(np.count_nonzero(np.isfinite(model.kinks)))
+    if n_free > (likely := settings.few_columns // 2):
+        # Of the variables that can rest on a bound or a kink, only so many are likely to be free.
+        rests = (
+            (constraints.lower >= 0) | (constraints.upper <= 0) | np.isfinite(model.kinks).any(0)
+        )
+        n_free -= max(int(np.count_nonzero(rests)) - likely, 0)
+    if n_free > settings.simplex_free:
+        return False
+    if (n_rows + len(constraints.rhs)) * n_columns <= settings.direct_entries:
+        return True
+    if n_columns > settings.direct_variables or copied * n_columns > settings.direct_entries:
+        return False
+    # The rounds would have to give a loss with pieces to the interior point.
+    return is_only_way or n_rows * n_columns <= settings.direct_entries_in_place

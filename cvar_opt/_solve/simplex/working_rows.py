@@ -126,7 +126,7 @@ class _Band:
 def _losses(tail: Hinges, x: Floats) -> Floats:
     if tail.places is not None:
         x = np.bincount(tail.places + 1, x, tail.matrix.shape[1] + 1)[1:]
-    losses: Floats = tail.matrix @ x
+    losses = HOST.product(tail.matrix, x)
     losses += tail.offsets
     return losses
 

@@ -168,10 +168,19 @@ class RiskTerm(ScenarioTerm):
     def affine_form(self, value: int) -> Minorant | None:
         return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
 
-    def count_kinks(self, used: Mask) -> int:
-        return self.n_rows * len(self._tails_among(used))
+    def count_kinks(self, used: Mask) -> int | None:
+        n_tails = len(self._tails_among(used))
+        if self.nonlinear is not None:
+            return self.n_rows if self.nonlinear.is_one_hinge and not n_tails else None
+        return self.n_rows * n_tails if self.on_host else None
+
+    @property
+    def lowers_in_place(self) -> bool:  # type: ignore[override]
+        return self.rows.is_one_array
 
     def standard_form(self, used: Mask) -> Part:
+        if self.nonlinear is not None:
+            return self._mean_of_hinges(self.nonlinear)
         values, gradients = np.zeros(self.n_values), np.zeros((self.n_values, self.n_variables))
         tails = self._tails_among(used)
         for value, is_used in enumerate(used.tolist()):
@@ -199,6 +208,17 @@ class RiskTerm(ScenarioTerm):
         loss, remainders = LinearBlock(Dense(columns), variables), np.array([1.0] * len(tails))
         block = TailBlock(loss, limits[0], excess, limits, remainders, np.array(moving))
         return Part(values, gradients, read, block, 1.0, members)
+
+    def _mean_of_hinges(self, rows: NonlinearRows) -> Part:
+        line, block, pieces_of = rows.as_hinges(self.scenarios.weights())
+        ones = np.ones((self.n_values, 1))
+
+        def read(result: TailResult | None, move: Floats) -> Reading:
+            shares = np.zeros(self.n_rows) if result is None else result.shares[0]
+            return Reading(Weights((None,) * self.n_values, pieces_of(shares)))
+
+        values, gradients = line.constant * ones[:, 0], ones * line.gradient
+        return Part(values, gradients, read, block, 1.0, ones * [1.0, 0.0])
 
     def _tails_among(self, used: Mask) -> list[int]:
         return [at for at, own in enumerate(used.tolist()) if own and not self.levels[at].is_mean]
