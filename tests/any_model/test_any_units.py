@@ -47,7 +47,7 @@ def test_as_written(model):
 
 @pytest.mark.parametrize("model", MERGED)
 def test_merged(model, monkeypatch):
-    monkeypatch.setattr(choice, "_LEAST_ENTRIES", 0)
+    monkeypatch.setattr(choice, "_cost_merged", lambda _: 0)
     assert check_other_units(model, 1_000, 1).as_written is None
 
 

@@ -103,7 +103,7 @@ def test_transforms_in_currency(term, n_rows, monkeypatch):
             cp.Minimize(cp.cvar(losses @ w, 0.9) + cost), [cp.sum(w) == money, *limits]
         )
 
-    monkeypatch.setattr(choice, "_LEAST_ENTRIES", 0)
+    monkeypatch.setattr(choice, "_cost_merged", lambda _: 0)
     result = co.solve_cvxpy(model(1e8))
     assert (result.status, result.as_written is None) == ("optimal", n_rows == 1_000)
     assert result.objective == pytest.approx(1e8 * model(1).solve(solver="CLARABEL"), rel=1e-5)

@@ -30,7 +30,7 @@ TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-9)
 @pytest.fixture(autouse=True)
 def merge_small_models(monkeypatch):
     """Merge at a size at which the model as written is quick to solve too."""
-    monkeypatch.setattr(choice, "_LEAST_ENTRIES", 0)
+    monkeypatch.setattr(choice, "_cost_merged", lambda _: 0)
 
 
 def risk(w, beta=0.9):

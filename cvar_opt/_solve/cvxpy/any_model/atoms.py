@@ -12,8 +12,8 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.transforms import indicator
 
-from cvar_opt._data.types import Floats, Indices
-from cvar_opt._solve.cvxpy.any_model.expressions import dense, entries, is_readable, numbered
+from cvar_opt._data.types import Floats
+from cvar_opt._solve.cvxpy.any_model.expressions import dense, entries, is_readable
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +30,9 @@ class Match:
     weights: Floats | None = None
     axis: int | tuple[int, ...] | None = None
 
-    def places(self) -> Indices:
-        """Return a row for each entry of the atom, with the positions of the losses it sums."""
-        places = numbered(self.losses.shape)
-        axes = np.arange(places.ndim) if self.axis is None else np.atleast_1d(self.axis)
-        ahead = np.moveaxis(places, tuple(axes), tuple(range(len(axes))))
-        return ahead.reshape(np.prod(ahead.shape[: len(axes)], dtype=np.intp), -1, order="F").T
-
 
 def match(node: cp.Expression) -> Match | None:
-    """Return the tails that a node sums, if it does and their losses are affine."""
+    """Return the tails that a node sums, if it does and their losses are piecewise linear."""
     found = None
     if isinstance(node, cp.sum_largest):
         found = Match(node.args[0], float(node.k), axis=getattr(node, "axis", None))

@@ -13,8 +13,9 @@ from cvar_opt._data.types import Floats, Indices
 
 
 def is_readable(expression: cp.Expression) -> bool:
-    """Tell whether an expression is real and affine, and has variables."""
-    return expression.is_affine() and not expression.is_constant() and not expression.is_complex()
+    """Tell whether an expression is real and piecewise linear, and has variables."""
+    is_piecewise_linear = expression.is_affine() or expression.is_pwl()
+    return is_piecewise_linear and not expression.is_constant() and not expression.is_complex()
 
 
 def signed_like(original: cp.Expression, replacement: cp.Expression) -> cp.Expression:
@@ -42,6 +43,19 @@ def entries(value: Any) -> Floats:
 def numbered(shape: tuple[int, ...], start: int = 0) -> Indices:
     """Return an array of this shape that holds each entry's position."""
     return np.arange(start, start + np.prod(shape, dtype=np.intp)).reshape(shape, order="F")
+
+
+def reduced(shape: tuple[int, ...], axis: int | tuple[int, ...] | None) -> Indices:
+    """Return a row for each entry of a sum along these axes, with the positions that it sums."""
+    axes = np.arange(len(shape)) if axis is None else np.atleast_1d(axis)
+    ahead = np.moveaxis(numbered(shape), tuple(axes), tuple(range(len(axes))))
+    return ahead.reshape(np.prod(ahead.shape[: len(axes)], dtype=np.intp), -1, order="F").T
+
+
+def picking(chosen: Indices, size: int, factors: Floats | None = None) -> sparse.csr_array:
+    """Return the matrix whose row i takes entry ``chosen[i]`` of a vector, times a factor."""
+    values = np.ones(len(chosen)) if factors is None else factors
+    return sparse.csr_array((values, chosen, np.arange(len(chosen) + 1)), (len(chosen), size))
 
 
 def with_args(node: Any, args: list[cp.Expression]) -> Any:

@@ -18,8 +18,7 @@ _SAMPLE_PER_COLUMN, _LEAST_SAMPLE = 8, 200
 _ALONE_PER_COLUMN, _LEAST_ALONE = 0.3, 12
 _NEARLY_BINDING = 0.1  # of a cap's size: about the error of a CVaR on the sample
 _MOST_ROUNDS = 100  # several times what any solve has taken
-_MOST_WORK = 2.0  # groups over all rounds, for each row: by then the rows themselves were cheaper
-_FREE_WORK = 10_000  # groups: under a second, which is no reason to give up
+_MOST_SHARE = 0.5  # of the rows: two more rounds of this size cost as much as the rows themselves
 # The trust region starts at a few times the model's own size, and ends where rounding swamps that.
 _RADII = 10.0 ** np.arange(1, 13, 2)
 _MAY_BE_UNBOUNDED = cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE
@@ -33,7 +32,8 @@ class GroupedRounds:
         self._template, self._backend = template, backend
         self._partitions = [Partition.one_group(len(tail.weights)) for tail in template.tails]
         self._radii = list(_RADII)
-        self._bound, self._work = -math.inf, 0
+        self._kinks = [kink for tail in template.tails for kink in tail.rows.all_kinks()]
+        self._bound = -math.inf
         self._best: Check | None = None
 
     def run(self) -> Outcome | None:
@@ -102,20 +102,27 @@ class GroupedRounds:
 
     def _refine(self, check: Check, margin: float = 0.0) -> bool:
         """Split the groups of the tails that matter at this point, and tell whether any did."""
-        template, has_split = self._template, False
+        template, size = self._template, self._size()
         wanted = template.held_by(template.objective)
         for cap, violation in zip(template.caps, check.violations, strict=True):
             if violation > -margin or check.objective == math.inf:
                 wanted |= template.held_by(cap)
         for place in wanted:
-            old, excess = self._partitions[place], check.readings[place].excess
+            tail, reading = template.tails[place], check.readings[place]
+            old = self._partitions[place]
             if old.n_groups == 1:
-                alone = round(_ALONE_PER_COLUMN * template.tails[place].n_columns)
-                self._partitions[place] = Partition.by_rank(excess, max(alone, _LEAST_ALONE))
+                alone = max(round(_ALONE_PER_COLUMN * tail.n_columns), _LEAST_ALONE)
+                new = Partition.by_rank(reading.excess, alone)
             else:
-                self._partitions[place] = old.split(excess)
-            has_split |= self._partitions[place].n_groups > old.n_groups
-        return has_split
+                new = old.split(reading.excess)
+            tail.rows.split(reading.inputs, new.groups, reading.excess >= 0)
+            self._partitions[place] = new
+        return self._size() > size
+
+    def _size(self) -> int:
+        """Return the number of groups and cells that the next round has."""
+        groups = sum(partition.n_groups for partition in self._partitions)
+        return groups + sum(kink.n_cells for kink in self._kinks)
 
     def _merged(self) -> list[Merged]:
         pairs = zip(self._partitions, self._template.tails, strict=True)
@@ -127,7 +134,7 @@ class GroupedRounds:
         """Solve one round, and check its point on all rows if it has one."""
         answer = self._backend.solve(relax(self._template, merged, radius), is_round=True)
         size = sum(len(each.weights) for each in merged)
-        self.count, self._work = self.count + 1, self._work + size
+        self.count += 1
         region = "" if radius is None else " in a trust region"
         news = f"round {self.count}: {size} {kind}{region}, {answer.status}"
         if answer.point is None:
@@ -144,6 +151,8 @@ class GroupedRounds:
         return answer, check
 
     def _may_go_on(self) -> bool:
-        n_rows = sum(partition.n_rows for partition in self._partitions)
-        is_cheap = self.count < _MOST_ROUNDS and self._work <= max(_MOST_WORK * n_rows, _FREE_WORK)
+        """Judge by the next round alone: the more that was spent, the nearer the end is."""
+        whole = sum(partition.n_rows for partition in self._partitions)
+        whole += sum(len(kink.owners) for kink in self._kinks)
+        is_cheap = self.count < _MOST_ROUNDS and self._size() <= _MOST_SHARE * whole
         return is_cheap and not self._backend.monitor.expired

@@ -8,14 +8,12 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.transforms import indicator
 from scipy import sparse
 
-from cvar_opt._solve.cvxpy.any_model.affine import TALL, condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.atoms import Match, is_unevaluated, match
-from cvar_opt._solve.cvxpy.any_model.expressions import signed_like, with_args
+from cvar_opt._solve.cvxpy.any_model.expressions import reduced, signed_like, with_args
+from cvar_opt._solve.cvxpy.any_model.reader import TALL, condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.tails import TailSum
 
-# Rows for each column. Measured: with fewer, an optimum that holds every variable is found sooner
-# as written. A cap's sum over all rows slows a solver, so merging pays earlier there.
-_ASPECT_IN_OBJECTIVE, _ASPECT_IN_CAP = 80, 30
+_LEAST_ASPECT = 10  # rows for each column: measured, merging fewer pays in no kind of model
 
 
 class Template:
@@ -31,10 +29,10 @@ class Template:
         self.variables: list[cp.Variable] = problem.variables()
         self._lifted: list[cp.Constraint] = []
         self.sign = 1.0 if isinstance(problem.objective, cp.Minimize) else -1.0
-        objective = self._rewrite(problem.objective.expr, _ASPECT_IN_OBJECTIVE)
+        objective = self._rewrite(problem.objective.expr)
         self.objective = objective if self.sign > 0 else -objective
         self.constraints = [
-            with_args(each, [self._rewrite(arg, _ASPECT_IN_CAP) for arg in each.args])
+            with_args(each, [self._rewrite(arg) for arg in each.args])
             for each in problem.constraints
         ]
         self.constraints += self._lifted
@@ -53,22 +51,23 @@ class Template:
 
     def other_entries(self) -> int:
         """Return the count of the variables and the constants that every round must compile."""
-        parts = [self.objective, *self.constraints]
+        inputs = [block.inputs for tail in self.tails for block in tail.rows.all_blocks()]
+        parts = [self.objective, *self.constraints, *(x for x in inputs if not x.is_affine())]
         variables = {each.id: each.size for part in parts for each in part.variables()}
         given = [each.value for part in parts for each in (*part.constants(), *part.parameters())]
         counts = (each.nnz if sparse.issparse(each) else np.count_nonzero(each) for each in given)
         return sum(variables.values()) + int(sum(counts))
 
-    def _rewrite(self, node: cp.Expression, aspect: int) -> cp.Expression:
+    def _rewrite(self, node: cp.Expression) -> cp.Expression:
         if is_unevaluated(node):
             return self._lift(node)
         if not isinstance(node, Atom):
             return node
         if node.id not in self._rewritten:
             found = match(node)
-            new = self._placeholders(node, found, aspect) if found else condensed(node)
+            new = self._placeholders(node, found) if found else condensed(node)
             if new is node:
-                new = with_args(node, [self._rewrite(arg, aspect) for arg in node.args])
+                new = with_args(node, [self._rewrite(arg) for arg in node.args])
             self._rewritten[node.id] = new
         return self._rewritten[node.id]
 
@@ -82,16 +81,16 @@ class Template:
         self._lifted.append(node <= value if node.is_convex() else node >= value)
         return signed_like(node, value)
 
-    def _placeholders(self, node: cp.Expression, found: Match, aspect: int) -> cp.Expression:
-        """Return what stands for an atom, which is itself unless it has `aspect` rows a column."""
+    def _placeholders(self, node: cp.Expression, found: Match) -> cp.Expression:
+        """Return what stands for an atom, which is itself if it has too few rows."""
         if found.losses.size < TALL * node.size:
             return node
         tails = []
-        for places in found.places():
+        for places in reduced(found.losses.shape, found.axis):
             weights = np.ones(len(places)) if found.weights is None else found.weights
             rows = read_rows(found.losses, places[weights > 0])
             tail = TailSum(rows, weights[weights > 0], found.count, node.is_nonneg())
-            if len(places) < aspect * tail.n_columns:
+            if len(places) < _LEAST_ASPECT * tail.n_columns:
                 return node
             tails.append(tail)
         self.tails += tails

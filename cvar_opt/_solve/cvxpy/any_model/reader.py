@@ -1,4 +1,4 @@
-"""Reading an affine CVXPY expression as constant matrices times a few short expressions.
+"""Reading a CVXPY expression as `Rows`: constant matrices times short expressions, and kinks.
 
 The reader walks down from the root with a sparse `selection`, the linear map from the entries of
 the current node to the rows being read. Signs, factors, slices and sums only change that map, so a
@@ -7,7 +7,7 @@ it stands, which is slower and just as right. Entries are in column order, as in
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import cvxpy as cp
@@ -30,64 +30,27 @@ from cvar_opt._data.types import Floats, Indices
 from cvar_opt._solve.cvxpy.any_model.expressions import (
     dense,
     entries,
-    flat,
     is_readable,
     numbered,
+    picking,
+    reduced,
     signed_like,
     substituted,
 )
+from cvar_opt._solve.cvxpy.any_model.rows import Block, DenseOrSparse, Kink, Rows
 
 TALL = 1_000  # entries: measured, a solve on fewer rows takes less than a few rounds on groups
 _REARRANGEMENTS = (
     index, special_index, reshape, transpose, Promote, broadcast_to, Hstack, Vstack, Concatenate,
 )  # fmt: skip
+_KINKS = cp.maximum, cp.minimum, cp.abs, cp.max, cp.min, cp.norm_inf
 
-DenseOrSparse = Any  # a NumPy array or a SciPy sparse one
-
-
-@dataclass(frozen=True, eq=False)
-class AffineBlock:
-    """``selection @ matrix @ flat(inputs)``. A matrix of None is the identity."""
-
-    selection: sparse.csr_array
-    matrix: DenseOrSparse | None
-    inputs: cp.Expression
-
-    def times(self, x: Floats) -> Floats:
-        """Return the block's rows at these values of its inputs."""
-        return self.selection @ (x if self.matrix is None else self.matrix @ x)
-
-    def combined(self, mix: sparse.csr_array) -> DenseOrSparse:
-        """Return the coefficients of the rows that `mix` makes of the block's."""
-        left = mix @ self.selection
-        return left if self.matrix is None else left @ self.matrix
+Parts = Iterator[Block | Kink | Floats]  # whose sum is the rows being read
 
 
-@dataclass(frozen=True, eq=False)
-class AffineRows:
-    """A vector of affine functions: the sum of some blocks and an offset."""
-
-    blocks: list[AffineBlock]
-    offset: Floats
-
-    def inputs(self) -> list[Floats]:
-        """Return the values of each block's inputs, at the variables' values."""
-        return [entries(block.inputs.value) for block in self.blocks]
-
-    def at(self, inputs: list[Floats]) -> Floats:
-        """Return all the rows at these inputs."""
-        parts = (block.times(x) for block, x in zip(self.blocks, inputs, strict=True))
-        return sum(parts, self.offset)
-
-    def combined(self, mix: sparse.csr_array) -> cp.Expression:
-        """Return ``mix @ rows``, with the products of the constants worked out."""
-        parts = [block.combined(mix) @ flat(block.inputs) for block in self.blocks]
-        return sum(parts, cp.Constant(mix @ self.offset))
-
-
-def read_rows(expression: cp.Expression, chosen: Indices) -> AffineRows:
-    """Return the chosen entries of an affine expression, at its parameters' present values."""
-    return _gather(_read(expression, _picking(chosen, expression.size)), len(chosen))
+def read_rows(expression: cp.Expression, chosen: Indices) -> Rows:
+    """Return the chosen entries of a convex expression, at its parameters' present values."""
+    return _gather(_read(expression, picking(chosen, expression.size)), len(chosen))
 
 
 def condensed(node: Any) -> Any:
@@ -96,7 +59,7 @@ def condensed(node: Any) -> Any:
     Any other node comes back as it is. Otherwise CVXPY would compile the rows in every round.
     """
     sums_rows = isinstance(node, Sum) or type(node) is MulExpression
-    if not sums_rows or node.size >= TALL or not is_readable(node):
+    if not sums_rows or node.size >= TALL or not (is_readable(node) and node.is_affine()):
         return node
     if not any(arg.size >= TALL and arg.args and not arg.is_constant() for arg in node.args):
         return node
@@ -105,18 +68,20 @@ def condensed(node: Any) -> Any:
     return signed_like(node, cp.reshape(rows.combined(identity), node.shape, order="F"))
 
 
-def _gather(parts: Iterator[AffineBlock | Floats], n_rows: int) -> AffineRows:
-    blocks, offset = [], np.zeros(n_rows)
+def _gather(parts: Parts, n_rows: int) -> Rows:
+    blocks, kinks, offset = [], [], np.zeros(n_rows)
     for part in parts:
-        if isinstance(part, AffineBlock):
+        if isinstance(part, Block):
             blocks.append(part)
+        elif isinstance(part, Kink):
+            kinks.append(part)
         else:
             offset += part
-    return AffineRows(blocks, offset)
+    return Rows(blocks, kinks, offset)
 
 
-def _read(node: cp.Expression, selection: sparse.csr_array) -> Iterator[AffineBlock | Floats]:
-    """Yield the blocks and the offsets of ``selection @ flat(node)``."""
+def _read(node: cp.Expression, selection: sparse.csr_array) -> Parts:
+    """Yield the parts of ``selection @ flat(node)``."""
     if selection.nnz == 0:
         return
     if node.is_constant():
@@ -124,31 +89,70 @@ def _read(node: cp.Expression, selection: sparse.csr_array) -> Iterator[AffineBl
     elif node.size >= TALL or (node.size == 1 and _is_elementwise(node)):
         yield from _expand(node, selection)
     else:
-        yield AffineBlock(selection, None, substituted(node, condensed))
+        yield Block(selection, None, substituted(node, condensed))
 
 
-def _expand(node: cp.Expression, selection: sparse.csr_array) -> Iterator[AffineBlock | Floats]:
+def _expand(node: cp.Expression, selection: sparse.csr_array) -> Parts:
     """Pass the selection through one atom."""
-    if _is_elementwise(node):
+    if any(arg.is_complex() for arg in node.args):
+        yield Block(selection, None, node)
+    elif _is_elementwise(node):
         for arg, factor in _summands(node):
-            picked = np.broadcast_to(numbered(arg.shape), node.shape).ravel(order="F")
             factors = entries(np.broadcast_to(factor, node.shape))
-            yield from _read(arg, selection @ _picking(picked, arg.size, factors))
+            yield from _read(arg, selection @ picking(_broadcast(arg, node), arg.size, factors))
     elif isinstance(node, _REARRANGEMENTS):
         starts = np.cumsum([0, *(arg.size for arg in node.args)])
         places = [numbered(arg.shape, start) for arg, start in zip(node.args, starts, strict=False)]
-        moved = selection @ _picking(entries(node.numeric(places)).astype(np.intp), starts[-1])
+        moved = selection @ picking(entries(node.numeric(places)).astype(np.intp), starts[-1])
         for arg, start in zip(node.args, starts, strict=False):
             yield from _read(arg, moved[:, start : start + arg.size])
     elif isinstance(node, Sum):
-        (arg,) = node.args
-        kept = np.broadcast_to(0, arg.shape).sum(axis=node.axis, keepdims=True).shape
-        totals = np.broadcast_to(numbered(kept), arg.shape).ravel(order="F")
-        yield from _read(arg, selection @ _picking(totals, node.size).T)
+        yield from _read(node.args[0], selection @ _summing(node))
     elif type(node) is MulExpression and all(1 <= arg.ndim <= 2 for arg in node.args):
         yield from _product(node, selection)
+    elif isinstance(node, cp.norm1):
+        yield from _read(cp.abs(node.args[0]), selection @ _summing(node))
+    elif isinstance(node, _KINKS) and selection.nnz <= max(selection.shape):
+        yield _kink(node, selection)  # more terms than that would cost more than the atom itself
     else:
-        yield AffineBlock(selection, None, node)
+        yield Block(selection, None, node)
+
+
+def _broadcast(arg: cp.Expression, node: cp.Expression) -> Indices:
+    """Return the entry of an argument that goes into each entry of an elementwise atom."""
+    return np.broadcast_to(numbered(arg.shape), node.shape).ravel(order="F")
+
+
+def _summing(node: Any) -> sparse.csr_array:
+    """Return the matrix that sums an atom's argument along the atom's axes."""
+    places = reduced(node.args[0].shape, node.axis)
+    starts = np.arange(0, places.size + 1, places.shape[1])
+    return sparse.csr_array((np.ones(places.size), places.ravel(), starts))
+
+
+def _kink(node: Any, selection: sparse.csr_array) -> Kink:
+    """Read a term for each entry of the selection, with that entry as a factor of its pieces.
+
+    The rows are convex, so a maximum has positive factors. A minimum has negative ones, which make
+    it a maximum too.
+    """
+    terms = selection.sorted_indices().tocoo()
+    if isinstance(node, cp.max | cp.min | cp.norm_inf):
+        sources = [(node.args[0], reduced(node.args[0].shape, node.axis)[terms.col].T.ravel())]
+    else:
+        sources = [(arg, _broadcast(arg, node)[terms.col]) for arg in node.args]
+    signs = [1.0, -1.0] if isinstance(node, cp.abs | cp.norm_inf) else [1.0]
+    n_rows, start, parts = len(signs) * sum(len(picked) for _, picked in sources), 0, []
+    for arg, picked in sources:
+        factors = np.outer(signs, np.resize(terms.data, len(picked))).ravel()
+        rows = np.arange(start, start := start + len(factors))
+        chosen = sparse.csr_array(
+            (factors, (rows, np.tile(picked, len(signs)))), (n_rows, arg.size)
+        )
+        parts.append(_read(arg, chosen))
+    # The terms of one row seldom have the same variables, so they start in different cells.
+    cells = np.arange(terms.nnz) - selection.indptr[terms.row]
+    return Kink(terms.row, _gather(chain(*parts), n_rows), cells)
 
 
 def _is_elementwise(node: cp.Expression) -> bool:
@@ -166,7 +170,7 @@ def _summands(node: Any) -> list[tuple[cp.Expression, Any]]:
     return [(right, dense(left.value))] if left.is_constant() else [(left, dense(right.value))]
 
 
-def _product(node: MulExpression, selection: sparse.csr_array) -> Iterator[AffineBlock | Floats]:
+def _product(node: MulExpression, selection: sparse.csr_array) -> Parts:
     """Read ``matrix @ other`` a column of `other` at a time, or ``other @ matrix`` by rows."""
     on_left = node.args[0].is_constant()
     constant, other = node.args if on_left else node.args[::-1]
@@ -185,14 +189,9 @@ def _product(node: MulExpression, selection: sparse.csr_array) -> Iterator[Affin
         yield from _read(other, selection @ mixing)
         return
     places = numbered((n_rows, count)).T if on_left else numbered((count, n_rows))
+    by_column = selection.tocsc()  # so that a part's memory does not grow with `count`
     for column, place in enumerate(places):
-        part = selection if count == 1 else selection[:, place]
+        part = selection if count == 1 else by_column[:, place]
         inputs = other if other.ndim == 1 else other[:, column] if on_left else other[column]
         if part.nnz:
-            yield AffineBlock(part, matrix, substituted(inputs, condensed))
-
-
-def _picking(chosen: Indices, size: int, factors: Floats | None = None) -> sparse.csr_array:
-    """Return the matrix whose row i takes entry ``chosen[i]`` of a vector, times a factor."""
-    values = np.ones(len(chosen)) if factors is None else factors
-    return sparse.csr_array((values, chosen, np.arange(len(chosen) + 1)), (len(chosen), size))
+            yield Block(part, matrix, substituted(inputs, condensed))

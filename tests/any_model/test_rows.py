@@ -7,8 +7,9 @@ from scipy import sparse
 
 from cvar_opt._data.rows.backend import EVERY_ROW
 from cvar_opt._data.rows.partition import Partition
-from cvar_opt._solve.cvxpy.any_model.affine import condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.atoms import match
+from cvar_opt._solve.cvxpy.any_model.expressions import entries
+from cvar_opt._solve.cvxpy.any_model.reader import condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.template import Template
 
 N, D = 1_200, 4
@@ -48,12 +49,60 @@ EXPRESSIONS = {
 }
 
 
+KINKED = {
+    "pos": A @ x + 3 * cp.pos(V - B @ y),
+    "neg": cp.neg(A @ x) / 2,
+    "abs": cp.abs(V - A @ x),
+    "scalene": cp.scalene(A @ x, 2, 0.5),
+    "maximum": cp.maximum(A @ x, B @ y, t, V),
+    "minimum": -2 * cp.minimum(A @ x, V),
+    "max": cp.max(A @ X, axis=1),
+    "min": -cp.min(X.T @ A.T, axis=0, keepdims=True),
+    "norm1": cp.norm1(A @ X, axis=1),
+    "norm_inf": cp.norm_inf(A @ X, axis=1),
+    "by rows": cp.multiply(V * (V > 1.3), cp.abs(S @ x)),
+    "summed": cp.sum(cp.pos(A @ X - 1), axis=1),
+    "priced": cp.pos(A @ X) @ np.array([1.0, 0, 3]),
+    "nested": cp.maximum(cp.abs(A @ x) - 1, cp.pos(cp.max(A @ X, axis=1) - V) + B @ y),
+    "matrix": cp.maximum(A @ X, V[:, None]),
+    "stacked": cp.hstack([A @ x, cp.abs(B @ y)])[::-1],
+    "parameters": cp.Parameter(nonneg=True, value=2.0) * cp.pos(A @ x - cp.Parameter(N, value=V)),
+    "short": A @ x + cp.norm1(x) + np.abs(B) @ cp.pos(y),
+    "unknown atom": cp.cumsum(cp.pos(A @ x)) / N,
+    "shared terms": (sparse.eye_array(N) + sparse.eye_array(N, k=1)) @ cp.pos(A @ x),
+    "imaginary": cp.abs(1j * (A @ x)),
+}
+
+
+def inputs_of(rows):
+    return {block: entries(block.inputs.value) for block in rows.all_blocks()}
+
+
+@pytest.mark.parametrize("name", KINKED)
+def test_merged_kinks_are_a_lower_bound_that_splitting_makes_exact(name):
+    expression = KINKED[name]
+    wanted, groups = entries(expression.value), np.arange(expression.size) % 7
+    rows = read_rows(expression, np.arange(expression.size))
+    np.testing.assert_allclose(rows.at(inputs_of(rows)), wanted, atol=1e-11)
+    weights = np.resize(V, expression.size)
+    mix = Partition(expression.size, groups, EVERY_ROW).merged(weights).means.tocsr()
+    before = rows.combined(mix)
+    rows.split(inputs_of(rows), groups, groups < 4)
+    after = rows.combined(mix)
+    assert after.is_convex()
+    assert (before.value <= mix @ wanted + 1e-11).all()
+    np.testing.assert_allclose(after.value[:4], (mix @ wanted)[:4], atol=1e-11)
+    np.testing.assert_allclose(after.value[4:], before.value[4:], atol=1e-11)
+    if name not in ("unknown atom", "shared terms", "imaginary"):
+        assert all(max(each.shape) < N for each in after.constants() if each.shape)
+
+
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_rows_and_their_means_are_the_expression(name):
     expression = EXPRESSIONS[name]
     wanted = expression.value.ravel(order="F")
     rows = read_rows(expression, np.arange(expression.size))
-    np.testing.assert_allclose(rows.at(rows.inputs()), wanted, atol=1e-11)
+    np.testing.assert_allclose(rows.at(inputs_of(rows)), wanted, atol=1e-11)
     partition = Partition(expression.size, np.arange(expression.size) % 7, EVERY_ROW)
     mix = partition.merged(np.ones(expression.size)).means.tocsr()
     np.testing.assert_allclose(rows.combined(mix).value, mix @ wanted, atol=1e-11)
@@ -74,6 +123,8 @@ def test_a_sum_over_rows_is_worked_out(short):
         cp.sum_largest(A @ X, 50),
         cp.dotsort(A @ x, np.array([2, 2, 2, 0.5])),
         cp.sum(cp.pos(A @ x - t)),
+        cp.sum(cp.pos(cp.abs(A @ x) - t)),
+        cp.cvar(cp.abs(A @ x), 0.9),
         cp.pos(A @ x) @ (V * (V > 1.3)),
         cp.sum(cp.multiply(V, cp.maximum(0, A @ x))),
     ],
@@ -88,7 +139,7 @@ def test_a_tail_has_the_value_of_its_atom(atom):
 @pytest.mark.parametrize(
     "atom",
     [
-        cp.sum_largest(cp.abs(A @ x), 5),
+        cp.sum_largest(cp.square(A @ x), 5),
         cp.dotsort(A @ x, np.array([3, 2, 1])),
         cp.sum(cp.maximum(A @ x, 1)),
         (V - 1.5) @ cp.pos(A @ x),
