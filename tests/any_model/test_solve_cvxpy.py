@@ -286,6 +286,23 @@ def test_a_time_limit_gives_the_best_point_and_a_bound(time_for_two_rounds):
     assert -math.inf < result.lower_bound < optimum < result.objective
 
 
+def test_a_rounds_point_is_kept_if_time_runs_out_as_written(time_for_two_rounds, monkeypatch):
+    solve_round = SolverBackend.solve
+
+    def late_as_written(self, problem, is_round=False):
+        if not is_round:
+            raise TimeLimitError("late")
+        return solve_round(self, problem, is_round)
+
+    monkeypatch.setattr(rounds, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(SolverBackend, "solve", late_as_written)
+    problem, w = long_only(least)
+    with pytest.warns(ConvergenceWarning):
+        result = solve_cvxpy(problem, time_limit=time_for_two_rounds)
+    assert result.status == "user_limit"
+    assert result.objective == pytest.approx(co.cvar(L @ w.value, 0.9), rel=1e-12)
+
+
 def test_a_time_limit_with_no_feasible_point_raises():
     problem, w = long_only(capped)
     with pytest.raises(TimeLimitError, match="time_limit=1e-09"):

@@ -2,7 +2,7 @@
 
 Each way has a cost in entries, as a solver's time grows with the coefficients that it is given. The
 cheaper is taken, so the two take about as long where the choice changes. The constants were
-measured with Clarabel, on 10 to 300 variables, where an entry takes a few microseconds.
+measured with Clarabel, on 10 to 100 variables, where an entry takes a few microseconds.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ _ROUND_COST = 2_500  # in entries: building, compiling and checking a round, how
 _USUAL_ROUNDS = 8  # each of which pays for the rest of the model again
 # The sampled rows and groups that all rounds add up to. Where nothing limits the variables, the
 # early rounds stray far, and more of them are needed.
-_GROUPS_PER_COLUMN, _GROUPS_PER_FREE_COLUMN, _LEAST_GROUPS = 22, 80, 700
+_GROUPS_PER_COLUMN, _GROUPS_PER_FREE_COLUMN = 22, 80
 _CELLS_PER_GROUP = 2  # for each term of a kink
 _CAP_SLOWDOWN = 1.7  # as written, a cap's sum over all rows costs a solver more iterations
 
@@ -59,7 +59,7 @@ def _cost_merged(template: Template) -> float:
         n_free = sum(each.size for each in tail.variables if each.id not in limited)
         is_free = 2 * n_free > sum(each.size for each in tail.variables)
         per_column = _GROUPS_PER_FREE_COLUMN if is_free else _GROUPS_PER_COLUMN
-        n_groups = max(per_column * tail.n_columns, _LEAST_GROUPS)
+        n_groups = max(per_column * tail.n_columns, TALL)
         width = _entries(tail) / len(tail.weights) * (_CELLS_PER_GROUP if tail.rows.kinks else 1)
         cost += n_groups * max(width, tail.n_columns + _ROW_COST)  # a mean of sparse rows is dense
     return cost

@@ -39,7 +39,7 @@ from cvar_opt._solve.cvxpy.any_model.expressions import (
 )
 from cvar_opt._solve.cvxpy.any_model.rows import Block, DenseOrSparse, Kink, Rows
 
-TALL = 1_000  # entries: measured, a solve on fewer rows takes less than a few rounds on groups
+TALL = 700  # entries: measured, the rounds of even a narrow model add up to this many groups
 _REARRANGEMENTS = (
     index, special_index, reshape, transpose, Promote, broadcast_to, Hstack, Vstack, Concatenate,
 )  # fmt: skip
@@ -92,7 +92,7 @@ def _read(node: cp.Expression, selection: sparse.csr_array) -> Parts:
         yield Block(selection, None, substituted(node, condensed))
 
 
-def _expand(node: cp.Expression, selection: sparse.csr_array) -> Parts:
+def _expand(node: Any, selection: sparse.csr_array) -> Parts:
     """Pass the selection through one atom."""
     if any(arg.is_complex() for arg in node.args):
         yield Block(selection, None, node)

@@ -45,6 +45,10 @@ class GroupedRounds:
             outcome = None
         if outcome or not self._backend.monitor.expired:
             return outcome
+        return self.at_time_limit()
+
+    def at_time_limit(self) -> Outcome:
+        """Return the best feasible point so far, or raise `TimeLimitError`."""
         if self._best is None:
             raise out_of_time(self._backend.monitor)
         return self._outcome(cp.USER_LIMIT, self._best)
@@ -75,6 +79,8 @@ class GroupedRounds:
 
     def _start_from_sample(self) -> None:
         """Group the rows by where they lie at a sample's optimum, which bounds nothing."""
+        if self._backend.monitor.expired:
+            return
         samples = [
             tail.sample(max(_SAMPLE_PER_COLUMN * tail.n_columns, _LEAST_SAMPLE))
             for tail in self._template.tails

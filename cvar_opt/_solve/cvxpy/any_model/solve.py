@@ -6,10 +6,10 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.reductions.solvers.defines import INSTALLED_SOLVERS
 
-from cvar_opt._data.errors import ConvergenceWarning
+from cvar_opt._data.errors import ConvergenceWarning, TimeLimitError
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._solve.cvxpy.any_model.choice import NOT_SETTLED, NOTHING_TO_MERGE, choose
-from cvar_opt._solve.cvxpy.any_model.result import CvxpyResult, outcome_of, report
+from cvar_opt._solve.cvxpy.any_model.result import CvxpyResult, Outcome, outcome_of, report
 from cvar_opt._solve.cvxpy.any_model.rounds import GroupedRounds
 from cvar_opt._solve.cvxpy.conic.backend import SolverBackend
 from cvar_opt._solve.monitor import start_monitor
@@ -29,10 +29,11 @@ def solve_cvxpy(
 ) -> CvxpyResult:
     """Solve a CVXPY problem as ``problem.solve()`` does, but faster if it has a CVaR of many rows.
 
-    Each ``cp.cvar``, ``cp.sum_largest``, ``cp.sum_smallest`` and `cvar_expression` of tall affine
-    losses has its rows merged into groups. That relaxes the model. The groups are split until the
-    solver's answer holds on all rows. The problem gets its status and value, its variables their
-    values and its constraints their duals, and nothing else in it changes.
+    Each ``cp.cvar``, ``cp.sum_largest``, ``cp.sum_smallest`` and `cvar_expression` of tall losses
+    has its rows merged into groups, if they are affine or piecewise linear. That relaxes the model.
+    The groups are split until the solver's answer holds on all rows. The problem gets its status
+    and value, its variables their values and its constraints their duals, and nothing else in it
+    changes.
 
     Merged or not, the model may be in any units. Each point is checked against the constraints,
     each held to its own size, and is solved again in better units if it fails.
@@ -49,6 +50,7 @@ def solve_cvxpy(
         be broken, relative to its size. An integer model stops at the solver's own gap.
     time_limit : float, optional
         In seconds. When it runs out the status is ``"user_limit"``, with the best feasible point.
+        CVXPY's compilation and one iteration of the solver cannot be cut short.
     verbose : bool, default False
         Print a line for each round, or the solver's log for a model that is not merged.
     **options
@@ -91,19 +93,7 @@ def solve_cvxpy(
     if not problem.variables():
         value = float(problem.solve())
         return CvxpyResult(problem.status, value, value, value, 0.0, 0, NOTHING_TO_MERGE)
-    template, outcome, count = choose(problem), None, 0
-    if not isinstance(template, str):
-        rounds = GroupedRounds(template, backend)
-        try:
-            outcome, count = rounds.run(), rounds.count
-        finally:
-            for variable in problem.variables():  # a round's point must not pass for an answer
-                variable.save_value(None)
-    reason = None
-    if outcome is None:
-        reason = template if isinstance(template, str) else NOT_SETTLED
-        monitor.say(f"solving the model as written: {reason}")
-        outcome = outcome_of(backend.solve(problem), tol)
+    outcome, count, reason = _solve(problem, backend)
     result = report(problem, outcome, count, reason)
     if result.status not in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED):
         state = f"a gap of {result.gap:.1e}" if outcome.is_feasible else "no feasible point"
@@ -114,6 +104,30 @@ def solve_cvxpy(
             stacklevel=2,
         )
     return result
+
+
+def _solve(problem: cp.Problem, backend: SolverBackend) -> tuple[Outcome, int, str | None]:
+    """Return the outcome, the number of rounds, and any reason why it was solved as written."""
+
+    def as_written(reason: str) -> Outcome:
+        backend.monitor.say(f"solving the model as written: {reason}")
+        return outcome_of(backend.solve(problem), backend.tol)
+
+    template = choose(problem)
+    if isinstance(template, str):
+        return as_written(template), 0, template
+    rounds = GroupedRounds(template, backend)
+    try:
+        outcome = rounds.run()
+    finally:
+        for variable in problem.variables():  # a round's point must not pass for an answer
+            variable.save_value(None)
+    if outcome:
+        return outcome, rounds.count, None
+    try:
+        return as_written(NOT_SETTLED), rounds.count, NOT_SETTLED
+    except TimeLimitError:
+        return rounds.at_time_limit(), rounds.count, None
 
 
 def _check_call(problem: Any, options: dict[str, Any]) -> None:

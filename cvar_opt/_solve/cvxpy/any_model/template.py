@@ -8,7 +8,7 @@ from cvxpy.atoms.atom import Atom
 from cvxpy.transforms import indicator
 from scipy import sparse
 
-from cvar_opt._solve.cvxpy.any_model.atoms import Match, is_unevaluated, match
+from cvar_opt._solve.cvxpy.any_model.atoms import Match, is_unevaluated, match, tail_lengths
 from cvar_opt._solve.cvxpy.any_model.expressions import reduced, signed_like, with_args
 from cvar_opt._solve.cvxpy.any_model.reader import TALL, condensed, read_rows
 from cvar_opt._solve.cvxpy.any_model.tails import TailSum
@@ -84,6 +84,8 @@ class Template:
     def _placeholders(self, node: cp.Expression, found: Match) -> cp.Expression:
         """Return what stands for an atom, which is itself if it has too few rows."""
         if found.losses.size < TALL * node.size:
+            return node
+        if any(n >= TALL for n in tail_lengths(found.losses)):  # the inner tail is merged instead
             return node
         tails = []
         for places in reduced(found.losses.shape, found.axis):

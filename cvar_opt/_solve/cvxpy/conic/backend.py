@@ -109,9 +109,9 @@ class SolverBackend:
             options = options | {"ignore_dpp": True, "enforce_dpp": False, "warm_start": False}
         else:
             options = {"solver_verbose": self.monitor.verbose} | options
-        program = ConeProgram(
-            problem, self.solver if problem.is_mixed_integer() else self.name, options
-        )
+        self._check_time()
+        solver = self.solver if problem.is_mixed_integer() else self.name
+        program = ConeProgram(problem, solver, options, self.monitor)
         with np.errstate(all="ignore"):
             return self._settled(self._best(program, options, is_quick=not is_round))
 
@@ -126,11 +126,8 @@ class SolverBackend:
         has no such check, so it counts only in balanced units.
         """
         is_poor = self._has_poor_units or program.is_integer.any() or is_extreme(program)
-        units, answers, is_solved = (
-            balanced_units(program) if is_poor else None,
-            list[Answer](),
-            False,
-        )
+        units = self._balanced(program) if is_poor else None
+        answers, is_solved = list[Answer](), False
         for _ in range(_MOST_UNITS):
             answer = self._attempt(program, units, options, is_quick)
             if units and answer.status in _MAY_BE_UNBOUNDED:
@@ -146,7 +143,7 @@ class SolverBackend:
             if (answer.status == cp.OPTIMAL and error <= self.tol) or self._is_stopped(answer):
                 break
             if units is None:
-                units, self._has_poor_units = balanced_units(program), True
+                units, self._has_poor_units = self._balanced(program), True
             elif point:
                 was_solved = is_solved
                 is_solved = answer.status == cp.OPTIMAL and answer.is_feasible(self.tol)
@@ -191,7 +188,7 @@ class SolverBackend:
         program, ray = answer.program, answer.reply.z
         if ray is None or not overlooks_a_variable(program, ray, units):
             return answer
-        second = self._attempt(program, balanced_units(program, is_noisy=True), options)
+        second = self._attempt(program, self._balanced(program, is_noisy=True), options)
         return second if second.is_feasible(self.tol) else answer
 
     def _if_unbounded(self, answer: Answer, units: ConeUnits, options: Options) -> Answer:
@@ -206,11 +203,22 @@ class SolverBackend:
             return answer.with_status(cp.UNBOUNDED_INACCURATE)
         if hides_a_limit(answer.program, units):
             wider = self._attempt(
-                answer.program, balanced_units(answer.program, widest=True), options
+                answer.program, self._balanced(answer.program, widest=True), options
             )
             if wider.is_feasible(self.tol) or wider.status == cp.OPTIMAL:
                 return wider
         return answer.with_status(cp.UNBOUNDED)
+
+    def _balanced(self, program: ConeProgram, **kind: bool) -> ConeUnits:
+        """Return balanced units. Once the time is up any will do, as nothing more is solved."""
+        try:
+            return balanced_units(program, self._check_time, **kind)
+        except TimeLimitError:
+            return ConeUnits(np.ones(len(program.c)), np.ones(len(program.b)), 1.0)
+
+    def _check_time(self, *_: object) -> None:
+        if self.monitor.expired:
+            raise out_of_time(self.monitor)
 
     def _is_stopped(self, answer: Answer) -> bool:
         """Tell whether the clock, or in good units a limit of the user's, has ended the solve."""

@@ -20,7 +20,9 @@ from scipy import sparse
 
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._solve.cvxpy.conic.cones import Cones
+from cvar_opt._solve.cvxpy.conic.stoppable import StoppableClarabel
 from cvar_opt._solve.cvxpy.solvers import Options, integer_bound, raise_if_interrupted
+from cvar_opt._solve.monitor import Monitor
 
 # Arguments of `Problem.solve` that are for the compiler, and not for the solver.
 COMPILER_OPTIONS = "canon_backend", "ignore_dpp", "enforce_dpp"
@@ -59,13 +61,18 @@ class ConeProgram:
     them in each row.
     """
 
-    def __init__(self, problem: cp.Problem, solver: str | None, options: Options) -> None:
+    def __init__(
+        self, problem: cp.Problem, solver: str | None, options: Options, monitor: Monitor
+    ) -> None:
         self._problem = problem
         given = {name: options[name] for name in COMPILER_OPTIONS if name in options}
         with np.errstate(invalid="ignore"):  # CVXPY multiplies infinite bounds by zero
             self._data, self._chain, self._inverse = problem.get_problem_data(
                 solver, solver_opts=dict(options), **given
             )
+        if StoppableClarabel.can_replace(self._chain.solver):
+            self._chain = copy.copy(self._chain)  # the problem keeps its own
+            self._chain.solver = StoppableClarabel(monitor)
         self._compiled = compiled = self._data[cp.settings.PARAM_PROB]
         self.solver: str = self._chain.solver.name()
         if getattr(compiled, "dir_cones", None):

@@ -6,6 +6,7 @@ solver sees the same numbers in any units, to a factor of 2, and says the same o
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,11 @@ _INTEGER_OBJECTIVE = 1e-2  # of its largest term: a search stops at an absolute 
 
 
 def balanced_units(
-    program: ConeProgram, *, widest: bool = False, is_noisy: bool = False
+    program: ConeProgram,
+    check_time: Callable[..., None],
+    *,
+    widest: bool = False,
+    is_noisy: bool = False,
 ) -> ConeUnits:
     """Return units in which the coefficients, and the constants that set x's size, are near 1.
 
@@ -40,13 +45,15 @@ def balanced_units(
 
     Where coefficients disagree, the fit cannot tell which is rounding noise. With `is_noisy` it
     takes those that are tiny as written, beside the others of their variable.
+
+    `check_time` is called between the steps of each fit, and may raise.
     """
     design, logs, weights, is_constant, is_forcing = _entries(program)
     if is_noisy:
         largest = program.slopes.max(axis=0).toarray().ravel()[program.columns]
         weights[np.flatnonzero(program.slopes.data < _ROUNDING * largest)] = _IGNORED
     for _ in range(_MOST_FITS):
-        residuals = logs + design @ _fit(design, logs, weights)
+        residuals = logs + design @ _fit(design, logs, weights, check_time)
         is_noise = (residuals < -_NEAR) & ~is_constant & (weights > _IGNORED)
         weights[is_noise] = _IGNORED
         if is_noise.sum() <= _FEW * len(logs):
@@ -58,10 +65,10 @@ def balanced_units(
             level = np.quantile(residuals[is_constant], 1 if widest else 0.5, method="lower")
             counts = np.abs(residuals - level) <= _NEAR
         weights[is_constant & ~counts] = _IGNORED
-    fitted = _fit(design, logs, weights)[: len(program.c)]
+    fitted = _fit(design, logs, weights, check_time)[: len(program.c)]
     if program.P is not None and program.c.any() and not (is_forcing.any() or widest):
-        by_curvature = _fit(design, logs, np.where(is_constant, _IGNORED, weights))[: len(fitted)]
-        fitted = min(fitted, by_curvature, key=np.sum)
+        by_curvature = _fit(design, logs, np.where(is_constant, _IGNORED, weights), check_time)
+        fitted = min(fitted, by_curvature[: len(fitted)], key=np.sum)
     return units_for(program, np.exp(fitted), None)
 
 
@@ -162,13 +169,23 @@ def _floors_of_logarithms(program: ConeProgram) -> tuple[Indices, Floats]:
     return x[is_held] + 2, least[is_held]
 
 
-def _fit(design: sparse.csr_array, logs: Floats, weights: Floats) -> Floats:
+def _fit(
+    design: sparse.csr_array, logs: Floats, weights: Floats, check_time: Callable[..., None]
+) -> Floats:
     """Minimise ``weights @ (logs + design @ unknowns) ** 2``."""
+    check_time()
     weighted = design.T @ sparse.diags_array(weights)
     normal = sparse.csr_array(weighted @ design)
     diagonal = normal.diagonal()
     jacobi = sparse.diags_array(1 / np.where(diagonal > 0, diagonal, 1))
-    return cg(normal, -(weighted @ logs), rtol=_FIT_TOLERANCE, maxiter=_MOST_STEPS, M=jacobi)[0]
+    return cg(
+        normal,
+        -(weighted @ logs),
+        rtol=_FIT_TOLERANCE,
+        maxiter=_MOST_STEPS,
+        M=jacobi,
+        callback=check_time,
+    )[0]
 
 
 def _power_of_two(sizes: Any) -> Any:
