@@ -30,7 +30,7 @@ TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-9)
 @pytest.fixture(autouse=True)
 def merge_small_models(monkeypatch):
     """Merge at a size at which the model as written is quick to solve too."""
-    monkeypatch.setattr(choice, "_LEAST_ENTRIES", 0)
+    monkeypatch.setattr(choice, "_cost_merged", lambda _: 0)
 
 
 def risk(w, beta=0.9):
@@ -284,6 +284,23 @@ def test_a_time_limit_gives_the_best_point_and_a_bound(time_for_two_rounds):
     assert result.objective == pytest.approx(co.cvar(L @ w.value, 0.9), rel=1e-12)
     optimum = co.minimize_cvar(L, 0.9, lower=0, budget=1).cvar
     assert -math.inf < result.lower_bound < optimum < result.objective
+
+
+def test_a_rounds_point_is_kept_if_time_runs_out_as_written(time_for_two_rounds, monkeypatch):
+    solve_round = SolverBackend.solve
+
+    def late_as_written(self, problem, is_round=False):
+        if not is_round:
+            raise TimeLimitError("late")
+        return solve_round(self, problem, is_round)
+
+    monkeypatch.setattr(rounds, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(SolverBackend, "solve", late_as_written)
+    problem, w = long_only(least)
+    with pytest.warns(ConvergenceWarning):
+        result = solve_cvxpy(problem, time_limit=time_for_two_rounds)
+    assert result.status == "user_limit"
+    assert result.objective == pytest.approx(co.cvar(L @ w.value, 0.9), rel=1e-12)
 
 
 def test_a_time_limit_with_no_feasible_point_raises():
