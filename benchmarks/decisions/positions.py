@@ -2,25 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, sparse
 
 import cvar_opt as co
 from benchmarks.decisions.race import Race
+from benchmarks.speed.adapters.integer_program import Bounds, by_highs
 from cvar_opt._data.types import Floats
 
 _BETA = 0.95
 _PER_CENT = 100  # general solvers want data near 1
-
-
-class Bounds(NamedTuple):
-    """The best portfolio's CVaR, and what is proven of the optimum. Either may be missing."""
-
-    objective: float
-    lower_bound: float
 
 
 def races(quick: bool) -> Iterator[Race]:
@@ -44,7 +36,7 @@ def gaps(quick: bool) -> pd.DataFrame:
         ours = co.minimize_cvar(losses, _BETA, max_assets=most, time_limit=seconds).certificate
         found = {
             "ours": Bounds(ours.objective, ours.lower_bound),
-            "HiGHS": _by_highs(losses, most, 0.0, seconds),
+            "HiGHS": by_highs(losses, _BETA, most, seconds=seconds),
         }
         work = f"{most} of {n_assets} {kind} assets on {n_rows:,} rows, {seconds:g} s"
         rows += [{"work": work, "solver": name} | each._asdict() for name, each in found.items()]
@@ -63,33 +55,4 @@ def _certified_optimum(losses: Floats, most: int, least: float) -> float:
 
 
 def _optimum_by_highs(losses: Floats, most: int, least: float) -> float:
-    return _by_highs(losses, most, least, np.inf).objective
-
-
-def _by_highs(losses: Floats, most: int, least: float, seconds: float) -> Bounds:
-    """The variables are the weights, whether each is held, alpha, and the rows' excesses."""
-    n, d = losses.shape
-    eye, ones = sparse.eye_array(d), np.ones((1, d))
-    matrix = sparse.block_array(
-        [
-            [sparse.csr_array(losses), None, -np.ones((n, 1)), -sparse.eye_array(n)],
-            [eye, -eye, None, None],
-            [-eye, least * eye, None, None],
-            [None, ones, None, None],
-            [ones, None, None, None],
-        ]
-    )
-    sides = np.r_[np.full(n + 2 * d + 1, -np.inf), 1], np.r_[np.zeros(n + 2 * d), most, 1]
-    result = optimize.milp(
-        np.r_[np.zeros(2 * d), 1, np.full(n, 1 / ((1 - _BETA) * n))],
-        constraints=optimize.LinearConstraint(matrix, *sides),
-        integrality=np.r_[np.zeros(d), np.ones(d), np.zeros(n + 1)],
-        bounds=optimize.Bounds(
-            np.r_[np.zeros(2 * d), -np.inf, np.zeros(n)],
-            np.r_[np.ones(2 * d), np.full(n + 1, np.inf)],
-        ),
-        options={"mip_rel_gap": 1e-7, "time_limit": seconds},
-    )
-    if result.x is None:
-        return Bounds(np.inf, -np.inf)
-    return Bounds(float(co.cvar(losses @ result.x[:d], _BETA)), result.mip_dual_bound)
+    return by_highs(losses, _BETA, most, least).objective

@@ -75,8 +75,11 @@ class Settings:
     worth_merging: int = 2000  # rows: any fewer are solved in about the time that grouping takes
     tied: float = 0.1  # of the probes in a band: with so many repeats, its rows repeat many times
     tall: int = 2000  # rows from which an extra, narrower round pays
-    rows_for_variable: int = 10  # with the next, the least band: a smaller one saves no time
-    spare_rows: int = 300
+    rows_for_variable: int = 4  # with the next, the least band: a smaller one saves no time
+    spare_rows: int = 400
+    #: Measured: the largest first band of a dense optimum, over the rows in play and the variables.
+    #: Each row then costs the square of their number, which is more than a second round risks.
+    dense_band: float = 5.0
     narrowing: int = 6  # the band after a scout is this much smaller, or this times its violators
     undecided_margin: float = 1.5  # on the rows that a sample left undecided
     many_features: int = 200  # from here on a ridge, and not their number, limits a rule's freedom

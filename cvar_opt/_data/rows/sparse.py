@@ -36,8 +36,12 @@ class SparseBackend(HostBackend):
         return sparse_sum(vector, matrix if isinstance(rows, slice) else matrix[rows])
 
     def absolute_product(self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW) -> Floats:
+        if isinstance(rows, slice):
+            weights = weights[rows := weights.nonzero()[0]]
         block = matrix[rows]
-        return np.array([weights @ abs(block), weights @ block])
+        products, width = np.repeat(weights, np.diff(block.indptr)) * block.data, matrix.shape[1]
+        sums = (np.bincount(block.indices, each, width) for each in (np.abs(products), products))
+        return np.array(list(sums), dtype=np.float64)
 
     def scaled_columns(self, matrix: Array, factors: Floats) -> Array:
         entries = matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr

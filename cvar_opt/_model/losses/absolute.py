@@ -61,15 +61,17 @@ class _AbsoluteRows(PiecewiseRows):
         return isinstance(self.features, np.ndarray)
 
     def as_hinges(self, p: Floats) -> tuple[Minorant, TailBlock, Callable[[Floats], Floats]]:
-        # The loss is under * (y - prediction) + (under + over) * max(prediction - y, 0).
-        under, over = -self.slopes[0, 0, 0, 0], self.slopes[0, 1, 0, 0]
+        # The loss is its gentler piece, plus a hinge where the steeper is above that. Few rows end
+        # on the steeper side, so a sample of the hinges leaves the least error.
+        rates = self.slopes[0, :, 0, 0]  # of each piece, in the prediction
+        gentle, steep = np.argsort(np.abs(rates), kind="stable")
+        sign, jump = np.sign(rates[steep]), np.abs(rates).sum()
         design = np.empty((self.n_rows, self.n_variables))
-        design[:, :-1], design[:, -1] = as_numbers(self.features, "features"), 1
-        line = Minorant(float(p @ self.offsets[0, 0]), -under * dense_sum(p, design))
-        loss, excess = (
-            LinearBlock(Dense(design.T), slice(self.n_variables)),
-            self.offsets[0, 1] / over,
-        )
-        limits, is_moving = (under + over) * p, np.zeros(1, dtype=bool)
-        block = TailBlock(loss, p, excess[None], limits[None], np.zeros(1), is_moving)
-        return line, block, lambda shares: np.array([[1 - shares, shares]])
+        np.multiply(as_numbers(self.features, "features"), sign, out=design[:, :-1])
+        design[:, -1] = sign
+        gradient = sign * rates[gentle] * dense_sum(p, design)
+        line = Minorant(float(p @ self.offsets[0, gentle]), gradient)
+        loss = LinearBlock(Dense(design.T), slice(self.n_variables))
+        excess, is_moving = self.offsets[0, steep] / abs(rates[steep]), np.zeros(1, dtype=bool)
+        block = TailBlock(loss, p, excess[None], jump * p[None], np.zeros(1), is_moving)
+        return line, block, lambda shares: np.array([[1 - shares, shares][:: steep - gentle]])

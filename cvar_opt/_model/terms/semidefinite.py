@@ -1,6 +1,5 @@
 """Read a matrix that should be positive semidefinite, and factorise it."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,8 @@ def read_matrix(matrix: Any) -> tuple[tuple[Any, ...] | None, Floats, Floats | N
     table = _in_column_order(table, labels_of(matrix, "index"), names)
     precision = float(np.finfo(given.dtype).eps) if given.dtype.kind == "f" else 0.0
     rounding = max(_FLOAT64_ROUNDING, _COARSE_ROUNDINGS * precision)
-    if (skew := np.abs(table - table.T).max()) > rounding * np.abs(table).max():
+    asymmetry = table - table.T
+    if (skew := asymmetry.max()) > rounding * max(table.max(), -table.min()):
         raise ValueError(
             f"{_NAME} must be symmetric, but differs from its transpose by {skew:.3g}. If it is a "
             "factor F, pass F @ F.T; otherwise pass (matrix + matrix.T) / 2."
@@ -40,7 +40,7 @@ def read_matrix(matrix: Any) -> tuple[tuple[Any, ...] | None, Floats, Floats | N
     diagonal = np.maximum(table.diagonal(), 0)
     if np.count_nonzero(table) == np.count_nonzero(diagonal):
         return names, diagonal, None
-    return names, diagonal, _factor((table + table.T) / 2, diagonal, rounding)
+    return names, diagonal, _factor(table - asymmetry / 2 if skew else table, diagonal, rounding)
 
 
 def not_semidefinite(eigenvalue: float) -> ValueError:
@@ -68,13 +68,13 @@ def _in_column_order(
 
 def _factor(table: Floats, diagonal: Floats, rounding: float) -> Floats:
     """Work on the correlations, so that variables in small units keep their digits."""
-    noise = _NEGLIGIBLE * np.abs(table).max()
+    noise = _NEGLIGIBLE * max(table.max(), -table.min())
     sizes = np.sqrt(np.where(diagonal > 0, diagonal, noise))
-    correlations = table / sizes / sizes[:, None]
-    with suppress(np.linalg.LinAlgError):
-        lower = np.linalg.cholesky(correlations)
-        if lower.diagonal().min() > _FULL_RANK:
-            return sizes[:, None] * lower
+    correlations = table / sizes
+    correlations /= sizes[:, None]
+    if (factor := _by_cholesky(correlations)) is not None:
+        factor *= sizes[:, None]
+        return factor
     # A row that is all rounding makes nonsense of its correlations, so try without such rows, too.
     for counted in (np.ones(len(table), dtype=bool), np.abs(table).max(axis=1) > noise):
         values, vectors = np.linalg.eigh(correlations * np.outer(counted, counted))
@@ -87,3 +87,19 @@ def _factor(table: Floats, diagonal: Floats, rounding: float) -> Floats:
             )
     direction = vectors[:, 0] / sizes
     raise not_semidefinite(min(np.linalg.eigvalsh(table)[0], values[0] / (direction @ direction)))
+
+
+def _by_cholesky(correlations: Floats) -> Floats | None:
+    """Return a factor if the rank is plain: each pivot is far above rounding, or all rounding.
+
+    That holds for a covariance of fewer rows than assets too. Eigenvalues cost ten times as much.
+    """
+    from scipy.linalg.lapack import dpstrf  # SciPy is slow to import
+
+    noise = _NEGLIGIBLE * len(correlations)
+    packed, order, rank, _ = dpstrf(correlations.T, tol=noise)
+    if not rank or not packed[rank - 1, rank - 1] > _FULL_RANK:
+        return None
+    lower, rest = np.tril(packed.T[:, :rank]), order[rank:] - 1
+    left = correlations[np.ix_(rest, rest)] - lower[rank:] @ lower[rank:].T
+    return lower[np.argsort(order)] if np.abs(left).max(initial=0) <= noise else None

@@ -14,6 +14,7 @@ from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.model import Model
 from cvar_opt._model.positions import Node
 from cvar_opt._model.problem import Problem
+from cvar_opt._solve.branch_and_bound.clash import has_too_few_positions
 from cvar_opt._solve.branch_and_bound.incumbent import Incumbent
 from cvar_opt._solve.branch_and_bound.leaves import Leaves, n_bytes, pack
 from cvar_opt._solve.branch_and_bound.relax import Relaxed, Relaxer
@@ -56,7 +57,7 @@ class Search:
         self._queue: list[tuple[float, int, _Branch, Node]] = []
         self._closed = math.inf  # the least bound of the leaves that are finished
         self._unproven: list[Model | None] = []  # their relaxations, while there is no portfolio
-        self._polished, self._next_dive = math.inf, 0
+        self._polished, self._next_dive, self._is_refuted = math.inf, 0, False
         self._noted = math.inf, math.inf, -math.inf  # the objective, the gap and the time
 
     @property
@@ -75,6 +76,8 @@ class Search:
             self.incumbent.try_rounding(guess)
         self._tree.proof = _Proof(x=guess)
         self._dive(self._tree, self.root)
+        if self._queue and self.incumbent.verdict is None and not self._must_stop():
+            self._is_refuted = has_too_few_positions(self.workspace, self.problem._model, self.root)
         while self._queue and self._queue[0][0] < self.incumbent.cutoff and not self._must_stop():
             self._note_progress()
             self._polish()
@@ -90,7 +93,9 @@ class Search:
         A leaf's own prices show that only if they cancel exactly on its free variables. So the
         others get a witness, as a convex problem would.
         """
-        return self.lower_bound == math.inf or (
+        if self._is_refuted or self.lower_bound == math.inf:
+            return True
+        return (
             not self._must_stop()
             and all(bound == math.inf for bound, *_ in self._queue)
             and all(model and has_clash(self.workspace, model) for model in self._unproven)
@@ -107,7 +112,8 @@ class Search:
         return np.array(branches), Leaves([each.multipliers for each in leaves]), rests
 
     def _must_stop(self) -> bool:
-        return self.monitor.expired or self.out_of_memory or self.unbounded is not None
+        is_settled = self._is_refuted or self.unbounded is not None
+        return is_settled or self.monitor.expired or self.out_of_memory
 
     def _dive(self, branch: _Branch, node: Node) -> None:
         """Follow the child nearest to the relaxation's point, down to a portfolio."""

@@ -34,6 +34,7 @@ def start_from_cuts(model: Model, settings: Settings, monitor: Monitor) -> Start
     cost = model.linear_objective.gradient
     matrix, rhs, equal, owners = constraints.rows(), constraints.rhs, constraints.equal, list[int]()
     x, unit = np.where(cost < 0, constraints.upper, constraints.lower), natural_unit(constraints)
+    scales = None
     for _ in range(settings.most_cuts):
         program = Program(
             constants=np.append(0, -rhs), linear=np.vstack([cost, matrix]), blocks=(), couplings=(),
@@ -48,11 +49,10 @@ def start_from_cuts(model: Model, settings: Settings, monitor: Monitor) -> Start
         cap_prices = np.bincount(
             np.array(owners, dtype=np.intp), prices[len(constraints.rhs) :], len(model.caps)
         )
-        if (
-            point.violation < settings.cuts_violation
-            or monitor.expired
-            or not point.cap_excess.any()
-        ):
+        if scales is None:  # they change little, and cost more than a cut
+            scales = np.array([point.scale.of(1 + cap) for cap in range(len(model.caps))])
+        violation = (point.cap_excess / scales).max()
+        if not violation >= settings.cuts_violation or monitor.expired:
             break
         broken = np.flatnonzero(point.cap_excess)
         slopes = _slopes(point, broken)
@@ -65,7 +65,7 @@ def start_from_cuts(model: Model, settings: Settings, monitor: Monitor) -> Start
             owners + broken.tolist(),
         )
     monitor.stats.cuts += len(owners)
-    monitor.say(f"started from {len(owners)} cuts, at a violation of {point.violation:.1e}")
+    monitor.say(f"started from {len(owners)} cuts, at a violation of {violation:.1e}")
     return Start(
         x, settings.cuts_coarseness, costs, cap_prices.astype(np.float64), states=point.states
     )

@@ -43,8 +43,10 @@ class Sizer:
             return profile.n_rows
         # A sample's tail is never effectively smaller than the number of variables.
         in_play = profile.in_play * profile.n_rows + n_free * coarseness
-        misplaced = math.sqrt(coarseness * (n_free + 1) * in_play)
-        return max(int(profile.costs.margin * misplaced), self.least_band(n_free))
+        size = profile.costs.margin * math.sqrt(coarseness * (n_free + 1) * in_play)
+        if n_free > self.settings.simplex_free and not profile.costs.n_features:
+            size = min(size, self.settings.dense_band * (profile.in_play * profile.n_rows + n_free))
+        return max(int(size), self.least_band(n_free))
 
     def least_band(self, n_free: int) -> int:
         """Return the size below which a smaller band saves nothing, and risks another round."""

@@ -1,0 +1,1 @@
+"""Small, repeated and capped solves, each timed in turn with its peers."""
