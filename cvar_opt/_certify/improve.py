@@ -17,6 +17,8 @@ import numpy as np
 from cvar_opt._certify.bound import Bound, Lagrangian
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.point import Point
+from cvar_opt._data.clock import check_clock, until
+from cvar_opt._data.matrices.stepwise import cholesky, symmetric_product
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import ROUNDINGS, VANISHING, rescaled
 
@@ -28,6 +30,8 @@ _FAR = 1e3  # times the size of x: a solver's last residual, over such a distanc
 _NEAR_MISS = 1e-4  # a relative gap that a solver's residuals alone can explain
 _EQUALITY_STEP = 10.0  # an equality's price is free, so it moves this much sooner than the rest
 _WELL_CONDITIONED = 1e-5  # the least Cholesky pivot that leaves five digits of the solution
+_MOST_BY_SVD = 600  # variables: it then takes a tenth of a second, and no clock can stop it
+_REFINEMENTS = 3  # each gains several digits wherever the shift is small beside the matrix
 
 
 def improve(
@@ -42,14 +46,18 @@ def improve(
     def is_enough() -> bool:
         return point.objective - max(each.value for _, each in tried) <= allowed
 
-    tried += _balanced_in_turn(point, *tried[0], tol, expired)
+    def balance_last() -> None:
+        with until(expired):
+            tried.extend(_balanced_in_turn(point, *tried[-1], tol))
+
+    balance_last()
     vanishes = abs(point.objective - point.model.constant) <= ROUNDINGS * scale.of(0)
     if vanishes or scale.is_rounding(0) or _runaway(point, *tried[-1]).any():
         # Here even a trace of a price on a slack limit weakens the bound.
         for simplify in (partial(_complementary, point, tol=tol), _idle):
             if not is_enough():
                 tried.append((simpler := simplify(first), simpler.minimum(point)))
-                tried += _balanced_in_turn(point, *tried[-1], tol, expired)
+                balance_last()
     return max(tried, key=lambda pair: pair[1].value)
 
 
@@ -74,22 +82,18 @@ def fit_equality_prices(lagrangian: Lagrangian, x: Floats, unit: Floats | float)
 
 
 def _balanced_in_turn(
-    point: Point, lagrangian: Lagrangian, bound: Bound, tol: float, expired: Callable[[], bool]
-) -> list[tuple[Lagrangian, Bound]]:
+    point: Point, lagrangian: Lagrangian, bound: Bound, tol: float
+) -> Iterator[tuple[Lagrangian, Bound]]:
     """Balance the gradient by small moves, and if an intercept still runs away, by large ones."""
-    tried = list(_balancing(point, lagrangian, bound, tol, False, expired))
-    if tried and not point.model.penalized.all() and _runaway(point, *tried[-1]).any():
-        tried += _balancing(point, lagrangian, bound, tol, True, expired)
-    return tried
+    last = None
+    for last in _balancing(point, lagrangian, bound, tol, False):
+        yield last
+    if last and not point.model.penalized.all() and _runaway(point, *last).any():
+        yield from _balancing(point, lagrangian, bound, tol, True)
 
 
 def _balancing(
-    point: Point,
-    lagrangian: Lagrangian,
-    bound: Bound,
-    tol: float,
-    rescale: bool,
-    expired: Callable[[], bool],
+    point: Point, lagrangian: Lagrangian, bound: Bound, tol: float, rescale: bool
 ) -> Iterator[tuple[Lagrangian, Bound]]:
     """Yield Lagrangians whose gradient is ever nearer to zero where it weakens the bound."""
     if not _unbalanced(point, lagrangian, bound, tol).any():
@@ -99,7 +103,8 @@ def _balancing(
     loose = (upper - lower > _FAR * _size(point)) & (model.constraints.distance_to_bounds(x) > 0)
     variables = loose & _is_flat(point, lagrangian)  # any move could set these off too
     for _ in range(_MOST_ROUNDS):
-        if expired() or not (unbalanced := _unbalanced(point, lagrangian, bound, tol)).any():
+        check_clock()
+        if not (unbalanced := _unbalanced(point, lagrangian, bound, tol)).any():
             return
         known, variables = variables[unbalanced].all(), variables | unbalanced
         # Rounding on the others can hide the progress of those whose parts are all tiny.
@@ -163,7 +168,7 @@ def _balanced(point: Point, lagrangian: Lagrangian, free: Indices, rescale: bool
     steps = np.where(equal, _equality_steps(matrix, gram.diagonal(), residual), prices)
     by_rows = steps[:, None] * matrix
 
-    amounts = _solve(gram + by_rows.T @ by_rows, -residual)
+    amounts = _solve(gram + symmetric_product(by_rows.T, by_rows.T), -residual)
     rates, linear = by_rows @ amounts, dual.linear.copy()
     moved = prices + steps * rates
     moved *= np.abs(moved) > VANISHING * np.abs(prices)
@@ -213,7 +218,25 @@ def _solve(gram: Floats, target: Floats) -> Floats:
         return np.zeros_like(target)
     size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     gram, target = gram / size / size[:, None], target / size
+    if len(gram) > _MOST_BY_SVD:
+        return _by_shifted_cholesky(gram, target) / size
     with suppress(np.linalg.LinAlgError):
         if np.linalg.cholesky(gram).diagonal().min() > _WELL_CONDITIONED:
             return np.linalg.solve(gram, target) / size
     return np.linalg.lstsq(gram, target, rcond=np.finfo(np.float64).eps * 4)[0] / size
+
+
+def _by_shifted_cholesky(gram: Floats, target: Floats) -> Floats:
+    """Return about the least-squares solution, by iterated Tikhonov regularisation."""
+    from scipy.linalg import cho_solve  # SciPy is slow to import
+
+    try:
+        upper = cholesky(gram + _WELL_CONDITIONED**2 * np.eye(len(gram))).T
+    except np.linalg.LinAlgError:
+        return np.zeros_like(target)
+    solve = partial(cho_solve, (upper, False), check_finite=False)
+    reachable, amounts = gram @ solve(target), np.zeros_like(target)
+    reachable += gram @ solve(target - reachable)
+    for _ in range(_REFINEMENTS):
+        amounts += solve(reachable - gram @ amounts)
+    return amounts

@@ -4,11 +4,13 @@ import copy
 import math
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.judge import Verdict, judge
 from cvar_opt._certify.point import Point
+from cvar_opt._data.clock import until
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._solve.stats import Stats
 
@@ -105,10 +107,14 @@ class Monitor:
         other.stats = self.stats
         return other
 
-    def judge(self, point: Point, dual: Dual, tol: float) -> Verdict:
-        """Let the judge see a point and its multipliers, under this clock."""
+    def while_in_time(self) -> AbstractContextManager[None]:
+        """Return a context that is left when the time runs out, even within a factorisation."""
+        return until(lambda: self.expired)
+
+    def judge(self, point: Point, dual: Dual, tol: float, hasty: bool = False) -> Verdict:
+        """Let the judge see a point and its multipliers. If `hasty`, it does not balance them."""
         self.stats.passes += 1
-        return judge(point, dual, tol, lambda: self.expired)
+        return judge(point, dual, tol, lambda: hasty or self.expired)
 
     def estimate(self, trace: list[tuple[float, float, float]]) -> None:
         """Note a solver's own running estimates of the bounds, timed by `time.perf_counter`."""

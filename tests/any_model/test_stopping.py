@@ -5,16 +5,13 @@ import signal
 
 import cvxpy as cp
 import pytest
-from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
 import cvar_opt as co
 from cvar_opt._solve.cvxpy.conic import units
-from cvar_opt._solve.cvxpy.conic.stoppable import StoppableClarabel
+from cvar_opt._solve.cvxpy.stoppable import HAS_CALLBACK
 from cvar_opt._solve.monitor import Monitor
 
-needs_callback = pytest.mark.skipif(
-    not StoppableClarabel.can_replace(CLARABEL()), reason="this Clarabel takes no callback"
-)
+needs_callback = pytest.mark.skipif(not HAS_CALLBACK, reason="this Clarabel takes no callback")
 
 
 def least_risk(budget=1):

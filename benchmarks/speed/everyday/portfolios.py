@@ -30,7 +30,9 @@ def real_losses() -> Floats:
 
 def factor(n_rows: int, n_assets: int, options: Options) -> Work:
     """The least CVaR of factor losses."""
-    return _least_cvar(f"{n_rows:,} x {n_assets}, factor losses", [data.portfolio(n_rows, n_assets)])
+    return _least_cvar(
+        f"{n_rows:,} x {n_assets}, factor losses", [data.portfolio(n_rows, n_assets)]
+    )
 
 
 def real_windows(options: Options) -> Work:

@@ -5,7 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from cvar_opt._data.caching import cached_property
+from cvar_opt._data.clock import check_clock
 from cvar_opt._data.matrices.base import Matrix
+from cvar_opt._data.matrices.stepwise import symmetric_product
 from cvar_opt._data.types import Floats, Indices
 
 _CACHED_ENTRIES = 2**15  # a weighted stretch of rows is still in the cache when BLAS reads it
@@ -33,6 +35,7 @@ class Dense(Matrix):
         columns, step = np.empty((len(kept), len(array))), _CACHED_ENTRIES // max(len(kept), 1) + 1
         index = slice(None) if np.array_equal(kept, np.arange(array.shape[1])) else kept
         for start in range(0, len(array), step):  # each block is turned while it is in the cache
+            check_clock()
             block = array[start : start + step, index] - centers
             block *= scales
             columns[:, start : start + step] = block.T
@@ -51,6 +54,7 @@ class Dense(Matrix):
         factors, stretch = weights if signed else np.sqrt(weights), self._stretch()
         gram = self._gram_of(slice(stretch), factors, signed)
         for start in range(stretch, self.n_rows, stretch):
+            check_clock()
             gram += self._gram_of(slice(start, start + stretch), factors, signed)
         return gram
 
@@ -81,7 +85,7 @@ class Dense(Matrix):
         part = self.columns[:, rows]
         weighted = np.multiply(part, factors[rows], out=self._weighted[:, : part.shape[1]])
         # A product of a matrix with its own transpose takes half the work.
-        return weighted @ (part if signed else weighted).T
+        return symmetric_product(weighted, part if signed else weighted)
 
     def _stretch(self) -> int:
         return max(_CACHED_ENTRIES // max(self.n_columns, 1), _LEAST_STRETCH, 4 * self.n_columns)

@@ -321,7 +321,7 @@ class JointEstimator(FeatureEstimator):
         cv = self.cv
         if fold_count(cv) is None:  # a user's folds are checked even if the selection needs none
             cv, groups = make_folds(cv, program.features, program.strata, groups), None
-        if self.kernel != "linear":
+        if self.kernel != "linear" and not clock.expired:
             program = leading_components(program, rng)
         share = Monitor(_SELECTION_SHARE * clock.remaining, self.verbose)
         solver = check_solver(self.solver)

@@ -15,6 +15,7 @@ import numpy as np
 from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import as_numbers, check_flag, read_multipliers
 from cvar_opt._data.inputs.names import is_named
+from cvar_opt._data.matrices.stepwise import symmetric_product
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import ROUNDINGS, Form, Minorant, Moves, Net, Sizes, dual_value
@@ -200,7 +201,7 @@ class FactorTerm(_Squares):
             point[free] += step * amounts
             return Tangent(point, multipliers.roots + step * amounts @ factor)
 
-        return Moves(2 * prices[0] * step * factor @ factor.T, apply)
+        return Moves(2 * prices[0] * step * symmetric_product(factor, factor), apply)
 
     def idle(self, multipliers: Tangent) -> Tangent:
         return self.tangent(self.center)
@@ -275,4 +276,4 @@ class _FactorState(_SquaresState):
 
     def _matrix(self, columns: Mask, steps: Floats) -> Floats:
         factor = self.term.factor[columns] * steps[columns, None]
-        return factor @ factor.T
+        return symmetric_product(factor, factor)

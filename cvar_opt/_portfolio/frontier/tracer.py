@@ -72,6 +72,8 @@ class Tracer:
         for left, (problem, proposal) in zip(
             range(count - 1, 0, -1), self._pass(caps), strict=True
         ):
+            if self.monitor.expired:
+                raise TimeLimitError
             start: AnyStart = proposal or Restart()
             if left == 1:
                 start = Start(end.x, 1.0)

@@ -170,7 +170,8 @@ class RatioProgram:
 
     def judged(self, level: float, x: Floats, multipliers: Multipliers, last: Solution) -> Solution:
         """Let the judge see a point at a level, with the multipliers of another solve."""
-        solution = solution_at(self.at(level), x, multipliers, solver=last.solver, tol=self.tol)
+        with self.monitor.while_in_time():  # then the judge takes the multipliers as they are
+            solution = solution_at(self.at(level), x, multipliers, solver=last.solver, tol=self.tol)
         return replace(solution, history=last.history, _stats=last._stats)
 
     @cached_property

@@ -60,7 +60,9 @@ def _limits_by_variable(model: Model, root: Node) -> tuple[Floats, Floats]:
     """
     matrix, sides = model.constraints.as_inequalities()
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    choices = _choices(model, root, *_tightened(matrix, sides, model.within(root.lower, root.upper)))
+    choices = _choices(
+        model, root, *_tightened(matrix, sides, model.within(root.lower, root.upper))
+    )
     with np.errstate(invalid="ignore"):  # a zero entry leaves out even an unbounded variable
         shares = np.where(matrix[:, None] == 0, 0.0, matrix[:, None] * choices)
         caps = [_cap_by_variable(model, cap, choices) for cap in range(len(model.caps))]
@@ -97,7 +99,9 @@ def _choices(model: Model, root: Node, lower: Floats, upper: Floats) -> Floats:
     # A side that is too short for a position gives way to the other.
     low = np.where((lower > -least) & (upper >= least), np.maximum(lower, least), lower)
     high = np.where((upper < least) & (lower <= -least), np.minimum(upper, -least), upper)
-    held = np.clip(held, np.where(root.undecided, low, lower), np.where(root.undecided, high, upper))
+    held = np.clip(
+        held, np.where(root.undecided, low, lower), np.where(root.undecided, high, upper)
+    )
     return np.vstack([np.zeros(len(least)), held])
 
 

@@ -18,6 +18,7 @@ from cvar_opt._solve.cvxpy.solvers import (
     raise_if_interrupted,
     time_options,
 )
+from cvar_opt._solve.cvxpy.stoppable import stoppable
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening.rounds import Rounds
 from cvar_opt._solve.screening.start import Start
@@ -85,6 +86,7 @@ def _run(
         try:
             # `problem.solve` would warn of an inaccurate answer, which is for the judge to say.
             data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=options)
+            chain = stoppable(chain, monitor)
             raw = chain.solve_via_data(problem, data, False, monitor.verbose, dict(options))
             raise_if_interrupted(solver, raw)
             problem.unpack(chain.invert(raw, inverse))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dgetrf, dgetrs
 
+from cvar_opt._data.matrices.stepwise import cholesky, symmetric_product
 from cvar_opt._data.types import Floats
 
 Solve = Callable[[Floats], Floats]
@@ -58,9 +59,9 @@ def _by_cholesky(matrix: Floats, n: int) -> Solve:
     rows, slack = matrix[n:, :n], -matrix[n:, n:]
     c = 1 / max(np.abs(slack).sum(axis=1).max(), 1)
     coupled = rows - c * slack @ rows
-    upper = _cholesky(matrix[:n, :n] + (c * rows).T @ (rows + coupled))
+    upper = _cholesky(matrix[:n, :n] + symmetric_product((c * rows).T, (rows + coupled).T))
     border = np.array([_forward(upper, row) for row in coupled])
-    schur = _cholesky(border @ border.T + slack)
+    schur = _cholesky(symmetric_product(border, border) + slack)
 
     def solve(target: Floats) -> Floats:
         half = _forward(upper, target[:n] + c * target[n:] @ rows)
@@ -78,10 +79,10 @@ def _by_cholesky(matrix: Floats, n: int) -> Solve:
 def _cholesky(matrix: Floats) -> NDArray[np.floating]:
     """Return the upper factor in the column order of BLAS, or NaN."""
     with suppress(np.linalg.LinAlgError):
-        return np.linalg.cholesky(matrix).T
+        return cholesky(matrix).T
     for shift in _EXTRA_SHIFTS:
         with suppress(np.linalg.LinAlgError):
-            return np.linalg.cholesky(matrix + np.diag(shift * matrix.diagonal())).T
+            return cholesky(matrix + np.diag(shift * matrix.diagonal())).T
     return np.full_like(matrix, np.nan, order="F")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cvar_opt._data.clock import until
 from cvar_opt._data.types import Floats
 from cvar_opt._model.standard_form.program import Program, Result, Status
 from cvar_opt._solve.interior_point.equations import Pairs
@@ -47,20 +48,23 @@ class Goal:
 
 def interior_point(program: Program, goal: Goal, expired: Callable[[], bool]) -> Result:
     """Follow the central path until the error meets the goal, or stops falling."""
-    system, trace, status = NewtonSystem(program), [], Status.ITERATION_LIMIT
+    system, trace, status = NewtonSystem(program), [], Status.TIME_LIMIT
     best, least_error, since_best = None, math.inf, 0
     with np.errstate(all="ignore"):  # a breakdown shows as NaN, and the best iterate stands
-        for objective, gap in _iterates(system, goal):
-            error = gap + _cost_of_residual(system, goal.radius)
-            trace.append((time.perf_counter(), objective, error))
-            since_best += 1
-            if best is None or error < least_error:
-                if gap >= goal.target or error < _REFINED * least_error:
-                    since_best = 0
-                best, least_error = system.save(), error
-            if reason := _reason_to_stop(gap, error, since_best, goal, expired):
-                status = reason
-                break
+        with until(bool):  # the caller's deadline may end an iteration halfway
+            for objective, gap in _iterates(system, goal):
+                error = gap + _cost_of_residual(system, goal.radius)
+                trace.append((time.perf_counter(), objective, error))
+                since_best += 1
+                if best is None or error < least_error:
+                    if gap >= goal.target or error < _REFINED * least_error:
+                        since_best = 0
+                    best, least_error = system.save(), error
+                if reason := _reason_to_stop(gap, error, since_best, goal, expired):
+                    status = reason
+                    break
+            else:
+                status = Status.ITERATION_LIMIT
         assert best is not None
         system.restore(best)
         blocks = tuple(block.result(system.variables) for block in system.blocks)

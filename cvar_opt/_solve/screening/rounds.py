@@ -74,21 +74,27 @@ class Rounds:
             yield done
             closest = done if closest is None or done.error < closest.error else closest
         plan = None if closest is None or monitor.expired else by_penalty_method(closest)
-        while plan is not None and not monitor.expired:
-            yield (done := self._play(plan))
+        while plan is not None and (done := self._play_in_time(plan)):
+            yield done
             plan = None if monitor.expired else next_plan(done, monitor)
 
     def _rounds(self, model: Model, start: Start, purpose: Purpose) -> Iterator[Round]:
         """Solve a relaxation, check the answer on the whole, learn from the outcome, and repeat."""
         monitor = self.monitor
         plan = None if monitor.expired else first_plan(model, start, purpose, self.settings)
-        while plan is not None and not monitor.expired:
-            yield (done := self._play(plan))
+        while plan is not None and (done := self._play_in_time(plan)):
+            yield done
             plan = None if monitor.expired else next_plan(done, monitor)
             if start.doubtful and not monitor.expired and (not plan or plan.misses or plan.retries):
                 # The units and the region come from the start, so no retry mends a wild one.
                 start = self._sampled_start(model)
                 plan = first_plan(model, start, purpose, self.settings)
+
+    def _play_in_time(self, plan: Plan) -> Round | None:
+        """Return None if the time runs out before a solver has a point."""
+        with self.monitor.while_in_time():
+            return None if self.monitor.expired else self._play(plan)
+        return None
 
     def _play(self, plan: Plan) -> Round:
         """Solve one plan's relaxation, and let the judge see the answer."""
@@ -105,7 +111,9 @@ class Rounds:
         self._count(relaxation)
         answer = relaxation.answer(result, goal.target)
         monitor.estimate(answer.trace)
-        verdict = monitor.judge(Point(plan.reference.model, answer.x), answer.dual, self.tol)
+        # No multipliers can balance the columns that a scout has yet to free.
+        hasty = plan.purpose is Purpose.SCOUT and not plan.columns.all()
+        verdict = monitor.judge(Point(plan.reference.model, answer.x), answer.dual, self.tol, hasty)
         if plan.purpose is Purpose.FINAL and not verdict.certificate.optimal:
             verdict = finishing.at_exact_zero(verdict, self.settings, monitor)
         return Round(plan, relaxation.bands, answer, verdict)
@@ -130,9 +138,12 @@ class Rounds:
 
     def _refined(self, done: Round) -> Round:
         """Play one more round if the verifier, in exact arithmetic, might not pass the point."""
-        if finishing.is_clear(done.verdict) or self.monitor.expired:
+        again = (
+            None if finishing.is_clear(done.verdict) else self._play_in_time(in_finer_units(done))
+        )
+        if again is None:
             return done
-        self.monitor.record((again := self._play(in_finer_units(done))).verdict)
+        self.monitor.record(again.verdict)
         return again if finishing.is_clear(again.verdict) else done
 
     def _finished(self, done: Round) -> Verdict:

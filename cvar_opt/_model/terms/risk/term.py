@@ -13,6 +13,7 @@ import numpy as np
 from cvar_opt._data.caching import cached_property
 from cvar_opt._data.inputs.checks import check_multipliers
 from cvar_opt._data.matrices.dense import Dense
+from cvar_opt._data.matrices.stepwise import symmetric_product
 from cvar_opt._data.rows.backend import Array
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights, take_weights
@@ -313,7 +314,7 @@ class RiskTerm(ScenarioTerm):
             directions = prices[value] * self.rows.gradients(inside, multipliers.pieces, free)
             if self.levels[value].alpha is None and len(inside):
                 directions -= slack @ directions / slack.sum()  # so that the weights keep their sum
-            gram += (directions.T * slack) @ directions
+            gram += symmetric_product(directions.T * slack, directions.T)
             movable[value] = tail, inside, weights, (slack / weights)[:, None] * directions
 
         def apply(amounts: Floats) -> tuple[RowWeights | None, ...]:

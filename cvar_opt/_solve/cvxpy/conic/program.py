@@ -20,8 +20,8 @@ from scipy import sparse
 from cvar_opt._data.caching import cached_property
 from cvar_opt._data.types import Floats, Mask
 from cvar_opt._solve.cvxpy.conic.cones import Cones
-from cvar_opt._solve.cvxpy.conic.stoppable import StoppableClarabel
 from cvar_opt._solve.cvxpy.solvers import Options, integer_bound, raise_if_interrupted
+from cvar_opt._solve.cvxpy.stoppable import stoppable
 from cvar_opt._solve.monitor import Monitor
 
 # Arguments of `Problem.solve` that are for the compiler, and not for the solver.
@@ -70,9 +70,7 @@ class ConeProgram:
             self._data, self._chain, self._inverse = problem.get_problem_data(
                 solver, solver_opts=dict(options), **given
             )
-        if StoppableClarabel.can_replace(self._chain.solver):
-            self._chain = copy.copy(self._chain)  # the problem keeps its own
-            self._chain.solver = StoppableClarabel(monitor)
+        self._chain = stoppable(self._chain, monitor)
         self._compiled = compiled = self._data[cp.settings.PARAM_PROB]
         self.solver: str = self._chain.solver.name()
         if getattr(compiled, "dir_cones", None):

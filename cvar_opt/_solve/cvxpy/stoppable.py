@@ -4,6 +4,7 @@ Through CVXPY it does not see Ctrl-C until it has finished, and it passes a time
 and by one more iteration.
 """
 
+import copy
 import signal
 import threading
 from collections.abc import Iterator
@@ -17,8 +18,19 @@ from scipy import sparse
 
 from cvar_opt._solve.monitor import Monitor
 
+HAS_CALLBACK = hasattr(clarabel.DefaultSolver, "set_termination_callback")  # from release 0.11
 
-class StoppableClarabel(CLARABEL):
+
+def stoppable(chain: Any, monitor: Monitor) -> Any:
+    """Return CVXPY's chain of reductions, with a Clarabel that takes a callback if it can."""
+    if type(chain.solver) is CLARABEL and HAS_CALLBACK:
+        chain = copy.copy(chain)  # the problem keeps its own
+        chain.solver = _StoppableClarabel(monitor)
+        chain.reductions = [*chain.reductions[:-1], chain.solver]
+    return chain
+
+
+class _StoppableClarabel(CLARABEL):
     """CVXPY's interface to Clarabel, with a callback, for which CVXPY has no option."""
 
     STATUS_MAP = CLARABEL.STATUS_MAP | {"CallbackTerminated": cp.USER_LIMIT}
@@ -26,12 +38,6 @@ class StoppableClarabel(CLARABEL):
     def __init__(self, monitor: Monitor) -> None:
         super().__init__()
         self._monitor = monitor
-
-    @staticmethod
-    def can_replace(solver: Any) -> bool:
-        """Tell whether a solver is Clarabel, in a release that takes a callback."""
-        has_callback = hasattr(clarabel.DefaultSolver, "set_termination_callback")
-        return type(solver) is CLARABEL and has_callback
 
     def solve_via_data(
         self, data: Any, warm_start: bool, verbose: bool, solver_opts: Any, solver_cache: Any = None
