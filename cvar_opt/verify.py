@@ -574,7 +574,8 @@ class Absolute:
     def __init__(self, stored: dict[str, Any], x: Ball, net: Net) -> None:
         self.size = d = len(x.mid)
         self.above, self.below = (numbers(stored[key], d, least=0) for key in ("above", "below"))
-        self.move = x - (center := numbers(stored["center"], d))
+        self.center = center = numbers(stored["center"], d)
+        self.move = x - center
         gradient = self.above * (x.mid > center) - self.below * (x.mid < center)
         self.value = (self.move * gradient).sum()
         fixed = (gradient - net(gradient)) @ x.mid
@@ -865,7 +866,7 @@ class Problem:
         return own + self.rows.times(Ball(linear), True).size + caps @ of_caps
 
     def implied(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """Complete a box by what single rows imply: on a simplex, no weight exceeds 1."""
+        """Complete a box by what single limits imply: on a simplex, no weight exceeds 1."""
         low, high = lower.astype(REAL), upper.astype(REAL)
         for sign in (1, -1) if np.isinf([lower, upper]).any() else ():
             for i, j, a in self.rows.entries(np.flatnonzero(self.equal | (sign > 0))):
@@ -879,6 +880,14 @@ class Problem:
                 known = np.bincount(i, is_open)[i] == is_open
                 np.minimum.at(high, j[known & (a > 0)], edge[known & (a > 0)])
                 np.maximum.at(low, j[known & (a < 0)], edge[known & (a < 0)])
+        for weights, constant in zip(self.mix[1:], self.constants[1:], strict=True):
+            parts = [(weights[at], self.terms[at]) for at in np.flatnonzero(weights)]
+            for weight, term in parts * all(type(term) is Absolute for _, term in parts):
+                slopes = REAL(weight) * np.array([term.below, term.above])  # none is under zero
+                moves = np.where(slopes > 0, max(-constant, 0) / slopes, np.inf)
+                moves += 8 * EPS * (moves + abs(term.center))
+                low = np.fmax(low, term.center - moves[0])
+                high = np.fmin(high, term.center + moves[1])
         low = np.where(np.isinf(lower), np.fmin(low, upper), lower)
         return low, np.where(np.isinf(upper), np.fmax(high, lower), upper)
 

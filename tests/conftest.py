@@ -60,3 +60,9 @@ def settings(monkeypatch):
         monkeypatch.setattr(workspace, "DEFAULTS", replace(workspace.DEFAULTS, **changes))
 
     return change
+
+
+@pytest.fixture
+def in_rounds(settings):
+    """Send no problem to the simplex whole, for a test of what only the rounds do."""
+    settings(direct_entries=0, direct_entries_in_place=0)

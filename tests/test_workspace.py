@@ -51,6 +51,7 @@ def test_it_keeps_the_standard_form_and_the_basis():
     assert stats.pivots - cold < cold / 3
 
 
+@pytest.mark.usefixtures("in_rounds")
 def test_it_keeps_the_band():
     workspace = Workspace(problem_of(make_scenarios(80_000, 12, random_state=0))._model)
     workspace.solve()
@@ -61,6 +62,7 @@ def test_it_keeps_the_band():
     assert (stats.reused_bands, stats.rounds, stats.samples) == (1, rounds + 1, samples)
 
 
+@pytest.mark.usefixtures("in_rounds")
 def test_a_kept_band_that_no_longer_holds_is_replaced():
     losses = make_scenarios(80_000, 12, random_state=0)
     workspace = Workspace(problem_of(losses)._model)
@@ -107,6 +109,7 @@ def test_a_restart_with_nothing_to_restart_from_is_a_cold_solve():
     assert workspace.monitor.stats.restarts == 0
 
 
+@pytest.mark.usefixtures("in_rounds")
 def test_a_frontier_restarts_at_each_point_and_samples_once(stats):
     losses = make_scenarios(80_000, 12, random_state=0)
     co.minimize_cvar(losses)
@@ -123,7 +126,8 @@ def test_the_best_ratio_restarts_at_each_level():
 
 @pytest.mark.usefixtures("on_simplex")
 def test_a_tree_lowers_its_scenarios_once():
-    stats = co.minimize_cvar(make_scenarios(300, 12, random_state=0), max_assets=3)._stats
+    losses = make_scenarios(300, 12, random_state=0)
+    stats = co.minimize_cvar(losses, mean_weight=0.1, max_assets=3)._stats
     assert stats.nodes > 5
     assert stats.lowerings == 1
 

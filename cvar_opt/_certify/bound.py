@@ -64,7 +64,7 @@ class Lagrangian:
     def __init__(self, model: Model, dual: Dual, known: dict[int, Minorant] | None = None) -> None:
         self.model, self.dual, self.prices = model, dual, dual.prices(model)
         self.minorants, constraints = dict(known or {}), model.constraints
-        self.constant = model.constant - float(dual.linear.dot(constraints.rhs))
+        self.constant: float = model.constant - float(dual.linear.dot(constraints.rhs))
         if len(dual.caps):
             self.constant -= float(dual.caps.dot(model.caps))
         self.gradient = constraints.matrix.T.dot(dual.linear)
@@ -148,9 +148,9 @@ class Lagrangian:
         self.center = self.center + share * (minorant.center - self.center)
         slopes = [2 * curvature * (self.center - center) for curvature, center in squares]
         for slope, (_, center) in zip(slopes, squares, strict=True):
-            self.constant += slope @ (self.center - center) / 2
+            self.constant += float(slope @ (self.center - center)) / 2
         self.gradient += slopes[0] + slopes[1]
-        self.constant -= (slopes[0] + slopes[1]) @ self.center
+        self.constant -= float((slopes[0] + slopes[1]) @ self.center)
 
     def _objective_slopes(self, x: Floats) -> Floats:
         total = None

@@ -22,10 +22,8 @@ from cvar_opt._data.caching import cached_property
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._data.types import Floats
-from cvar_opt._model.losses.linear_rows import LinearRows
+from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.model import Model
-from cvar_opt._model.terms.linear import LinearTerm
 from cvar_opt._model.terms.risk.state import RiskState, Weights
 from cvar_opt._model.terms.risk.term import RiskTerm
 from cvar_opt._model.terms.scenario_term import Report
@@ -47,15 +45,15 @@ class Plain(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> "Plain | None":
         """Return None for a model of any other kind. Linear terms that it does not use may stay."""
-        term, *others = model.terms
-        if not (isinstance(term, RiskTerm) and term.rows.is_affine) or model.constant:
+        first, *others = model.terms
+        if (matrix := first.plain_matrix) is None or model.constant:
             return None
-        matrix, levels, mix = cast(LinearRows, term.rows).plain_matrix, term.levels, model.mix
-        if matrix is None or levels[0].is_mean or levels[0].alpha is not None:
+        term, mix = cast(RiskTerm, first), model.mix
+        if (levels := term.levels)[0].is_mean or levels[0].alpha is not None:
             return None
         if model.constraints.is_open or model.positions is not None:
             return None
-        if others and not all(isinstance(each, LinearTerm) for each in others):
+        if others and any(each.has_rows or each.affine_form(0) is None for each in others):
             return None
         if np.count_nonzero(mix) != len(mix) or mix.item(0, 0) != 1 or len(mix) > len(levels):
             return None
@@ -128,7 +126,7 @@ def judge_plainly(plain: Plain, x: Floats, dual: Dual, tol: float) -> PlainVerdi
         if not math.isfinite(mean := HOST.weighted_sum(term.p, losses)):
             return None
         tail, dual = Tail(HOST, losses, term.p, beta), dual.repaired(model)
-        weights, worst = dual.terms[0].tails[0], HOST.take(matrix, tail.rows)
+        weights, worst = dual.terms[0].tails[0], HOST.take(matrix, cast(Indices, tail.rows))
         # Netting can raise the sum of the positions' parts by the root of their number.
         gross = (1 + math.sqrt(len(x))) * math.sqrt(x.dot(x) * np.vdot(worst, worst))
         if not is_spread_alone(scale := tail.spread, tail.cvar, gross):

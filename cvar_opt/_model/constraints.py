@@ -187,7 +187,7 @@ class Constraints:
     @cached_property
     def movable(self) -> Floats:
         """1 for each variable that the bounds do not fix, and otherwise 0."""
-        return 1.0 * (self.lower < self.upper)
+        return (self.lower < self.upper).astype(np.float64)
 
     @cached_property
     def has_choice(self) -> bool:

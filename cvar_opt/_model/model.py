@@ -129,7 +129,7 @@ class Model:
         Under a gross limit of 2, say, no position exceeds 2.
         """
         box = self.constraints.implied_box
-        if not (self.has_kinks and self.constraints.is_open):
+        if not (len(self.caps) and self.constraints.is_open):
             return box
         lower, upper = np.full(box.shape, [[-np.inf], [np.inf]])
         for weights, cap in zip(self.mix[1:], self.caps.tolist(), strict=True):

@@ -16,6 +16,7 @@ from benchmarks.speed import against, data, results
 from benchmarks.speed.__main__ import main
 from benchmarks.speed.adapters import ADAPTERS, missing_package
 from benchmarks.speed.cases import BENIGN, CASES
+from benchmarks.speed.everyday import __main__ as everyday
 from benchmarks.speed.judge import Judge
 from benchmarks.speed.runner import hopeless
 from benchmarks.speed.tables import make_tables
@@ -206,7 +207,7 @@ def test_publish_fills_every_marker_from_the_csv(tmp_path):
 
     page = (tmp_path / "speed.md").read_text(encoding="utf-8")
     assert "| **0.5 (cuts)** | 2 s<br>1e-09<br>10 MB | > 30 s |" in page
-    assert set(re.findall("<!-- table: (.*) -->", page)) == set(make_tables({}))
+    assert set(re.findall("<!-- table: (.*) -->", page)) == {*make_tables({}), "everyday"}
     assert all(f"<!-- table: {name} -->\n| " in page for name in make_tables({}))
     assert (tmp_path / "speed.png").stat().st_size > 0
     assert recorded_files() == before
@@ -252,3 +253,13 @@ def test_against_needs_a_checkout(tmp_path, capsys):
 def test_it_uses_no_private_module_and_so_can_time_another_release():
     sources = Path(against.__file__).parent.rglob("*.py")
     assert not [path.name for path in sources if "from cvar_opt._" in path.read_text("utf-8")]
+
+
+def test_everyday_work_agrees_with_its_peers(tmp_path):
+    before, names = recorded_files(), ["factor-100x10", "book", "long-short", "infeasible-sectors"]
+    everyday.main(["--quick", "--out", str(tmp_path), "--only", *names])
+    rows = pd.read_csv(tmp_path / "speed-everyday.csv").set_index("case")
+    assert sorted(rows.index) == sorted(names)
+    assert (rows["difference"][names[:3]] < 1e-6).all()
+    assert "| 100 x 10, factor losses |" in (tmp_path / "speed.md").read_text(encoding="utf-8")
+    assert recorded_files() == before

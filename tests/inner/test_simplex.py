@@ -16,6 +16,7 @@ from cvar_opt._solve.interior_point.mehrotra import Goal
 from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.settings import DEFAULTS
 from cvar_opt._solve.simplex import driver
+from cvar_opt._solve.simplex.kink_form import Hinges, KinkForm
 from tests.inner.programs import as_program, stored
 
 pytestmark = pytest.mark.usefixtures("on_simplex")
@@ -31,8 +32,8 @@ def least_cvar(losses, lower=0.0, upper=np.inf, start=None, settings=DEFAULTS, m
         linear=np.array([np.zeros(d), np.ones(d)]),
         blocks=(tail,),
         couplings=(np.array([[1.0, 0.0]]),),
-        lower=np.full(d, lower),
-        upper=np.full(d, upper),
+        lower=np.full(d, float(lower)),
+        upper=np.full(d, float(upper)),
         alpha_bound=np.inf,
         n_caps=0,
         equal=np.ones(1, bool),
@@ -93,10 +94,9 @@ def test_it_takes_the_programs_of_the_interior_point():
     np.testing.assert_allclose(vertex.blocks[0].shares, inside.blocks[0].shares, atol=1e-6)
 
 
-def test_it_is_not_offered_a_capped_tail_or_a_loss_with_hinges():
+def test_it_is_offered_a_capped_tail_but_no_loss_with_hinges():
     losses = co.datasets.make_scenarios(50, 3, random_state=0)
-    assert co.Problem(losses, max_mean=0.1)._model.is_piecewise_linear
-    assert not co.Problem(losses, max_cvar={0.9: 1})._model.is_piecewise_linear
+    assert co.Problem(losses, max_cvar={0.9: 1})._model.is_piecewise_linear
     assert not co.Problem(co.MarginLoss(losses, abs(losses)))._model.is_piecewise_linear
 
 
@@ -104,7 +104,7 @@ def test_it_looks_at_the_clock_and_lets_an_interrupt_through(monkeypatch):
     often = replace(DEFAULTS, work_between_checks=1)
     losses = co.datasets.make_scenarios(500, 20, random_state=0)
     stopped = least_cvar(losses, settings=often, monitor=Monitor(0.0))[0]
-    assert (stopped.status, stopped.iterations) == (Status.TIME_LIMIT, 1)
+    assert (stopped.status, stopped.iterations) == (Status.TIME_LIMIT, 2)  # one meets the budget
 
     def interrupt(_):
         raise KeyboardInterrupt
@@ -131,15 +131,11 @@ def test_it_releases_the_gil():
     from cvar_opt._solve.simplex.kernel import Simplex
 
     rng, (m, n) = np.random.default_rng(0), (80, 4000)
-    arrays = (
-        rng.normal(size=(m, n)),
-        rng.normal(size=n),
-        np.ones(n),
-        np.zeros(m),
-        -np.ones(m),
-        np.ones(m),
-    )
-    running = Simplex(*arrays, np.zeros(m), n, 0, m, 1.0, False)
+    tail = Hinges(rng.normal(size=(n, m)), None, rng.normal(size=n), np.ones(n), np.ones(1), None)
+    box = -np.ones(m), np.ones(m)
+    form = KinkForm(np.zeros(1), np.zeros((1, m)), *box, 0, np.zeros(0, bool), np.inf, [tail])
+    running = Simplex(form, np.zeros(m), None, m)
+    running.start(1.0, False)
     worker, seen = threading.Thread(target=running.run, args=(10**6,)), set()
     worker.start()
     while worker.is_alive():
@@ -174,8 +170,8 @@ def test_it_takes_caps_on_absolute_terms(n_rows, fee, most, monkeypatch):
 
 
 def test_a_slack_cap_does_not_make_it_cycle_on_rounding(monkeypatch):
-    statuses, run = [], driver._run
-    monkeypatch.setattr(driver, "_run", lambda *given: statuses.append(v := run(*given)) or v)
+    statuses, run = [], driver.run_kernel
+    monkeypatch.setattr(driver, "run_kernel", lambda *given: statuses.append(v := run(*given)) or v)
     losses = co.datasets.make_scenarios(400, 16, random_state=0)
     co.minimize_cvar(losses, lower=-0.1, max_assets=3)
     assert {status for status, *_ in statuses} == {Status.CONVERGED}

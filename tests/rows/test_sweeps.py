@@ -133,6 +133,7 @@ def test_importance_sampling_needs_few_rounds(beta, bands):
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "dask"])
 @pytest.mark.parametrize("options", [{}, {"max_cvar": {0.99: 0.06}, "mean_weight": 0.5}])
+@pytest.mark.usefixtures("in_rounds")
 def test_repeated_rows_are_merged(kind, options, bands):
     rng = np.random.default_rng(0)
     distinct = co.datasets.make_scenarios(150, 10, random_state=0)
@@ -150,6 +151,7 @@ def test_repeated_rows_are_merged(kind, options, bands):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.usefixtures("in_rounds")
 def test_rows_that_all_tie_at_zero_are_grouped(lazy, bands):
     losses = co.datasets.make_scenarios(200_000, 10, random_state=0)
     with dask.config.set(scheduler="synchronous"):

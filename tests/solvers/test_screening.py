@@ -7,6 +7,7 @@ from cvar_opt.datasets import make_scenarios
 
 @pytest.mark.parametrize("beta", [0.05, 0.8, 0.95, 0.999, 1])
 @pytest.mark.parametrize("order", ["random", "sorted"])
+@pytest.mark.usefixtures("in_rounds")
 def test_tall_problems_are_solved_on_a_band(beta, order):
     losses = make_scenarios(60_000, 20, random_state=0)
     if order == "sorted":
@@ -79,6 +80,7 @@ def test_a_constant_rule_puts_every_row_on_a_kink(mean_weight):
 
 
 @pytest.mark.parametrize("quality", ["exact", "other rows", "poor", "infeasible"])
+@pytest.mark.usefixtures("in_rounds")
 def test_a_warm_start_changes_only_the_work(quality):
     losses = make_scenarios(50_000, 40, random_state=0)
     cold = co.minimize_cvar(losses)

@@ -136,6 +136,7 @@ def test_unbounded(objective, limits):
         co.minimize(objective, limits, solver="native")
 
 
+@pytest.mark.usefixtures("in_rounds")
 def test_positions_that_are_not_traded_stay_exactly_and_are_screened(stats):
     losses = co.datasets.make_scenarios(500, 400, random_state=0)
     held = np.random.default_rng(0).dirichlet(np.ones(400))
@@ -146,6 +147,7 @@ def test_positions_that_are_not_traded_stay_exactly_and_are_screened(stats):
     assert 0 < stats.largest.columns < 150
 
 
+@pytest.mark.usefixtures("in_rounds")
 def test_each_tall_book_gets_a_band_and_a_warm_start_saves_the_samples():
     books = [co.datasets.make_scenarios(40_000, 10, random_state=seed) for seed in (0, 1)]
     cap = 1.02 * co.minimize_cvar(books[1], 0.99).cvar
@@ -221,6 +223,7 @@ def test_a_solution_stands_for_its_point():
         co.minimize_cvar(RISK)
 
 
+@pytest.mark.usefixtures("in_rounds")
 def test_many_caps_on_one_book_are_screened(stats):
     losses = co.datasets.make_scenarios(500, 8, random_state=0)
     caps = {
@@ -235,6 +238,7 @@ def test_many_caps_on_one_book_are_screened(stats):
 
 
 @pytest.mark.usefixtures("on_simplex")
+@pytest.mark.usefixtures("in_rounds")
 def test_a_wide_book_starts_with_most_loans_on_the_right_bound(stats):
     rng = np.random.default_rng(0)
     losses = (rng.random((3000, 600)) < 0.01 * rng.gamma(1, 1, (3000, 1))) * rng.lognormal(

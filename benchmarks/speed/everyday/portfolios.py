@@ -96,7 +96,7 @@ def book(options: Options) -> Work:
     return Work(
         "a credit book under three caps, {:,} x {}".format(*task.table.shape),
         lambda: certified(co.solve(task.problem()).certificate),
-        {"HiGHS, worst rows": lambda: -task.margins @ worst_rows.solve(task, 1).x},
+        {"HiGHS, worst rows": lambda: -task.margins @ np.asarray(worst_rows.solve(task, 1).x)},
     )
 
 

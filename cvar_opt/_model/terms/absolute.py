@@ -127,6 +127,10 @@ class AbsoluteTerm(Term):
     def idle(self, multipliers: Floats) -> Floats:
         return np.zeros(self.n_variables)
 
+    def by_variable(self, value: int, points: Floats) -> tuple[float, Floats]:
+        slopes = np.where(points > self.center, self.above, -self.below)
+        return 0.0, np.where(slopes == 0, 0.0, points - self.center) * slopes
+
     def range_under(self, level: float) -> tuple[Floats, Floats]:
         slopes = np.array([self.below, self.above])
         moves = np.divide(level, slopes, out=np.full(slopes.shape, np.inf), where=slopes > 0)

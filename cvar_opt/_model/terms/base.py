@@ -204,6 +204,20 @@ class Term(ABC):
         """Return a value as a linear function, if it is one."""
         return None
 
+    def by_variable(self, value: int, points: Floats) -> tuple[float, Floats] | None:
+        """Return a constant, and each variable's part of a value at some points, if it is a sum.
+
+        A point may be infinite. Each part is linear on either side of `center`.
+        """
+        if (line := self.affine_form(value)) is None:
+            return None
+        return line.constant, np.where(line.gradient == 0, 0.0, points) * line.gradient
+
+    @property
+    def plain_matrix(self) -> Floats | None:
+        """The one float64 array whose product with x gives its losses, if it is such a CVaR."""
+        return None
+
     def count_kinks(self, used: Mask) -> int | None:
         """Return how many rows `standard_form` would give the simplex, or None if it cannot."""
         return 0 if self.is_piecewise_linear else None

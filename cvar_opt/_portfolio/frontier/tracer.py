@@ -94,7 +94,7 @@ class Tracer:
         for first in range(0, len(caps) - 1, step):
             problems = [self._capped(cap) for cap in caps[:-1][first : first + step]]
             proposals = self.workspace.propose_in_turn([each._model for each in problems])
-            yield from zip_longest(problems, proposals)  # type: ignore[misc]
+            yield from zip_longest(problems, proposals)
         yield self._capped(caps[-1]), None
 
     def corners(self) -> Iterator[tuple[Solution, float]]:

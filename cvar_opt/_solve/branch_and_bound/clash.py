@@ -14,7 +14,6 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.model import Model
 from cvar_opt._model.positions import Node
 from cvar_opt._model.problem import Problem
-from cvar_opt._model.terms.absolute import AbsoluteTerm
 from cvar_opt._solve.workspace import Workspace
 
 _CLASH = 1e-9  # of a limit's size: far over the rounding of its sum, and far under the default tol
@@ -29,7 +28,7 @@ def has_too_few_positions(workspace: Workspace, model: Model, root: Node) -> boo
     shares, sides = _limits_by_variable(model, root)
     if not len(sides):
         return False
-    prices, excesses = np.full(len(sides), 1 / len(sides)), []
+    prices, excesses = np.full(len(sides), 1 / len(sides)), list[Floats]()
     while len(excesses) < _MOST_CUTS and not workspace.monitor.expired:
         excesses.append(_cheapest(shares, prices, root).sum(axis=1) - sides)
         if prices @ excesses[-1] > _CLASH:
@@ -93,7 +92,7 @@ def _tightened(matrix: Floats, sides: Floats, box: Model) -> tuple[Floats, Float
 def _choices(model: Model, root: Node, lower: Floats, upper: Floats) -> Floats:
     """Return 0, and then each variable's bounds, least positions and kinks, as rows."""
     least = root.positions.least
-    kinks = [term.center for term in model.terms if isinstance(term, AbsoluteTerm)]
+    kinks = [term.center for term in model.terms if term.center is not None]
     held = np.array([lower, upper, least, -least, *kinks])
     held = np.where(np.abs(held) < least, np.copysign(least, held), held)
     # A side that is too short for a position gives way to the other.
@@ -109,16 +108,10 @@ def _cap_by_variable(model: Model, cap: int, choices: Floats) -> tuple[Floats, f
     """Return a cap's shares and right-hand side, unless it is more than a sum over variables."""
     shares, side = np.zeros(choices.shape), float(model.caps[cap])
     for value in np.flatnonzero(weights := model.mix[1 + cap]):
-        term = model.terms[model.owners[value][0]]
-        if line := term.affine_form(model.owners[value][1]):
-            slopes, moves = np.broadcast_to(line.gradient, choices.shape), choices
-            side -= weights[value] * line.constant
-        elif isinstance(term, AbsoluteTerm):
-            moves = choices - term.center
-            slopes = np.where(moves > 0, term.above, -term.below)
-        else:
+        term, place = model.owners[value]
+        if (parts := model.terms[term].by_variable(place, choices)) is None:
             return None
-        shares += weights[value] * np.where(slopes == 0, 0.0, slopes * moves)
+        side, shares = side - weights[value] * parts[0], shares + weights[value] * parts[1]
     return shares, side
 
 

@@ -74,9 +74,9 @@ class Rounds:
             yield done
             closest = done if closest is None or done.error < closest.error else closest
         plan = None if closest is None or monitor.expired else by_penalty_method(closest)
-        while plan is not None and (done := self._play_in_time(plan)):
-            yield done
-            plan = None if monitor.expired else next_plan(done, monitor)
+        while plan is not None and (retry := self._play_in_time(plan)):
+            yield retry
+            plan = None if monitor.expired else next_plan(retry, monitor)
 
     def _rounds(self, model: Model, start: Start, purpose: Purpose) -> Iterator[Round]:
         """Solve a relaxation, check the answer on the whole, learn from the outcome, and repeat."""
@@ -181,6 +181,8 @@ class Rounds:
             verdict, gap = done.verdict, done.gap_in_range / self.tol
             if done.answer.at_radius and not any(done.too_narrow) and sample.has_full_tail:
                 self.monitor.suspect(None)
+            if self.monitor.expired and not verdict.feasible:
+                break  # the start will be the answer
             if verdict.certificate.lower_bound == -np.inf:
                 continue  # the sample may well be unbounded, and its point far astray
             point, costs, prices = verdict.point, verdict.offered_costs, verdict.dual.caps

@@ -36,6 +36,9 @@ cpdef enum Stop:
 # Each row is lowered by about this share of its size, so that no two tie. It is a ten-thousandth
 # of the default tolerance, and is taken out of the last vertex again.
 cdef double PERTURBATION = 1e-11
+# A cap is loosened so much more than a linear limit. At its least value it then gets the price of
+# loosening it, of all those that are valid there.
+cdef double CAPS_FIRST = 100.0
 cdef double NOISE = 1e-11  # of a slope's parts: what rounding in the tableau can make of a zero
 cdef double NEGLIGIBLE = 1e-13  # of an edge's length: an entry that is rounding
 cdef double LEAST_PIVOT = 1e-9  # of a row's size: under this, it depends on the rows before it
@@ -265,7 +268,8 @@ cdef class Simplex(Packed):
             if fabs(rate) * self.metric[j] > NEGLIGIBLE * norm:
                 self.moving[count], self.paces[count] = j, rate
                 count += 1
-                ratio = max(((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate, 0.0)
+                ratio = ((self.upper[j] if rate > 0 else self.lower[j]) - self.x[j]) / rate
+                ratio = max(ratio, 0.0)
                 if ratio < length:
                     length, blocker = ratio, p
         memset(kinks.rates, 0, kinks.n * sizeof(double))
@@ -379,6 +383,8 @@ cdef class Simplex(Packed):
                 for j in range(self.n_x):
                     size = max(size, self.unit * fabs(kinks.columns[j * kinks.n + i]))
             kinks.shifts[i] = PERTURBATION * (size + fabs(kinks.offsets[i])) * (0.5 + scatter(i))
+            if i >= kinks.first_cap:
+                kinks.shifts[i] *= CAPS_FIRST
         memcpy(kinks.own_shifts + 1, kinks.shifts + kinks.first_cap, kinks.n_caps * sizeof(double))
 
     cdef void unperturb(self) noexcept nogil:
@@ -423,7 +429,7 @@ cdef class Simplex(Packed):
         """
         cdef Kinks* kinks = &self.kinks
         cdef Py_ssize_t i, j, slot, best, n_eligible = 0
-        cdef double size, pivot, highest
+        cdef double entry, size, pivot, highest
         for j in range(kinks.m):
             self.lengths[j] = not keep_free and self.lower[j] < self.x[j] < self.upper[j]
         for i in range(self.basis.n_free):
@@ -441,7 +447,8 @@ cdef class Simplex(Packed):
                 in_slots(&self.basis, kinks.columns + i, kinks.n, self.spare)
                 for slot in range(kinks.m):
                     if self.lengths[slot] > 0:
-                        size = max(size, fabs(kinks.columns[slot * kinks.n + i]) / self.metric[slot])
+                        entry = fabs(kinks.columns[slot * kinks.n + i])
+                        size = max(size, entry / self.metric[slot])
                         pivot = fabs(self.spare[slot]) / self.metric[slot]
                         if self.basis.row[slot] < 0 and pivot > highest:
                             best, highest = slot, pivot

@@ -78,5 +78,5 @@ def read_vertex(program: Program, segments: Segments | None, vertex: Vertex) -> 
             # On a kink any slope will do, and the judge takes the one that suits the gradient.
             excess = block.excess + x[block.loss.variables]
             on_kinks = np.where(excess == 0, np.inf, 0.0)
-            results.append(TailResult(np.zeros(1), 1.0 * (excess > 0), on_kinks))
+            results.append(TailResult(np.zeros(1), np.where(excess > 0, 1.0, 0.0), on_kinks))
     return Result(vertex.status, x, vertex.prices, None, tuple(results), [], vertex.steps)

@@ -80,7 +80,7 @@ cdef inline void count_changes(
     Kinks* kinks, const Py_ssize_t* rows, Py_ssize_t n_rows
 ) noexcept nogil:
     """Bring the caps' rows and the gradient up to date, after some rows rose above or left that."""
-    cdef Py_ssize_t i, j, row, tail, count
+    cdef Py_ssize_t i, j, row, tail, count = 0
     for tail in range(kinks.n_tails + 1):
         count = 0
         for i in range(n_rows):
@@ -89,8 +89,8 @@ cdef inline void count_changes(
             kinks.amounts[count] = kinks.weights[row] * (1 if kinks.sides[row] > 0 else -1)
             count += kinks.tail[row] == tail
         _add_picked(kinks, tail, count)
-    # A penalty leaves a few roundings in the gradient as it comes or goes. The kernel takes 1e-11 of
-    # `parts` for noise, so this share of the penalty covers them.
+    # A penalty leaves a few roundings in the gradient as it comes or goes. The kernel takes 1e-11
+    # of `parts` for noise, so this share of the penalty covers them.
     for j in range(kinks.m if count else 0):
         kinks.parts[j] += 1e-4 * gathered_size(
             kinks.columns + j * kinks.n, kinks.picked, kinks.amounts, count

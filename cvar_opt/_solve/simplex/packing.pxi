@@ -5,8 +5,8 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 cdef double PENALTY = 1e6  # times the objective's steepest slope: over any price but a clash's
 # The most that a cap's is. The linear constraints' must still outweigh what that adds to a slope.
 cdef double CAP_PENALTY = 1e4
-# A cap's penalty starts under the likely price, at this share of the objective's slope over its own.
-# It may fall to the second share of that. Measured: the number of steps hardly depends on either.
+# A cap's penalty starts under the likely price, at this share of the objective's slope over its
+# own. It may fall to the second share of that. Measured: the steps hardly depend on either.
 cdef double FIRST_PENALTY = 0.1, LEAST_PENALTY = 0.01
 cdef Py_ssize_t ROWS_FOR_STEEPNESS = 64  # it is wanted only to within a factor of a hundred
 cdef Py_ssize_t ROWS_AT_A_TIME = 16  # are turned into columns: two lines of the cache
@@ -194,7 +194,8 @@ cdef class Packed:
             size = 0
             for j in range(self.n_x):
                 size = max(size, fabs(kinks.columns[j * kinks.n + row]))
-            kinks.weights[row] = penalty if penalty < INFINITY else PENALTY * steepness / (size or 1)
+            size = PENALTY * steepness / (size or 1)
+            kinks.weights[row] = penalty if penalty < INFINITY else size
         for cap in range(kinks.n_caps):
             size = steepness / (self.steepness(1 + cap) or 1)
             if not self.holds_tails(cap):  # then it is a linear constraint like the others

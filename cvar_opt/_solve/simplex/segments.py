@@ -59,7 +59,7 @@ class Segments:
 
     def joined(self, segments: Floats) -> Floats:
         """Return the point. A variable whose last segment is full is exactly at its end."""
-        x = np.bincount(self.variables, segments)
+        x = cast(Floats, np.bincount(self.variables, segments))
         rounding = _ROUNDING * np.bincount(self.variables, np.abs(segments))[self._owners]
         at_end = np.abs(x[self._owners] - self._ends) <= rounding
         x[self._owners[at_end]] = self._ends[at_end]

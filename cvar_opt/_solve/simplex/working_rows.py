@@ -9,6 +9,7 @@ round several times cheaper, but it needs the rows in one float64 array.
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -125,7 +126,7 @@ class _Band:
 
 def _losses(tail: Hinges, x: Floats) -> Floats:
     if tail.places is not None:
-        x = np.bincount(tail.places + 1, x, tail.matrix.shape[1] + 1)[1:]
+        x = cast(Floats, np.bincount(tail.places + 1, x, tail.matrix.shape[1] + 1)[1:])
     losses = HOST.product(tail.matrix, x)
     losses += tail.offsets
     return losses

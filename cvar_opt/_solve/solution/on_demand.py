@@ -1,24 +1,33 @@
 """Fields of a frozen dataclass that are worked out when they are first read."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-class OnDemand(Generic[T]):
-    """A field that takes its value, or a function that gives it."""
+def on_demand(*names: str) -> Callable[[type[T]], type[T]]:
+    """Let these fields of a finished dataclass take their value, or a function that gives it."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def install(cls: type[T]) -> type[T]:
+        for name in names:
+            setattr(cls, name, _OnDemand(name))
+        return cls
+
+    return install
+
+
+class _OnDemand:
+    def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, instance: Any, owner: Any = None) -> T:
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:
-            raise AttributeError(self._name)  # which tells `dataclass` that there is no default
+            return self
         held = instance.__dict__
         if callable(value := held[self._name]):
             value = held[self._name] = value()
         return value
 
-    def __set__(self, instance: Any, value: T | Callable[[], T]) -> None:
+    def __set__(self, instance: Any, value: Any) -> None:
         instance.__dict__[self._name] = value

@@ -20,12 +20,13 @@ from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.scenario_term import Report, ScenarioState
 from cvar_opt._solve.monitor import Monitor, Progress
-from cvar_opt._solve.solution.on_demand import OnDemand
+from cvar_opt._solve.solution.on_demand import on_demand
 from cvar_opt._solve.solution.prices import shadow_prices
 from cvar_opt._solve.stats import Stats
 
 
 @public("cvar_opt")
+@on_demand("multipliers", "shadow_prices")  # they need no rows, and are a tenth of a small solve
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """An answer with its certificate. Figures are in the units of the losses.
@@ -77,9 +78,8 @@ class Solution:
     value_at_risk: float
     mean: float
     tail_weights: Array
-    # Few callers read these two, and they are a tenth of a small solve. They need no rows.
-    multipliers: OnDemand[Multipliers] = OnDemand()  # noqa: RUF009
-    shadow_prices: OnDemand[dict[Any, Any]] = OnDemand()  # noqa: RUF009
+    multipliers: Multipliers
+    shadow_prices: dict[Any, Any]
     certificate: Certificate
     problem: Problem
     solver: str
@@ -165,6 +165,7 @@ def build_solution(
     """Report a verdict in the user's terms, with the record of the solve if there was one."""
     history, stats = (tuple(monitor.history), monitor.stats) if monitor else ((), None)
     x, dual, certificate, model = verdict.x, verdict.dual, verdict.certificate, problem._model
+    split: tuple[Floats, float] | None
     if isinstance(verdict, PlainVerdict):
         report, split = verdict.report, (x * verdict.tail_row, 0.0)
         own = [(report.tail_weights, None)] + [(None, None)] * (len(model.owners) - 1)
@@ -174,8 +175,8 @@ def build_solution(
             by_value(model, verdict.point, dual),
         )
     prices = Dual(dual.caps, dual.linear, ())
-    multipliers = partial(_multipliers, problem, prices, own, report.tail_weights)
-    by_limit = partial(shadow_prices, problem, x.copy(), prices, verdict.reduced_costs)
+    multipliers: Any = partial(_multipliers, problem, prices, own, report.tail_weights)
+    by_limit: Any = partial(shadow_prices, problem, x.copy(), prices, verdict.reduced_costs)
     return Solution(
         x, certificate.objective, report.cvar, report.value_at_risk, report.mean,
         report.tail_weights, multipliers, by_limit, certificate, problem, solver, history,

@@ -169,6 +169,10 @@ class RiskTerm(ScenarioTerm):
     def affine_form(self, value: int) -> Minorant | None:
         return self.scenarios.mean if self.levels[value].is_mean and self.rows.is_affine else None
 
+    @property
+    def plain_matrix(self) -> Floats | None:
+        return cast(LinearRows, self.rows).plain_matrix if self.rows.is_affine else None
+
     def count_kinks(self, used: Mask) -> int | None:
         n_tails = len(self._tails_among(used))
         if self.nonlinear is not None:
@@ -301,7 +305,8 @@ class RiskTerm(ScenarioTerm):
 
     def _move_tails(self, multipliers: Weights, prices: Floats, free: Indices) -> Moves:
         """Move the tail weights that lie strictly inside their limits, each by about its slack."""
-        backend, gram, movable = self.backend, 0.0, {}
+        backend, movable = self.backend, {}
+        gram: Floats | float = 0.0
         for value, tail in enumerate(multipliers.tails):
             if tail is None or prices[value] == 0:
                 continue
