@@ -126,9 +126,9 @@ def judge_plainly(plain: Plain, x: Floats, dual: Dual, tol: float) -> PlainVerdi
         if not math.isfinite(mean := HOST.weighted_sum(term.p, losses)):
             return None
         tail, dual = Tail(HOST, losses, term.p, beta), dual.repaired(model)
-        weights, worst = dual.terms[0].tails[0], HOST.take(matrix, cast(Indices, tail.rows))
+        weights, rows = dual.terms[0].tails[0], cast(Indices, tail.rows)
         # Netting can raise the sum of the positions' parts by the root of their number.
-        gross = (1 + math.sqrt(len(x))) * math.sqrt(x.dot(x) * np.vdot(worst, worst))
+        gross = (1 + math.sqrt(len(x))) * math.sqrt(x.dot(x) * _most_squares(matrix, rows))
         if not is_spread_alone(scale := tail.spread, tail.cvar, gross):
             return None
 
@@ -159,3 +159,11 @@ def judge_plainly(plain: Plain, x: Floats, dual: Dual, tol: float) -> PlainVerdi
         tail.cvar, bound, gap, gap / scale, violation, True, False, tol, scale
     )
     return PlainVerdict(plain, x, losses, dual, certificate, report, tail_row, gradient)
+
+
+def _most_squares(matrix: Floats, rows: Indices) -> float:
+    """Return at least the sum of some rows' squared entries, with no large copy."""
+    if 4 * len(rows) > len(matrix):
+        return float(np.einsum("ij,ij", matrix, matrix))
+    taken = HOST.take(matrix, rows)
+    return float(np.vdot(taken, taken))

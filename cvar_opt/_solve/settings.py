@@ -14,7 +14,7 @@ class Settings:
 
     # Which solver.
     #: Entries up to which the simplex gets a problem whole. Measured: beyond them, screening the
-    #: rows or the columns repays its rounds. The second holds for rows that need no copy, and no
+    #: rows or the columns repays its rounds. The second holds for terms that thin well, and no
     #: more variables than the third.
     direct_entries: int = 600_000
     direct_entries_in_place: int = 3_000_000
@@ -38,6 +38,9 @@ class Settings:
     least_thinned: int = 500  # if that leaves this many
     working_margin: float = 4.0  # measured: the rows then kept, over those that it misplaces,
     least_working: int = 100  # and so many more
+    most_tied: int = (
+        10  # times those rows: if more tie with them, the rounds are left to merge them
+    )
     work_between_checks: int = 10_000_000  # entries read between looks at the clock: milliseconds
 
     # Starts.
@@ -53,7 +56,7 @@ class Settings:
     frontier_stretch: int = 25
     parity_coarseness: float = 0.3  # measured: of the weights that a few scaling passes give
     little_gain: float = 0.02  # measured: after a smaller gain in a ratio, its optimum hardly moves
-    most_cuts: int = 20  # rounds of cutting planes: later ones gain ever less, and each is a pass
+    most_cuts: int = 12  # measured: later rounds of cutting planes gain less than their passes cost
     cuts_violation: float = 1e-3  # at which the bands' own rounds are the quicker way on
     cuts_coarseness: float = 2.0  # measured
 

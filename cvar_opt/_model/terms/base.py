@@ -113,7 +113,8 @@ class Term(ABC):
     n_values: int = 1
     has_rows: bool = False  # whether it is a `ScenarioTerm`
     is_piecewise_linear: bool = False  # and so can go to the simplex in any round
-    lowers_in_place: bool = True  # whether `standard_form` needs no copy of its rows
+    #: Whether its rows, if any, are one array of which every seventh row is a good sample.
+    thins_well: bool = True
     #: Where each variable has a kink inside its bounds, or NaN. Many end on one, as on a bound.
     kinks: Floats | None = None
     #: The point at which a penalty is zero.

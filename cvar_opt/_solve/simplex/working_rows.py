@@ -58,6 +58,10 @@ def _on_bands(
     n_free = int(np.count_nonzero((form.lower < x) & (x < form.upper)))
     bands = [_Band(tail, x, n_free, settings) for tail in form.tails]
     while True:
+        if any(len(band.rows) > settings.most_tied * band.size for band in bands):
+            shares = [np.zeros(len(tail.limits)) for tail in form.tails]
+            unknown = np.zeros(len(form.equal)), np.zeros(len(bands))
+            return Vertex(Status.TOO_DENSE, x, *unknown, shares, 0)
         vertex = run(_frozen(form, bands), x, True, prices)
         if vertex.status is Status.CONVERGED:
             losses = [_losses(tail, vertex.x) for tail in form.tails]

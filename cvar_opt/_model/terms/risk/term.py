@@ -180,8 +180,9 @@ class RiskTerm(ScenarioTerm):
         return self.n_rows * n_tails if self.on_host else None
 
     @property
-    def lowers_in_place(self) -> bool:  # type: ignore[override]
-        return self.rows.is_one_array
+    def thins_well(self) -> bool:  # type: ignore[override]
+        # Weights can put a tail on a few rows. A regression's hinges all count alike.
+        return self.rows.is_one_array and (isinstance(self.p, float) or not self.rows.is_affine)
 
     def standard_form(self, used: Mask) -> Part:
         if self.nonlinear is not None:
