@@ -38,9 +38,7 @@ class Settings:
     least_thinned: int = 500  # if that leaves this many
     working_margin: float = 4.0  # measured: the rows then kept, over those that it misplaces,
     least_working: int = 100  # and so many more
-    most_tied: int = (
-        10  # times those rows: if more tie with them, the rounds are left to merge them
-    )
+    most_tied: float = 10.0  # times those rows: if more tie, the rounds are left to merge them
     work_between_checks: int = 10_000_000  # entries read between looks at the clock: milliseconds
 
     # Starts.

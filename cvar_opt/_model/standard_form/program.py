@@ -67,6 +67,7 @@ class Status(Enum):
     BROKE_DOWN = "broke down"
     ITERATION_LIMIT = "ran out of iterations"
     TOO_DENSE = "had too many free variables"
+    TIED = "had too many tied rows"
     UNBOUNDED = "found no end"
     TIME_LIMIT = "ran out of time"
 

@@ -124,7 +124,8 @@ class Rounds:
             return None
         reference, monitor = np.zeros(len(relaxation.steps)), self.monitor
         prices = relaxation.cap_prices
-        result = simplex.solve(relaxation.program, reference, 1.0, self.settings, monitor, prices)
+        settings = replace(self.settings, most_tied=np.inf)  # a band's ties are merged already
+        result = simplex.solve(relaxation.program, reference, 1.0, settings, monitor, prices)
         monitor.say(f"{relaxation}, in {result.iterations} simplex steps ({result.status.value})")
         return result if result.status in (Status.CONVERGED, Status.TIME_LIMIT) else None
 

@@ -150,16 +150,13 @@ def is_small(model: Model, settings: Settings) -> bool:
             return False
         n_rows += count
         copied += count * (not term.thins_well)
-    n_free, n_columns = n_variables, n_variables
+    n_columns = n_variables
     if model.has_kinks:  # each gives its variable another column
         n_columns += int(np.count_nonzero(np.isfinite(model.kinks)))
-    if n_free > (likely := settings.few_columns // 2):
-        # Of the variables that can rest on a bound or a kink, only so many are likely to be free.
-        rests = (
-            (constraints.lower >= 0) | (constraints.upper <= 0) | np.isfinite(model.kinks).any(0)
-        )
-        n_free -= max(int(np.count_nonzero(rests)) - likely, 0)
-    if n_free > settings.simplex_free:
+    if (
+        n_variables > settings.simplex_free
+        and _likely_free(model, settings) > settings.simplex_free
+    ):
         return False
     if (n_rows + len(constraints.rhs)) * n_columns <= settings.direct_entries:
         return True
@@ -167,3 +164,10 @@ def is_small(model: Model, settings: Settings) -> bool:
         return False
     # The rounds would have to give a loss with pieces to the interior point.
     return is_only_way or n_rows * n_columns <= settings.direct_entries_in_place
+
+
+def _likely_free(model: Model, settings: Settings) -> int:
+    """Of the variables that can rest on a bound or a kink, only a few are likely not to."""
+    constraints = model.constraints
+    rests = (constraints.lower >= 0) | (constraints.upper <= 0) | np.isfinite(model.kinks).any(0)
+    return model.n_variables - max(int(np.count_nonzero(rests)) - settings.few_columns // 2, 0)

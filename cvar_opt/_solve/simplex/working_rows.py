@@ -61,7 +61,7 @@ def _on_bands(
         if any(len(band.rows) > settings.most_tied * band.size for band in bands):
             shares = [np.zeros(len(tail.limits)) for tail in form.tails]
             unknown = np.zeros(len(form.equal)), np.zeros(len(bands))
-            return Vertex(Status.TOO_DENSE, x, *unknown, shares, 0)
+            return Vertex(Status.TIED, x, *unknown, shares, 0)
         vertex = run(_frozen(form, bands), x, True, prices)
         if vertex.status is Status.CONVERGED:
             losses = [_losses(tail, vertex.x) for tail in form.tails]
