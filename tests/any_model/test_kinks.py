@@ -116,3 +116,21 @@ def test_a_loss_that_is_not_piecewise_linear_is_solved_as_written():
     result = co.solve_cvxpy(problem)
     assert result.as_written == "nothing to merge"
     assert result.objective == pytest.approx(problem.solve(solver="CLARABEL"), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda rows, w: cp.abs(cp.pos(rows @ w)),
+        lambda rows, w: cp.abs(cp.minimum(-rows @ w, 0)),
+        lambda rows, w: cp.norm1(cp.pos(rows @ cp.diag(w)), axis=1),
+        lambda rows, w: cp.norm(cp.pos(rows @ cp.diag(w)), "inf", axis=1),
+        lambda rows, w: cp.abs(cp.abs(rows @ w) + cp.norm1(w - 0.25)),
+    ],
+    ids=["pos", "minimum", "norm1", "norm_inf", "sum"],
+)
+def test_the_absolute_value_of_a_loss_of_one_sign_is_that_loss(loss):
+    rows, w = np.random.default_rng(0).normal(-1, 1, (N, D)), cp.Variable(D, nonneg=True)
+    problem = cp.Problem(cp.Minimize(cp.cvar(loss(rows, w), 0.8)), [cp.sum(w) == 1])
+    found = co.solve_cvxpy(problem).objective
+    assert found == pytest.approx(problem.solve("CLARABEL", **TIGHT), rel=1e-6)

@@ -135,7 +135,7 @@ def test_it_releases_the_gil():
     box = -np.ones(m), np.ones(m)
     form = KinkForm(np.zeros(1), np.zeros((1, m)), *box, 0, np.zeros(0, bool), np.inf, [tail])
     running = Simplex(form, np.zeros(m), None, m)
-    running.start(1.0, False)
+    running.start(1.0, False, 0)
     worker, seen = threading.Thread(target=running.run, args=(10**6,)), set()
     worker.start()
     while worker.is_alive():

@@ -118,3 +118,29 @@ def test_fields_on_demand_are_those_of_the_solve(clone):
     losses[:], solution.x[:] = 0, 0
     assert clone(solution).shadow_prices["budget"] == wanted.shadow_prices["budget"]
     np.testing.assert_array_equal(solution.multipliers.linear, wanted.multipliers.linear)
+
+
+def test_a_cap_whose_weight_is_all_on_a_few_of_many_rows():
+    losses, weights = make_scenarios(30_000, 5, random_state=0), np.zeros(30_000)
+    weights[rows := [11, 5002, 17_003, 29_004]] = 1
+    few, cap = losses[rows], co.cvar(losses[rows].mean(axis=1), 0.5)
+    found, wanted = (
+        co.minimize(Linear(np.arange(5)), [risk <= cap], lower=0, budget=1).objective
+        for risk in (CVaR(losses, 0.5, sample_weight=weights), CVaR(few, 0.5))
+    )
+    assert found == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(15, 16), (60, 80), (200, 20)])
+def test_with_no_ridge_a_rule_costs_what_its_certificate_says(n_rows, n_features, loss):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        one_hot, y = (
+            np.eye(n_features)[rng.integers(n_features, size=n_rows)],
+            rng.normal(size=n_rows),
+        )
+        for X in (one_hot, rng.normal(size=one_hot.shape)):
+            model = co.CVaRRegressor(0, loss=loss, l2=0).fit(X, y)
+            errors = np.abs(y - model.predict(X)) ** (2 if loss == "squared" else 1)
+            assert errors.mean() == pytest.approx(model.certificate_.objective, abs=1e-7)

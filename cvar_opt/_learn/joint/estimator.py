@@ -298,7 +298,7 @@ class JointEstimator(FeatureEstimator):
         # Two or more scores have a fixed sum, and so one degree of freedom fewer.
         common = (X, weights, max(len(self._score_names()), 2), self.standardize)
         if self.kernel == "linear":
-            features = linear_features(*common)
+            features = linear_features(*common, has_ridge=self.l2 != 0)
         else:
             features = rbf_features(*common, self.gamma, self.n_components, rng)
         return features, self._make_program(

@@ -46,7 +46,9 @@ class Features:
     kernel: Kernel | None = None
 
 
-def linear_features(X: Any, weights: Floats | None, n_actions: int, standardize: bool) -> Features:
+def linear_features(
+    X: Any, weights: Floats | None, n_actions: int, standardize: bool, has_ridge: bool
+) -> Features:
     """Centre and scale the columns. Sparse ones stay sparse."""
     n, d = X.shape
     is_sparse, width = sparse.issparse(X), min(n, d)
@@ -63,7 +65,8 @@ def linear_features(X: Any, weights: Floats | None, n_actions: int, standardize:
     stays_sparse = is_sparse and n * (n_actions - 1) > LARGE_SIDE and d <= _WIDEST_SPARSE * n
     if d > n and not stays_sparse:
         # The ridge keeps the coefficients in the span of the rows, so n features lose nothing.
-        reduced = _sparse_row_space(values, weights) if is_sparse else _dense_row_space(values)
+        dense_row_space = _dense_row_space if has_ridge else _exact_row_space
+        reduced = _sparse_row_space(values, weights) if is_sparse else dense_row_space(values)
 
     def restore(coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
         coef, intercept = reduced.restore(coef, intercept)
@@ -77,6 +80,15 @@ def _dense_row_space(values: Floats) -> Features:
     """Write the rows in an orthonormal basis of their span."""
     basis, triangle = linalg.qr(values.T, mode="economic", check_finite=False)
     return Features(np.ascontiguousarray(triangle.T), lambda coef, rest: (coef @ basis.T, rest))
+
+
+def _exact_row_space(values: Floats) -> Features:
+    """Do the same without the directions that are only rounding, as centring always leaves one.
+
+    With no ridge, a vast coefficient on such a direction would fit the rounding.
+    """
+    basis = linalg.orth(values.T) if values.any() else np.eye(values.shape[1], 1)
+    return Features(values @ basis, lambda coef, rest: (coef @ basis.T, rest))
 
 
 def _sparse_row_space(values: Any, weights: Floats | None) -> Features:

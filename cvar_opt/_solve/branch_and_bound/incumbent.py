@@ -7,6 +7,7 @@ import numpy as np
 from cvar_opt._certify.judge import Verdict
 from cvar_opt._data.types import Floats
 from cvar_opt._model.positions import Node
+from cvar_opt._solve.branch_and_bound.clash import has_too_few_positions
 from cvar_opt._solve.branch_and_bound.relax import Relaxer
 
 
@@ -50,6 +51,24 @@ class Incumbent:
                 break
             x = relaxed.x
         return False
+
+    def try_careful_dive(self, x: Floats) -> None:
+        """Decide the largest positions first, but never so that too few are left for the limits."""
+        node, relaxer = self.root, self.relaxer
+        while (violators := node.violators(x)).any():
+            variable = int(np.argmax(np.abs(x) * violators))
+            children = sorted(node.children(variable), key=lambda each: each.distances(x)[variable])
+            for node in children:
+                if relaxer.monitor.expired:
+                    return
+                if not has_too_few_positions(relaxer.workspace, relaxer.model, node):
+                    relaxed = relaxer.solve(node, x, self.cutoff, False)
+                    if relaxed.verdict.feasible:
+                        break
+            else:
+                return
+            x = relaxed.x
+        self.try_rounding(x)
 
     def try_exchanges(self) -> None:
         """Let in the outsiders with the best reduced costs, and thin, for as long as that gains."""

@@ -78,6 +78,8 @@ class Search:
         self._dive(self._tree, self.root)
         if self._queue and self.incumbent.verdict is None and not self._must_stop():
             self._is_refuted = has_too_few_positions(self.workspace, self.problem._model, self.root)
+            if not self._is_refuted and self.first is not None:
+                self.incumbent.try_careful_dive(self.first.x)
         while self._queue and self._queue[0][0] < self.incumbent.cutoff and not self._must_stop():
             self._note_progress()
             self._polish()

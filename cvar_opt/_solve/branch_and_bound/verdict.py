@@ -127,7 +127,7 @@ def _no_portfolio(search: Search) -> SolveError:
             return _unmet_cap(search) or error
     if search.proves_infeasible():
         return InfeasibleError(
-            f"No x meets {rules} together with the other requirements, which can be met without. "
+            f"No x meets {rules} together with the other requirements, though some x meets those. "
             "Allow more assets, smaller positions or wider bounds, or loosen a limit."
         )
     if monitor.expired:

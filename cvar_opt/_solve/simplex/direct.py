@@ -69,7 +69,7 @@ def propose(
     if monitor.verbose:
         n_rows = sum(profile.n_rows for profile in model.profiles)
         monitor.say(
-            f"{n_rows:,} rows: solved on {n_rows:,} of them and {model.count_free(x):,} "
+            f"{n_rows:,} rows: solved whole, with {model.count_free(x):,} free "
             f"variables, in {steps} simplex steps ({status.value})"
         )
     if status is Status.UNBOUNDED and model.has_full_tail:

@@ -59,7 +59,7 @@ def run_kernel(
     most_steps = settings.steps_for_free * simplex.most_free * (1 + form.n_caps)
     most_steps += settings.steps_for_variable * len(x)
     batch = min(settings.work_between_checks // simplex.work_in_step + 1, most_steps)
-    simplex.start(unit, warm)
+    simplex.start(unit, warm, batch * simplex.most_free)  # its steps have few free variables
     stop = simplex.run(batch)
     while stop == Stop.PAUSED and simplex.steps < most_steps and not monitor.expired:
         stop = simplex.run(batch)

@@ -59,10 +59,10 @@ cdef class Simplex(Packed):
     cdef double unit, usual_step
     cdef bint started
 
-    def start(self, double unit, bint warm):
+    def start(self, double unit, bint warm, Py_ssize_t most_steps):
         """Perturb the rows. A `warm` x gives the basis: that of the kinks on which it lies.
 
-        `unit` is a natural size for the variables.
+        `unit` is a natural size for the variables. A cold start may take `most_steps` steps.
         """
         cdef Kinks* kinks = &self.kinks
         cdef Py_ssize_t i
@@ -70,7 +70,7 @@ cdef class Simplex(Packed):
         with nogil:
             self.usual_step = self.measure()
             self.perturb(self.usual_step)
-            warm = warm or self.meet_constraints()
+            warm = warm or self.meet_constraints(min(most_steps, 2 * kinks.m))
             clear(&self.basis)
             self.evaluate()
             for i in range(kinks.n_tails if warm else 0):
@@ -131,7 +131,7 @@ cdef class Simplex(Packed):
         ]
         return figures[:n_x], figures[n_x:first_alpha], figures[first_alpha:first_share], shares
 
-    cdef bint meet_constraints(self) noexcept nogil:
+    cdef bint meet_constraints(self, Py_ssize_t most_steps) noexcept nogil:
         """Step on to the linear constraints, and tell whether that took any step.
 
         The scenarios and the caps are put out of reach, as each step would pass half of the rows.
@@ -146,7 +146,7 @@ cdef class Simplex(Packed):
                 kinks.values[i] = self.value(i) - kinks.shifts[i]
             kinks.sides[i] = 1 if kinks.values[i] > 0 else -1
         recount(kinks)
-        while self.steps < 2 * kinks.m and self.basis.n_free < self.most_free - kinks.m + self.n_x:
+        while self.steps < most_steps and self.basis.n_free < self.most_free - kinks.m + self.n_x:
             for i in range(kinks.n_scenarios, kinks.first_cap):
                 if kinks.sides[i] > 0:
                     break

@@ -36,6 +36,8 @@ def descend(
     if warm and (found := _on_bands(form, x, prices, run, settings, persists=False)):
         return found
     tails = [_thinned(tail, settings) if len(tail.limits) > least else tail for tail in form.tails]
+    if not all(tail.limits.any() for tail in tails):  # it missed the few rows that have weight
+        return run(form, x, warm, prices)
     sample = descend(form._replace(tails=tails), x, warm, prices, run, settings)
     if sample.status is Status.UNBOUNDED:  # which may be an accident of the sample
         return run(form, x, warm, prices)

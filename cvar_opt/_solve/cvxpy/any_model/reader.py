@@ -141,7 +141,7 @@ def _kink(node: Any, selection: sparse.csr_array) -> Kink:
         sources = [(node.args[0], reduced(node.args[0].shape, node.axis)[terms.col].T.ravel())]
     else:
         sources = [(arg, _broadcast(arg, node)[terms.col]) for arg in node.args]
-    signs = [1.0, -1.0] if isinstance(node, cp.abs | cp.norm_inf) else [1.0]
+    signs = _signs(node.args[0]) if isinstance(node, cp.abs | cp.norm_inf) else [1.0]
     n_rows, start, parts = len(signs) * sum(len(picked) for _, picked in sources), 0, []
     for arg, picked in sources:
         factors = np.outer(signs, np.resize(terms.data, len(picked))).ravel()
@@ -153,6 +153,11 @@ def _kink(node: Any, selection: sparse.csr_array) -> Kink:
     # The terms of one row seldom have the same variables, so they start in different cells.
     cells = np.arange(terms.nnz) - selection.indptr[terms.row]
     return Kink(terms.row, _gather(chain(*parts), n_rows), cells)
+
+
+def _signs(arg: cp.Expression) -> list[float]:
+    """Return the pieces of an absolute value. CVXPY allows a curved argument only one sign."""
+    return [1.0, -1.0] if arg.is_affine() else [1.0] if arg.is_nonneg() else [-1.0]
 
 
 def _is_elementwise(node: cp.Expression) -> bool:
