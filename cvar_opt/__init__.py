@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cvar_opt._certify.certificate import Certificate
 from cvar_opt._certify.multipliers import Multipliers
 from cvar_opt._data.errors import (
+    ConstantRuleWarning,
     ConvergenceWarning,
     InfeasibleError,
     InputWarning,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from cvar_opt._data.readers.events import losses_from_events
     from cvar_opt._data.readers.prices import losses_from_prices
     from cvar_opt._io.loading import load
+    from cvar_opt._learn.book.decide import decide_book
     from cvar_opt._learn.comparison.bound import cvar_bound
     from cvar_opt._learn.comparison.compare import compare
     from cvar_opt._learn.costs.from_labels import cost_table
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from cvar_opt._learn.joint.classifier import CVaRClassifier
     from cvar_opt._learn.joint.cost_rules import CVaRAllocator, CVaRPolicy
     from cvar_opt._learn.joint.regressor import CVaRRegressor
+    from cvar_opt._learn.logged.log import logged_costs
     from cvar_opt._learn.policies.forecast import ForecastPolicy
     from cvar_opt._learn.policies.plug_in import PlugInPolicy
     from cvar_opt._learn.training_loss import cvar_loss
@@ -59,14 +62,15 @@ if TYPE_CHECKING:
 __version__ = "1.1.0"
 __all__ = [
     "CVaRAllocator", "CVaRClassifier", "CVaREnsemble", "CVaRPolicy", "CVaRPortfolio",
-    "CVaRRegressor", "Certificate", "ConvergenceWarning", "ForecastPolicy", "InfeasibleError",
-    "InputWarning", "LinearLoss", "MarginLoss", "MaxLoss", "Multipliers", "PlugInPolicy", "Problem",
-    "SimplexHingeLoss", "Solution", "SolveError", "TimeLimitError", "UnboundedError", "baselines",
-    "certify", "compare", "cost_table", "cvar", "cvar_bound", "cvar_expression", "cvar_loss",
-    "cvar_scorer", "datasets", "efficient_frontier", "imbalanced", "load", "losses_from_events",
-    "losses_from_prices", "maximize_ratio", "minimize", "minimize_cvar", "plots", "realized_costs",
-    "risk_parity", "rule_frontier", "show_versions", "solve", "solve_cvxpy", "terms", "to_cvxpy",
-    "value_at_risk", "walk_forward",
+    "CVaRRegressor", "Certificate", "ConstantRuleWarning", "ConvergenceWarning", "ForecastPolicy",
+    "InfeasibleError", "InputWarning", "LinearLoss", "MarginLoss", "MaxLoss", "Multipliers",
+    "PlugInPolicy", "Problem", "SimplexHingeLoss", "Solution", "SolveError", "TimeLimitError",
+    "UnboundedError", "baselines", "certify", "compare", "cost_table", "cvar", "cvar_bound",
+    "cvar_expression", "cvar_loss", "cvar_scorer", "datasets", "decide_book", "efficient_frontier",
+    "imbalanced", "load", "logged_costs", "losses_from_events", "losses_from_prices",
+    "maximize_ratio", "minimize", "minimize_cvar", "plots", "realized_costs", "risk_parity",
+    "rule_frontier", "show_versions", "solve", "solve_cvxpy", "terms", "to_cvxpy", "value_at_risk",
+    "walk_forward",
 ]  # fmt: skip
 
 _LAZY = {
@@ -84,6 +88,8 @@ _LAZY = {
     "cvar_expression": "_solve.cvxpy.joint_program",
     "cvar_loss": "_learn.training_loss",
     "cvar_scorer": "_learn.costs.scorer",
+    "decide_book": "_learn.book.decide",
+    "logged_costs": "_learn.logged.log",
     "load": "_io.loading",
     "losses_from_events": "_data.readers.events",
     "losses_from_prices": "_data.readers.prices",

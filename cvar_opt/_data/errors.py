@@ -49,6 +49,14 @@ class InputWarning(UserWarning):
     """
 
 
+@public("cvar_opt")
+class ConstantRuleWarning(UserWarning):
+    """A fitted rule gives every training example the same action. The message says what to try.
+
+    That can be the best rule. The same text is in the estimator's ``advice_``.
+    """
+
+
 def warn_of_input(message: str) -> None:
     """Give an `InputWarning` at the user's own line."""
     warn_caller(message, InputWarning)

@@ -16,6 +16,12 @@ NO_LABELS = "(position)"
 _LEAST_DATE = 10**7  # written as yyyymmdd; a row number is smaller
 
 
+class LabelledRows:
+    """The base of our own inputs that index as arrays do, and may have a pandas index."""
+
+    _index: Any
+
+
 def is_missing(value: Any) -> bool:
     """Tell whether a label or a cell is None, NaN, or pandas' NA or NaT."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
@@ -97,6 +103,8 @@ def index_of(value: Any) -> Any:
         return None
     if isinstance(value, list | tuple):
         return listed_index(value)
+    if isinstance(value, LabelledRows):
+        return value._index
     if hasattr(value, "tocsr") and hasattr(getattr(value, "index", None), "get_indexer"):
         return value.index  # from `losses_from_events`
     return value.index if is_dask_frame(value) else row_index(value)
@@ -188,6 +196,8 @@ def _has_rows(value: Any) -> bool:
 def _taken(value: Any, order: Indices | None) -> Any:
     if order is None:
         return value
+    if isinstance(value, LabelledRows):
+        return value[order]  # type: ignore[index]
     return [value[row] for row in order] if isinstance(value, list | tuple) else value.take(order)
 
 

@@ -12,6 +12,8 @@ from cvar_opt._data.rows.host import HostBackend
 from cvar_opt._data.rows.sums import sparse_sum
 from cvar_opt._data.types import Floats, Indices
 
+_STORED_ENTRIES = 2**18  # that are copied at once
+
 
 class SparseBackend(HostBackend):
     """Matrices are held by row, in float64. `take` keeps them sparse."""
@@ -38,6 +40,9 @@ class SparseBackend(HostBackend):
     def absolute_product(self, matrix: Array, weights: Floats, rows: Focus = EVERY_ROW) -> Floats:
         if isinstance(rows, slice):
             weights = weights[rows := weights.nonzero()[0]]
+        if len(rows) > 1 and len(rows) * matrix.nnz > _STORED_ENTRIES * matrix.shape[0]:
+            halves = zip(np.array_split(weights, 2), np.array_split(rows, 2), strict=True)
+            return np.add(*(self.absolute_product(matrix, *half) for half in halves))
         block = matrix[rows]
         products, width = np.repeat(weights, np.diff(block.indptr)) * block.data, matrix.shape[1]
         sums = (np.bincount(block.indices, each, width) for each in (np.abs(products), products))

@@ -19,6 +19,8 @@ from cvar_opt._learn.base.inputs import (
 )
 from cvar_opt._learn.costs.realized import realized_costs
 from cvar_opt._learn.costs.tables import align_columns, read_cost_table
+from cvar_opt._learn.logged.log import LoggedCosts
+from cvar_opt._learn.logged.score import logged_risk
 
 
 class CostTableEstimator(FeatureEstimator):
@@ -49,7 +51,7 @@ class CostTableEstimator(FeatureEstimator):
             The examples.
         y : array-like of shape (n, n_actions)
             Their cost table. Named columns are matched to `actions_`, in any order, and a pandas
-            index to that of X.
+            index to that of X. It may also be `logged_costs`, from which the risk is estimated.
         sample_weight : array-like of shape (n,), optional
             The weight of each example.
 
@@ -59,6 +61,8 @@ class CostTableEstimator(FeatureEstimator):
         """
         beta, mean_weight = self._risk_levels()
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
+        if isinstance(y, LoggedCosts):
+            return -logged_risk(self.predict(X), X, y, beta, mean_weight, sample_weight)
         return -mean_cvar(self._realized_costs(X, y), beta, mean_weight, sample_weight)
 
     def _risk_levels(self) -> tuple[float, float]:

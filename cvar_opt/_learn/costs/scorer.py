@@ -14,6 +14,8 @@ from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.costs.realized import action_columns, realized_costs
 from cvar_opt._learn.costs.tables import read_cost_table
+from cvar_opt._learn.logged.log import LoggedCosts
+from cvar_opt._learn.logged.score import logged_risk
 
 
 def cvar_scorer(beta: float = 0.95, *, mean_weight: float = 0.0) -> "CVaRScorer":
@@ -33,7 +35,7 @@ def cvar_scorer(beta: float = 0.95, *, mean_weight: float = 0.0) -> "CVaRScorer"
     -------
     callable
         ``scorer(estimator, X, y, sample_weight=None)``, for any ``scoring=`` argument. `y` is what
-        the estimator's own `score` takes. Larger is better.
+        the estimator's own `score` takes, or `logged_costs`. Larger is better.
 
     Examples
     --------
@@ -64,6 +66,10 @@ class CVaRScorer(BaseEstimator):
     ) -> float:
         """Return minus the mean-CVaR mix of what the estimator's decisions on X cost."""
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
+        if isinstance(y, LoggedCosts):
+            return -logged_risk(
+                estimator.predict(X), X, y, self.beta, self.mean_weight, sample_weight
+            )
         return -mean_cvar(_costs_of(estimator, X, y), self.beta, self.mean_weight, sample_weight)
 
     __call__ = score

@@ -15,7 +15,7 @@ from cvar_opt._data.inputs.frames import (
     check_no_confusion_cells,
     labels_of,
 )
-from cvar_opt._data.inputs.labels import NO_LABELS
+from cvar_opt._data.inputs.labels import NO_LABELS, LabelledRows, is_missing
 from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.inputs.not_losses import check_no_row_labels
 from cvar_opt._data.types import Floats
@@ -31,6 +31,8 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
     )
     if sparse.issparse(value):
         raise ValueError(f"{name} is sparse, and a cost table is dense. Pass {name}.toarray().")
+    if isinstance(value, LabelledRows):
+        np.asarray(value)  # logged costs refuse, and say what takes them
     try:
         raw = to_host(value) if is_device_array(value) else np.asarray(value)
     except ValueError as error:
@@ -45,12 +47,27 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
         raise ValueError(f"{name} must be a cost table, but has shape {raw.shape}. {way_out}")
     if raw.dtype.kind in "OUS" and any(isinstance(cell, str | bytes) for cell in raw.flat):
         raise ValueError(f"{name} must be a cost table, but holds text. {way_out}")
+    _check_no_gaps(raw, name)
     table, names = check_floats(value, name, ndim=(2,)), column_names(value, name)
     if names is not None and NO_LABELS in names.tolist():
         raise ValueError(f"{name} has the column {NO_LABELS!r}, which is a saved index. Drop it.")
     check_no_confusion_cells(value, name)
     check_no_row_labels(table, labels_of(value, "columns"), name)
     return table, names
+
+
+def _check_no_gaps(raw: NDArray[Any], name: str) -> None:
+    """Point to `logged_costs` if a table lacks the cost of some actions."""
+    if raw.dtype.kind not in "fO" or not raw.size:
+        return
+    gaps = np.isnan(raw) if raw.dtype.kind == "f" else np.vectorize(is_missing)(raw)
+    if gaps.any():
+        row, column = np.argwhere(gaps)[0]
+        raise ValueError(
+            f"{name} must be finite, but has NaN at [{row}, {column}]. A cost table needs the cost "
+            "of every action in every row. If only the cost of the action taken is known, give "
+            "cvar_opt.logged_costs(actions, costs, propensity=...) to ForecastPolicy."
+        )
 
 
 def check_matrix_form(matrix: Any, name: str) -> None:

@@ -17,6 +17,8 @@ from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._learn.base.advice import constant_advice
 from cvar_opt._learn.features.categories import Vocabulary, fit_vocabularies, respell
+from cvar_opt._learn.logged.log import LoggedCosts
+from cvar_opt._learn.logged.score import logged_risk
 from cvar_opt._learn.policies.explanation import Explanation
 from cvar_opt._learn.policies.groups import compared_groups, group_positions, required_groups
 from cvar_opt._learn.policies.limits import read_limits
@@ -146,7 +148,7 @@ class ScenarioPolicy(BaseEstimator):
         ----------
         X : array-like of shape (n, n_features)
         y : array-like
-            What `fit` takes as `y`, for these examples.
+            What `fit` takes as `y`, for these examples. From `logged_costs`, the risk is estimated.
         sample_weight : array-like of shape (n,), optional
         groups : array-like of shape (n,), optional
 
@@ -155,6 +157,9 @@ class ScenarioPolicy(BaseEstimator):
         float
         """
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        if isinstance(y, LoggedCosts):
+            decisions = self.predict(X, groups=groups)
+            return -logged_risk(decisions, X, y, self.beta, self.mean_weight, sample_weight)
         costs = self._realized_costs(X, y, groups)
         return -mean_cvar(costs, self.beta, self.mean_weight, sample_weight)
 

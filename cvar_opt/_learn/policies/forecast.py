@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, _safe_indexing, gen_batches, get_tags
 
+from cvar_opt._data.inputs.checks import check_weights
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.cost_table import CostTableEstimator, check_same_rows
-from cvar_opt._learn.base.inputs import take_rows
+from cvar_opt._learn.base.inputs import read_examples, take_rows
 from cvar_opt._learn.base.learners import check_classifier, fit_clone
 from cvar_opt._learn.features.categories import check_complete, complete_columns
 from cvar_opt._learn.features.encoding import fit_encoding
@@ -20,13 +21,18 @@ from cvar_opt._learn.features.row_order import content_order
 from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration
 from cvar_opt._learn.forecast.costs import fit_cost_model
 from cvar_opt._learn.forecast.outcomes import choose_classifier, find_outcomes
-from cvar_opt._learn.policies.estimator import ScenarioPolicy, Scenarios
+from cvar_opt._learn.logged.choice import OffPolicyRisk
+from cvar_opt._learn.logged.forecast import LogForecast, Unconditional, fit_by_action, side_by_side
+from cvar_opt._learn.logged.log import LoggedCosts, checked_log
+from cvar_opt._learn.logged.regimes import Sample
+from cvar_opt._learn.policies.estimator import LIMITS, ScenarioPolicy, Scenarios
 from cvar_opt._learn.validation.folds import Splits
 from cvar_opt._learn.validation.held_out import (
     held_out_probabilities,
     probabilities_of,
     tested_rows,
 )
+from cvar_opt._solve.decomposition.problem import Limits
 
 # Scenarios for one outcome: 12 with up to six outcomes, and fewer beyond, to bound the work.
 _MOST_SCENARIOS, _LEAST_SCENARIOS, _ALL_SCENARIOS = 12, 4, 72
@@ -98,6 +104,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
     _passes_X_through = True
     _reads_every_column = True  # in the regressions of the costs, whatever the classifier reads
+    _from_log: LogForecast | None = None  # the forecast, if it was fitted on logged costs
 
     def __init__(
         self,
@@ -158,7 +165,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         """
         self._start_fit()
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        X, costs, given = self._validate_fit(X, y, sample_weight)
+        self._from_log = None
+        if isinstance(y, LoggedCosts):
+            X, costs, given = self._validate_log(X, y, sample_weight)
+        else:
+            X, costs, given = self._validate_fit(X, y, sample_weight)
         if isinstance(self.estimator, FrozenEstimator):
             raise ValueError(
                 "estimator is frozen, but it must learn which action is the cheapest. Pass an "
@@ -167,12 +178,25 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         if self.estimator is not None:
             check_classifier(self.estimator, weighted=given is not None)
         limits = self._read_limits()
-        codes = self._fold_groups(groups, len(costs))
         weights = np.ones(len(costs)) if given is None else given / given[given > 0].mean()
         X = self._fit_spellings(X)
         self._encoding = fit_encoding(X, weights)
         self._complete = complete_columns(X)
         features = self._encoding.transform(X)
+        if isinstance(y, LoggedCosts):
+            order = self._fit_log(X, features, y, weights, groups, limits)
+        else:
+            order = self._fit_table(X, features, costs, weights, groups, limits)
+        if len(order) < len(costs):  # rows of no weight may lie far outside the others' range
+            X, groups = (take_rows(each, order) for each in (X, groups))
+        self._note_constant(X, groups, np.ones(len(order), bool))
+        return self
+
+    def _fit_table(
+        self, X: Any, features: Floats, costs: Floats, weights: Floats, groups: Any, limits: Limits
+    ) -> Indices:
+        """Fit the forecast and the rule to a cost table. Return the rows that count."""
+        codes = self._fold_groups(groups, len(costs))
         outcomes, self._cheapest = find_outcomes(costs, weights)
         # In this order the folds are stratified, and do not depend on the order given.
         order = content_order(np.hstack([features, costs]), outcomes, weights, codes)
@@ -196,10 +220,62 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         centres = [each[tested][sample] for each in centres]
         scenarios = self._join(features[rows[sample]], centres, chances[sample])
         self._fit_rule(scenarios, sample_weights, positions[sample], limits)
-        if len(order) < len(costs):  # rows of no weight may lie far outside the others' range
-            X, groups = (take_rows(each, order) for each in (X, groups))
-        self._note_constant(X, groups, np.ones(len(order), bool))
-        return self
+        return order
+
+    def _validate_log(
+        self, X: Any, log: LoggedCosts, weights: Any
+    ) -> tuple[Any, Floats, Floats | None]:
+        """Do for a log what `_validate_fit` does for a cost table."""
+        if self.allocate:
+            raise ValueError(
+                "A log does not show what shares of the actions would cost, so allocate=True needs "
+                "a whole cost table. Leave it at False."
+            )
+        read_examples(X)
+        X = self._read_features(X, reset=True)
+        if (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(log):
+            raise ValueError(
+                f"X has {n_rows} rows, but the log has {len(log)}. Give the same rows."
+            )
+        self.actions_, self._has_named_actions = log.action_names, True
+        return X, log.costs, check_weights(weights, len(log))
+
+    def _fit_log(
+        self,
+        X: Any,
+        features: Floats,
+        log: LoggedCosts,
+        weights: Floats,
+        groups: Any,
+        limits: Limits,
+    ) -> Indices:
+        """Fit the forecast and the rule to a log. Return the rows that count."""
+        folds = self._fold_groups(groups, len(log))
+        order = content_order(np.column_stack([features, log.costs]), log._codes, weights, folds)
+        shown = self._shown(X, features)
+        sample = Sample(features, shown, log.costs, weights, folds).take(order)
+        codes, chances = checked_log(log[order], sample.features)
+        forecast, held_out = fit_by_action(sample, codes, self.estimator)
+        self.estimator_, self._from_log = None, forecast
+        positions = self._fit_groups(groups, len(log), order)
+        rows, row_weights = _thin(positions, sample.weights, self._rows_at_once())
+        scenarios = side_by_side([(costs[rows], own[rows]) for costs, own in held_out])
+        self._fit_rule(scenarios, row_weights, positions[rows], limits)
+        if any(getattr(self, name) is not None for name in LIMITS):
+            return order  # which no constant rule need meet
+
+        risk = OffPolicyRisk(sample, codes, chances, held_out, self.beta, self.mean_weight)
+        constant = Unconditional.of(sample.costs, codes, sample.weights / chances)
+        if not risk.favours_forecast(self.alpha_, constant.best(self.beta, self.mean_weight)):
+            self._from_log, one = constant, np.zeros(1, np.intp)
+            self._fit_rule(constant.scenarios(features[:1], None), np.ones(1), one, limits)
+        return order
+
+    def _shown(self, X: Any, features: Floats) -> Any:
+        """Return what a classifier gets of some rows."""
+        if self.estimator is None:
+            return self._encoding.moderate(features)
+        return self._encoding.rewrite(X, features, features)
 
     def outcome_proba(self, X: Any) -> Floats:
         """Return the calibrated probability that each action turns out the cheapest.
@@ -213,6 +289,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         ndarray of shape (n, n_actions)
             In the order of `actions_`. Actions that often tie share that probability equally.
         """
+        if self._from_log is not None:
+            raise ValueError(
+                "A log never shows which action was the cheapest, so a policy that was fitted on "
+                "one has no such probabilities. explain(X) gives each action's forecast."
+            )
         _, chances = self._classify(X)
         return chances @ (self._cheapest / self._cheapest.sum(axis=1, keepdims=True))
 
@@ -266,11 +347,15 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             centres[-1][own] = held
         return centres
 
-    def _classify(self, X: Any) -> tuple[Floats, Floats]:
-        """Return the features of X, and the probability of each outcome."""
+    def _encode(self, X: Any) -> tuple[Any, Floats]:
+        """Return new rows spelt as in training, and their features."""
         X = self._respell(self._validate_predict(X))
         check_complete(X, getattr(self, "_complete", []))  # a pickle of release 1.1 has none
-        features = self._encoding.transform(X)
+        return X, self._encoding.transform(X)
+
+    def _classify(self, X: Any) -> tuple[Floats, Floats]:
+        """Return the features of X, and the probability of each outcome."""
+        X, features = self._encode(X)
         if self.estimator_ is None:
             return features, np.ones((len(features), 1))
         chances = self._chances(X, features, features)
@@ -297,6 +382,16 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         return calibrate(probabilities_of(classifier, shown), self._calibration)
 
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
+        if (forecast := self._from_log) is not None:
+            X, features = self._encode(X)
+            shown, batches = (
+                self._shown(X, features),
+                gen_batches(len(features), self._rows_at_once()),
+            )
+            blocks = (
+                forecast.scenarios(features[rows], take_rows(shown, rows)) for rows in batches
+            )
+            return len(features), blocks
         (features, chances), size = self._classify(X), self._rows_at_once()
 
         def block(start: int) -> Scenarios:
@@ -318,6 +413,8 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         return self._unit * np.hstack(costs), np.hstack(weights)
 
     def _rows_at_once(self) -> int:
+        if self._from_log is not None:
+            return max(1, _CELLS_AT_ONCE // (self._from_log.n_scenarios * len(self.actions_)))
         return max(1, _CELLS_AT_ONCE // sum(model.residuals.size for model in self._cost_models))
 
     def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:

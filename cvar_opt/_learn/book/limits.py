@@ -1,0 +1,75 @@
+"""Read the limits on a book: its capacities, and the rates that its policy was given."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import check_floats, check_number
+from cvar_opt._data.inputs.labels import aligned
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.policies.estimator import ScenarioPolicy
+
+_WHOLE = 1e-9  # so that a rate of 0.07 allows 7 of 100 examples, however its product rounds
+
+
+class BookLimit(NamedTuple):
+    """The `amounts` of the examples that get the action at this position sum to `most` or less."""
+
+    name: str
+    action: int
+    amounts: Floats
+    most: float
+
+
+def read_capacity(
+    capacity: Any, actions: list[Any], X: Any, n_examples: int
+) -> Iterator[BookLimit]:
+    """Yield a limit for each item of ``{action: (amounts, most)}``."""
+    if not isinstance(capacity, Mapping | None):
+        raise ValueError(
+            f"capacity must map actions to (amounts, most), got {capacity!r:.60}. To give "
+            f"{actions[0]!r} to at most 100 examples, pass {{{actions[0]!r}: (1, 100)}}."
+        )
+    for action, pair in (capacity or {}).items():
+        if action not in actions:
+            raise ValueError(f"capacity names the action {action!r}. Use one of {actions[:20]}.")
+        name = capacity_name(actions[actions.index(action)])
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise ValueError(
+                f"{name} must be a pair (amounts, most), got {pair!r:.60}. The amounts are one "
+                "number for each example, or 1 to count the examples."
+            )
+        label = f"the amounts of {name}"
+        amounts = check_floats(aligned(**{"X": X, label: pair[0]})[1], label, (0, 1))
+        if amounts.shape not in ((), (n_examples,)):
+            raise ValueError(
+                f"{name} has {len(amounts)} amounts, but X has {n_examples} rows. Give one for each."
+            )
+        most = check_number(pair[1], f"The most of {name}")
+        yield BookLimit(name, actions.index(action), np.broadcast_to(amounts, n_examples), most)
+
+
+def capacity_name(action: Any) -> str:
+    """Name an action's capacity, as errors do."""
+    return f"capacity[{action!r}]"
+
+
+def read_rates(policy: ScenarioPolicy, n_examples: int, allocate: bool) -> Iterator[BookLimit]:
+    """Yield the policy's rates as limits on counts. Refuse its limits that a book cannot keep."""
+    for name in ("max_mean", "max_cvar", "max_rate_gap"):
+        if getattr(policy, name) is not None:
+            raise ValueError(
+                f"The policy has {name}, a limit on its own rule that decide_book would not keep. "
+                f"Fit it without {name}: its forecast is the same."
+            )
+    limits, ones = policy._read_limits(), np.ones(n_examples)
+    for action, (least, most) in limits.rates.items():
+        name, low, high = limits.name_rate(action), least * n_examples, most * n_examples
+        if not allocate:
+            low, high = math.ceil(low - _WHOLE), math.floor(high + _WHOLE)
+        if least > 0:
+            yield BookLimit(f"the least of {name}", action, -ones, -low)
+        if 0 < most < 1:
+            yield BookLimit(f"the most of {name}", action, ones, high)

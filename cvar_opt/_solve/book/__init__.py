@@ -1,0 +1,1 @@
+"""One action for each of many examples, so that the tail of their total cost is small."""
