@@ -52,7 +52,7 @@ def make_tables(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     both = with_paper(results)
     for dataset in DATASETS:
         for decision in DECISIONS:
-            yield f"{dataset}-{decision}", _full(both, dataset, decision)
+            yield f"{dataset}-{decision}", paper_table(both, dataset, decision)
     yield "reproduction", _reproduction(both)
     yield "against-peer", _relative(both, "german", "peer")
     yield "against-paper", _relative(both, "german", "paper")
@@ -60,7 +60,8 @@ def make_tables(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "against-population", _relative(both, "synthetic", "population")
 
 
-def _full(both: pd.DataFrame, dataset: str, decision: str) -> pd.DataFrame:
+def paper_table(both: pd.DataFrame, dataset: str, decision: str) -> pd.DataFrame:
+    """Return one of the paper's four tables, with our lines under its own."""
     lines = []
     for _, row in both[(both["dataset"] == dataset) & (both["decision"] == decision)].iterrows():
         digits = 3 if dataset == "synthetic" and not row["model"].startswith("paper") else 2

@@ -53,7 +53,7 @@ class InputWarning(UserWarning):
 class ConstantRuleWarning(UserWarning):
     """A fitted rule gives every training example the same action. The message says what to try.
 
-    That can be the best rule. The same text is in the estimator's ``advice_``.
+    That can be the best rule. There is no warning if you asked for a constant rule.
     """
 
 

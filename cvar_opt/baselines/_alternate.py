@@ -1,17 +1,24 @@
 """MetaRisk with an exact x-step, on any `Problem`."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import check_count, check_number, check_positive
+from cvar_opt._data.inputs.checks import check_count, check_floats, check_positive
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem, check_problem
 from cvar_opt._solve.monitor import Progress
 from cvar_opt._solve.solution.solution import Solution
 from cvar_opt._solve.solve import solution_at, solve
-from cvar_opt.baselines._alternation import Round, StopReason, check_level, run_from
+from cvar_opt.baselines._alternation import (
+    Round,
+    StopReason,
+    check_level,
+    run_from,
+    starting_values,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,11 +29,11 @@ class AlternatingSolution(Solution):
     ----------
     rounds : tuple of Round
         The ``alpha`` that each round held fixed, and the ``objective`` and ``value_at_risk`` of
-        the x that it found.
+        the x that it found. The rounds from all starts are there, each with its ``start``.
     path : ndarray of shape (n_rounds, n_variables)
         Each round's x.
     stop_reason : {"converged", "cycle", "max_iter"}
-        Converged means that it stopped moving, not that it is optimal.
+        Why the best run ended. Converged means that it stopped moving, not that it is optimal.
     """
 
     rounds: tuple[Round, ...] = field(kw_only=True)
@@ -37,7 +44,7 @@ class AlternatingSolution(Solution):
 def alternate(
     problem: Problem,
     *,
-    start: float = 0.0,
+    start: float | Sequence[float] | str = 0.0,
     max_iter: int = 100,
     solver: str = "auto",
     tol: float = 1e-7,
@@ -51,10 +58,11 @@ def alternate(
     ----------
     problem : Problem
         Its `beta` must be below 1.
-    start : float, default=0.0
-        The first alpha, in the units of the losses.
+    start : float, list of float or "scan", default=0.0
+        The first alpha, in the units of the losses. A list runs from each value and keeps the best.
+        "scan" runs from 0, and then from up to nine quantiles of the losses at that run's answer.
     max_iter : int, default=100
-        The most rounds.
+        The most rounds from one start.
     solver : str, default="auto"
         The solver of each x-step, as in `solve`.
     tol : float, default=1e-7
@@ -92,9 +100,26 @@ def alternate(
         history.append(Progress(time.perf_counter() - began, here.objective, bound))
         return here, here.value_at_risk, here.objective
 
-    run = run_from(check_number(start, "start"), x_step, *limits, exact=True)
+    runs = [run_from(first, x_step, *limits, exact=True) for first in _first_starts(start)]
+    if isinstance(start, str):
+        further = starting_values(start, *_losses_at(problem, runs[0].rule.x))[1:]
+        runs += [run_from(each, x_step, *limits, exact=True) for each in further]
+    run = min(runs, key=lambda each: each.best.objective)
+    rounds = tuple(entry for each in runs for entry in each.rounds)
     best = {item.name: getattr(run.rule, item.name) for item in fields(Solution)}
     best["history"] = tuple(history)
     return AlternatingSolution(
-        **best, rounds=run.rounds, path=np.array(path), stop_reason=run.stop_reason
+        **best, rounds=rounds, path=np.array(path), stop_reason=run.stop_reason
     )
+
+
+def _first_starts(start: float | Sequence[float] | str) -> list[float]:
+    """Return the starts that are given, or the first of a scan, which needs no losses."""
+    return starting_values(start, np.zeros(1), None)
+
+
+def _losses_at(problem: Problem, x: Floats) -> tuple[Floats, Floats | None]:
+    """Return the first CVaR's losses and weights, on the host."""
+    rows, weights = problem._risk_rows(), problem.sample_weight
+    losses = rows.backend.take(rows.evaluate(x)[0], np.arange(rows.n_rows))
+    return losses, None if weights is None else check_floats(weights, "sample_weight")

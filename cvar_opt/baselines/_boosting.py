@@ -122,6 +122,7 @@ class BoostingAllocator(AlternatingRule, MixtureRule):
         mixture = self._alternate(partial(self._boost, X, costs, weights), costs, weights)
         self.rules_, self.weights_ = list(mixture.rules), mixture.weights
         self.steps_ = np.array(mixture.steps)
+        self._warn_if_constant(self._shares(X), weights)
         return self
 
     def _boost(

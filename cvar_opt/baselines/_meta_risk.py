@@ -10,6 +10,7 @@ from cvar_opt._data.inputs.checks import check_count, check_number
 from cvar_opt._data.measures import mean_cvar, value_at_risk
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.advice import TAIL_STEPS, constant_advice, warn_of_constant, why_the_tail
 from cvar_opt._learn.base.learners import check_cost_learner, fit_rule
 from cvar_opt._learn.base.wrapper import Wrapper
 from cvar_opt._learn.costs.realized import realized_costs
@@ -21,6 +22,7 @@ class AlternatingRule(Wrapper):
     """What `MetaRisk` and `BoostingAllocator` share: the learner, and the runs from each start."""
 
     beta: float
+    mean_weight: float
     start: float | Sequence[float] | str
     max_iter: int
     tol: float
@@ -45,6 +47,17 @@ class AlternatingRule(Wrapper):
         self.history_ = tuple(entry for run in runs for entry in run.rounds)
         self.n_iter_ = len(self.history_)
         return run.rule
+
+    def _warn_if_constant(self, shares: Floats, weights: Floats | None) -> None:
+        """Warn if the training rows that count all get one action."""
+        (always,) = np.nonzero(
+            (shares if weights is None else shares[weights > 0]).min(axis=0) == 1
+        )
+        if len(always) and len(self.actions_) > 1:
+            has_tail = self.beta > 0 and self.mean_weight < 1
+            steps = [*TAIL_STEPS * has_tail, "try start='scan', or another estimator"]
+            decision = f"the action {self.actions_.tolist()[always[0]]!r}"
+            warn_of_constant(constant_advice(decision, steps, why_the_tail(self.beta) * has_tail))
 
 
 @public("cvar_opt.baselines")
@@ -144,6 +157,7 @@ class MetaRisk(AlternatingRule):
             return rule, var, mean_cvar(losses, beta, mix, weights)
 
         self.estimator_ = self._alternate(step, costs, weights)
+        self._warn_if_constant(np.eye(costs.shape[1])[_one_action(self.estimator_, X)], weights)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -29,7 +29,7 @@ _NUMERIC_NAMES = (
 _LAYOUTS = {24: (1, 3, 100.0), 20: (1, 4, 1.0)}
 
 
-def load_german_credit(*, raw: bool = False, as_frame: bool = False) -> Bunch:
+def load_german_credit(*, raw: bool = False, as_frame: bool = False, money: bool = False) -> Bunch:
     """Load 1,000 loan applicants, with what approving or declining each would have cost.
 
     Approving a bad applicant loses 75% of the amount. Declining a good one loses 10% interest a
@@ -45,6 +45,9 @@ def load_german_credit(*, raw: bool = False, as_frame: bool = False) -> Bunch:
     as_frame : bool, default=False
         Give `data` and `costs` as DataFrames and `target` as a Series. This needs pandas. A rule
         fitted on that cost table predicts ``"approve"`` or ``"decline"``.
+    money : bool, default=False
+        Give `costs` and `price` as the lender's accounts would, in DM. A good loan's interest is
+        then a negative cost, a bad loan costs 75% of its amount, and declining costs nothing.
 
     Returns
     -------
@@ -73,7 +76,8 @@ def load_german_credit(*, raw: bool = False, as_frame: bool = False) -> Bunch:
             [ 0.,  4.]]])
     """
     names, original, target = _read("german_credit.csv")
-    costs = cost_table(target, price(original))
+    pricing = price_in_money if money else price
+    costs = cost_table(target, pricing(original))
     data = original
     if not raw:
         names, data = list(_NUMERIC_NAMES), _read("german_credit_numeric.csv")[1].astype(float)
@@ -84,7 +88,7 @@ def load_german_credit(*, raw: bool = False, as_frame: bool = False) -> Bunch:
         credit.data = pd.DataFrame(data, columns=names).infer_objects()
         credit.target = pd.Series(target, name="class")
         credit.costs = pd.DataFrame(costs, columns=list(_ACTIONS))
-    credit.update(feature_names=names, action_names=list(_ACTIONS), price=price)
+    credit.update(feature_names=names, action_names=list(_ACTIONS), price=pricing)
     return credit
 
 
@@ -122,6 +126,15 @@ def price(
     costs[:, 0, 0] = _LOSS_ON_DEFAULT * hundreds
     costs[:, 1, 1] = _YEARLY_INTEREST * (months / 12) * hundreds
     return costs
+
+
+# Pickles name this one too.
+def price_in_money(
+    X: Any = None, *, amount: ArrayLike | None = None, duration: ArrayLike | None = None
+) -> Floats:
+    """Price the same arguments as `price` does, but in DM, and with declining as the zero."""
+    regrets = price(X, amount=amount, duration=duration)
+    return 100 * (regrets - regrets[:, :, 1:])
 
 
 def _loan_terms(X: Any) -> tuple[Any, Any, float]:

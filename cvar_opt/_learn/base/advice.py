@@ -1,9 +1,47 @@
-"""The wording of `advice_`, for a rule that decides alike on all its training rows."""
+"""`advice_` and the warning, for a rule that decides alike on all its training rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from cvar_opt._data.errors import ConstantRuleWarning, warn_caller
+
+_IS_PART = ContextVar("is_part", default=False)
 
 
-def constant_advice(decision: str, steps: list[str]) -> str:
-    """Say what every row gets, and what to try next."""
+def constant_advice(decision: str, steps: list[str], reason: str = "") -> str:
+    """Say what every row gets, why, and what to try next."""
+    opening = " ".join(filter(None, [f"Every training row gets {decision}.", reason]))
+    return f"{opening} That may be the best rule. If you doubt it, {'; '.join(steps)}."
+
+
+def why_the_tail(beta: float) -> str:
+    """Explain why a rule passes over an action that is cheaper on average."""
     return (
-        f"Every training row gets {decision}. That may be the best rule. If you doubt it, "
-        f"{'; '.join(steps)}."
+        f"The rule guards the worst {100 * (1 - beta):.6g}% of one example's cost, where gains do "
+        "not count, so it avoids any action that can cost much."
     )
+
+
+#: The steps for a rule that the tail has made constant.
+TAIL_STEPS = [
+    "raise mean_weight or lower beta, so that more than the tail counts",
+    "if you are judged on the total over many examples, give a ForecastPolicy or a PlugInPolicy to "
+    "decide_book",
+]
+
+
+def warn_of_constant(advice: str) -> None:
+    """Give the warning, unless the rule is only a part of another."""
+    if not _IS_PART.get():
+        warn_caller(advice, ConstantRuleWarning)
+
+
+@contextmanager
+def as_part() -> Iterator[None]:
+    """Fit rules that are parts of another, and may well be constant."""
+    token = _IS_PART.set(True)
+    try:
+        yield
+    finally:
+        _IS_PART.reset(token)

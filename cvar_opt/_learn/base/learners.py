@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.advice import as_part
 
 _MOST_COUNT = 1e6  # in units of the least weight; beyond it that weight is a trace, not one row
 _WHOLE = 1e-3  # how near to a whole number a count in float32, or in other units, comes
@@ -85,7 +86,8 @@ def fit_rule(
     if weights is not None and weight_keyword(learner) is None:
         # A weight on a row changes the mean cost just as a factor on its costs does.
         costs, weights = costs * weights[:, None], None
-    return fit_clone(learner, X, costs, weights, seed)
+    with as_part():
+        return fit_clone(learner, X, costs, weights, seed)
 
 
 def unitless_weights(weights: Floats) -> Floats:

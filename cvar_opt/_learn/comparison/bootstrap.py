@@ -5,7 +5,7 @@ from scipy.stats import bootstrap
 
 from cvar_opt._data.types import Floats, Indices
 
-_BATCH_ENTRIES = 250_000  # rows times resamples at a time: small enough to stay in the cache
+BATCH_ENTRIES = 250_000  # rows times resamples at a time: small enough to stay in the cache
 
 
 class Measures:
@@ -48,7 +48,7 @@ class Measures:
         return np.array(figures)
 
 
-def _in_blocks(rows: Indices, size: int) -> Indices:
+def in_blocks(rows: Indices, size: int) -> Indices:
     """Take the first rows of each resample as the starts of blocks, which wrap round the end."""
     n_rows = rows.shape[1]
     blocks = rows[:, : -(-n_rows // size), None] + np.arange(size)
@@ -66,7 +66,7 @@ def intervals(
     """Return the low and high ends, each of shape (2, measures, rules): values and differences."""
 
     def statistic(rows: Indices, axis: int) -> Floats:
-        values = measures(_in_blocks(np.atleast_2d(rows), block_size))
+        values = measures(in_blocks(np.atleast_2d(rows), block_size))
         both = np.array([values, values - values[:, [baseline]]])
         return both if rows.ndim == 2 else both[..., 0]
 
@@ -77,7 +77,7 @@ def intervals(
         (np.arange(n_rows),),
         statistic,
         n_resamples=n_resamples,
-        batch=max(_BATCH_ENTRIES // n_rows, 1),
+        batch=max(BATCH_ENTRIES // n_rows, 1),
         vectorized=True,
         confidence_level=confidence_level,
         method="percentile",

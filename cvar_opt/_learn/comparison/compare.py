@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from cvar_opt._data.measures import THIN_TAIL, cvar, tail_weights, value_at_risk
 from cvar_opt._data.types import Floats
 from cvar_opt._learn.comparison.bootstrap import Measures, intervals
 from cvar_opt._learn.comparison.bound import check_confidence
-from cvar_opt._learn.comparison.costs import check_time_order, read_costs
+from cvar_opt._learn.comparison.costs import check_time_order, read_costs, read_weighted_costs
+from cvar_opt._learn.comparison.off_policy import off_policy_intervals
 from cvar_opt._learn.comparison.table import Comparison, Estimate, Measure, Verdict, is_thin
 
 _FEW_BLOCKS = 10  # with so many, an interval is already an eighth narrower than Student's
@@ -37,16 +39,18 @@ def compare(
 
     Parameters
     ----------
-    costs : dict, DataFrame, or array-like of shape (n,) or (n, n_rules)
+    costs : dict, DataFrame, array-like of shape (n,) or (n, n_rules), or LoggedCosts
         What each rule cost on each row, as from `realized_costs`; larger is worse. Series, and a
         Series of weights, are matched by their indexes.
     beta : float or sequence of floats, default 0.95
         The levels of VaR and CVaR.
     baseline : name or position, optional
         The rule that differences are measured from. By default the first.
-    sample_weight : array-like of shape (n,), optional
+    sample_weight : array-like of shape (n,), or a dict of them, optional
         Relative probabilities. A row is one observation whatever its weight, so if the weights
         count observations, repeat the rows instead. Rows of zero weight are ignored.
+        A dict gives each rule its own weights. For `logged_costs`, pass the log as `costs`, and
+        ``{name: logged.weights(decisions)}`` here. The intervals then also use the bootstrap-t.
     confidence_level : float, default 0.95
     n_resamples : int, default 2000
     block_size : int, optional
@@ -76,26 +80,31 @@ def compare(
     names, table, weights = _read_rows(costs, sample_weight, block_size)
     levels, reference = _read_levels(beta), _position(baseline, names)
     confidence_level = check_confidence(confidence_level)
-    low, high = intervals(
-        Measures(table, weights, levels),
-        reference,
-        confidence_level,
+    count, rng = (
         check_count(n_resamples, "n_resamples", minimum=2),
-        block_size or 1,
         np.random.default_rng(random_state),
     )
+    options = reference, confidence_level, count, block_size or 1, rng
+    if weights.ndim == 1:
+        low, high = intervals(Measures(table, weights, levels), *options)
+    else:
+        low, high = off_policy_intervals(table, weights, levels, *options)
+    by_rule = np.broadcast_to(weights.T, table.T.shape)
     tails: tuple[Measure, ...] = ("value_at_risk", "cvar")
     wanted: list[tuple[Measure, float]] = [("mean", 0.0)]
     wanted += [(measure, level) for level in levels for measure in tails]
     estimates = []
     for row, (measure, level) in enumerate(wanted):
         function = value_at_risk if measure == "value_at_risk" else cvar
-        values = function(table, level, sample_weight=weights).tolist()
+        values = [
+            float(function(c, level, sample_weight=w))
+            for c, w in zip(table.T, by_rule, strict=True)
+        ]
         for rule, name in enumerate(names):
             (least, least_gap), (most, most_gap) = low[:, row, rule], high[:, row, rule]
             estimates.append(
                 Estimate(
-                    name, measure, level, _tail_rows(table[:, rule], weights, level),
+                    name, measure, level, _tail_rows(table[:, rule], by_rule[rule], level),
                     values[rule], float(least), float(most),
                     values[rule] - values[reference], float(least_gap), float(most_gap),
                     "baseline" if rule == reference else _verdict(least_gap, most_gap),
@@ -108,7 +117,8 @@ def compare(
 def _read_rows(
     costs: Any, sample_weight: Any, block_size: Any
 ) -> tuple[tuple[Any, ...], Floats, Floats]:
-    names, table, weights = read_costs(costs, sample_weight)
+    read = read_weighted_costs if isinstance(sample_weight, Mapping) else read_costs
+    names, table, weights = read(costs, sample_weight)
     if len(table) < 2:
         raise ValueError(
             "costs has 1 row of positive weight, and nothing to resample. "
@@ -119,7 +129,7 @@ def _read_rows(
         check_time_order(costs)
         return names, table, weights
     # Sorted, the same rows give the same resamples in whatever order they came.
-    order = np.lexsort((weights, *table.T[::-1]))
+    order = np.lexsort((*np.atleast_2d(weights.T), *table.T[::-1]))
     return names, table[order], weights[order]
 
 

@@ -9,6 +9,7 @@ from cvar_opt._data.inputs.checks import check_floats, check_weights
 from cvar_opt._data.inputs.frames import labels_of, row_index
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.logged.log import LoggedCosts
 
 
 def read_costs(costs: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Floats, Floats]:
@@ -26,6 +27,35 @@ def read_costs(costs: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Floats,
     if weights is None:
         return names, table, np.ones(len(table))
     return names, table[weights > 0], weights[weights > 0] / weights.max()
+
+
+def read_weighted_costs(
+    costs: Any, weights: Mapping[Any, Any]
+) -> tuple[tuple[Any, ...], Floats, Floats]:
+    """Do the same where each rule has its own weights, which are returned as columns.
+
+    The costs may be a log or one column, which then serves every rule.
+    """
+    if not weights:
+        raise ValueError("sample_weight is empty. Pass {name: weights} for one rule or more.")
+    labelled = {f"sample_weight[{name!r}]": each for name, each in weights.items()}
+    parts = _parts(costs)
+    columns = aligned(**parts, **labelled)
+    given, own = columns[: len(parts)], dict(zip(weights, columns[len(parts) :], strict=True))
+    if isinstance(costs, Mapping):
+        names, table = tuple(costs), _stack(dict(zip(parts, given, strict=True)))
+    else:
+        names, table = _read_table(costs.costs if isinstance(costs, LoggedCosts) else given[0])
+        if table.shape[1] == 1:
+            names, table = tuple(weights), np.tile(table, len(weights))
+    if set(names) != set(weights):
+        raise ValueError(
+            f"sample_weight has weights for {list(weights)}, but the rules are {list(names)}. Give "
+            "each rule its weights."
+        )
+    checked = (check_weights(own[name], len(table)) for name in names)
+    by_rule = np.column_stack([np.ones(len(table)) if each is None else each for each in checked])
+    return names, table, by_rule / by_rule.max(axis=0)
 
 
 def check_time_order(costs: Any) -> None:

@@ -13,7 +13,7 @@ from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.base.advice import constant_advice
+from cvar_opt._learn.base.advice import TAIL_STEPS, constant_advice, warn_of_constant, why_the_tail
 from cvar_opt._learn.base.decisions import rule_shares
 from cvar_opt._learn.base.learners import check_cost_learner
 from cvar_opt._learn.base.wrapper import MixtureRule
@@ -212,12 +212,14 @@ class CVaREnsemble(MixtureRule):
             steps.append("raise n_rounds, so that it trains rules of its own")
         elif not n_rounds and len(self.cv_objectives_) > 1:
             steps.append("give it more rows, as no trained rule did better on the held-out folds")
-        if self.beta > 0 and self.mean_weight < 1:
-            steps.append("raise mean_weight or lower beta, so that more than the tail counts")
+        if has_tail := self.beta > 0 and self.mean_weight < 1:
+            steps += TAIL_STEPS
         steps.append(
             "use another estimator or ForecastPolicy, or add features that predict the costs"
         )
-        self.advice_ = constant_advice(decision, steps)
+        self.advice_ = constant_advice(decision, steps, why_the_tail(self.beta) * has_tail)
+        if self.constant_action_ is not None and self.n_rounds and len(self.actions_) > 1:
+            warn_of_constant(self.advice_)
 
     def _may_read_text(self, X: Any) -> bool:
         return self.rules is not None or super()._may_read_text(X)

@@ -27,6 +27,7 @@ _CURVE_ERRORS = 1.5  # standard errors by which a curve must beat a line, unless
 _GROUP_FOLDS = 10  # each trains on nine tenths of the groups, which is close to leaving one out
 _BOOSTING_ROWS = 500  # trees with 20 rows to a leaf find little in fewer
 _BOOSTING_FOLDS = 3
+_GRID = 16  # steps in a standard deviation
 _BOOSTING_GAIN = 0.95  # the trees must cut the held-out squared error to this share
 
 
@@ -137,7 +138,17 @@ def _boost(features: Floats, target: Floats, weights: Floats) -> Any:
     trees = HistGradientBoostingRegressor(
         learning_rate=0.15, max_iter=50, max_leaf_nodes=8, early_stopping=False, random_state=0
     )
-    return trees.fit(features, target, None if np.ptp(weights) == 0 else weights / weights.mean())
+    if np.ptp(weights) == 0:
+        return trees.fit(features, target)
+    return trees.fit(on_grid(features), target, weights / weights.mean())
+
+
+def on_grid(features: Floats) -> Floats:
+    """Round standardised features to under 255 values, which boosted trees then take as their bins.
+
+    With weights, scikit-learn would take twenty times as long to find the bins as to grow the trees.
+    """
+    return np.round(features * _GRID) / _GRID
 
 
 def _rank_features(features: Floats, target: Floats, p: Floats) -> list[int]:

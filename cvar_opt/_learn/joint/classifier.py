@@ -18,6 +18,7 @@ from cvar_opt._data.inputs.checks import check_weights
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.advice import warn_of_constant
 from cvar_opt._learn.base.inputs import read_column
 from cvar_opt._learn.joint.estimator import Data, JointEstimator, check_choice
 from cvar_opt._learn.joint.program import Program, Setting
@@ -271,3 +272,5 @@ class CVaRClassifier(ClassifierMixin, JointEstimator):
             )
         if self.advice_ and self._timed_out:
             self.advice_ += f" First raise time_limit={self.time_limit:g}, which cut the fit short."
+        if self.advice_ and self.l2 != np.inf and len(self.classes_) > 1:
+            warn_of_constant(self.advice_)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cvar_opt._data.measures import THIN_TAIL
 from cvar_opt._data.types import Floats
-from cvar_opt._learn.base.advice import constant_advice
+from cvar_opt._learn.base.advice import TAIL_STEPS, constant_advice, why_the_tail
 from cvar_opt._learn.joint.program import Program
 from cvar_opt._solve.first_order.choice import ROUGH_TOL
 from cvar_opt._solve.first_order.projection import project_on_simplex
@@ -29,17 +29,22 @@ def has_constant_shares(scores: Floats) -> bool:
     return bool(np.ptp(project_on_simplex(scores), axis=0).max() <= _SAME_SHARE)
 
 
+def is_asked_for(rule: Any) -> bool:
+    """Tell whether a rule's parameters make it constant."""
+    return bool(rule.surrogate == "constant" or rule.l2 == np.inf)
+
+
 def advise(rule: Any, program: Program, decision: str) -> str:
     """Say why a fitted policy or allocator may have come out constant, likeliest cause first."""
     opening = f"Every training row gets {decision}."
-    if rule.surrogate == "constant" or rule.l2 == np.inf:
+    if is_asked_for(rule):
         return f"{opening} That was asked for: surrogate='auto' and l2='auto' let the rule use X."
     if len(rule.actions_) == 1:
         return f"{opening} y has only one column: give it one for each action."
     is_capped = bool(program.caps.by_level)
     has_no_gain = program.attainable_gain <= ROUGH_TOL * program.unit
     if has_no_gain and not (is_capped or rule._allocates):
-        remedy = " Raise mean_weight or lower beta to count more than the tail."
+        remedy = f" {why_the_tail(program.beta)} Try this: {'; or '.join(TAIL_STEPS)}."
         proof = " No rule has less risk on these rows, even with foresight."
         return opening + proof + (remedy if program.beta > 0 and program.mean_weight < 1 else "")
     n_rows = program.n_rows if program.weights is None else np.count_nonzero(program.weights)
@@ -55,7 +60,11 @@ def advise(rule: Any, program: Program, decision: str) -> str:
     if program.beta > 0 and program.mean_weight < 1:
         thin = f", as the tail holds only {tail_rows:.3g} rows" if tail_rows < THIN_TAIL else ""
         steps.append(f"raise mean_weight or lower beta{thin} (rule_frontier shows the trade)")
+        steps.append(TAIL_STEPS[1])
     if rule.kernel == "linear":
         steps.append("use kernel='rbf'")
     steps.append("use ForecastPolicy, or add features that predict the costs")
-    return constant_advice(decision, steps)
+    reason = "No rule that uses X clearly did better on held-out rows." * (rule.l2_ == np.inf)
+    if not reason and program.beta > 0 and program.mean_weight < 1:
+        reason = why_the_tail(program.beta)
+    return constant_advice(decision, steps, reason)

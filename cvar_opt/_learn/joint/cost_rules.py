@@ -8,8 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from cvar_opt._data.public import public
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.base.advice import warn_of_constant
 from cvar_opt._learn.base.cost_table import CostTableEstimator
-from cvar_opt._learn.joint.constant_rules import advise, constant_column, has_constant_shares
+from cvar_opt._learn.joint.constant_rules import (
+    advise,
+    constant_column,
+    has_constant_shares,
+    is_asked_for,
+)
 from cvar_opt._learn.joint.cost_program import CONSTANT, SURROGATES, CostProgram
 from cvar_opt._learn.joint.estimator import JointEstimator, check_choice
 from cvar_opt._learn.joint.program import Program, Setting
@@ -132,6 +138,8 @@ class JointRule(CostTableEstimator, JointEstimator):
         if (column := constant_column(counted, self._allocates)) is not None:
             self.constant_action_ = self.actions_.tolist()[column]
             self.advice_ = advise(self, program, f"the action {self.constant_action_!r}")
+            if len(self.actions_) > 1 and not is_asked_for(self):
+                warn_of_constant(self.advice_)
         elif self._allocates and has_constant_shares(counted):
             self.advice_ = advise(self, program, "the same shares")
 

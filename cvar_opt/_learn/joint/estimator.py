@@ -4,6 +4,7 @@ import copy
 import math
 import numbers
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -127,6 +128,17 @@ class JointEstimator(FeatureEstimator):
         InfeasibleError
             If no rule meets `max_mean` and `max_cvar`.
         """
+        return self._fit_by(self._solve, X, y, sample_weight, groups)
+
+    def _fit_by(
+        self,
+        solve: Callable[[Program, Setting, Monitor], Solution],
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+    ) -> Self:
+        """Fit, with any method for the last solve."""
         self._forget_fit()
         self._check_parameters()
         clock, rng = Monitor(self.time_limit), check_random_state(self.random_state)
@@ -134,7 +146,7 @@ class JointEstimator(FeatureEstimator):
         X, targets, weights = self._validate_fit(X, y, sample_weight)
         features, program = self._program(X, targets, weights, rng)
         setting = self._setting(program, groups, rng, clock)
-        solution = self._solve(program, setting, clock)
+        solution = solve(program, setting, clock)
         self._timed_out |= clock.expired and not solution.certificate.optimal
         coef, intercept = program.rule(setting, solution.x)
         self.l2_, self.x_, self.certificate_ = setting.l2, solution.x, solution.certificate

@@ -72,13 +72,18 @@ class Unconditional:
 
 
 def fit_by_action(
-    sample: Sample, codes: Indices, estimator: Any
+    sample: Sample, codes: Indices, propensity: Floats, estimator: Any
 ) -> tuple[ByAction, list[Distribution]]:
-    """Return the forecast, and each action's scenarios for all rows, none from a row's own cost."""
+    """Return the forecast, and each action's scenarios for all rows, none from a row's own cost.
+
+    The rows count inversely to their propensity, as the past policy may have gone by more than X.
+    """
     forecasts, held_out = [], []
     for action in range(codes.max() + 1):
         own = np.flatnonzero(codes == action)
-        forecast, (costs, chances) = fit_action(sample.take(own), estimator)
+        weights = sample.weights[own] / propensity[own]
+        rows = sample.take(own)._replace(weights=weights / weights.mean())
+        forecast, (costs, chances) = fit_action(rows, estimator)
         forecasts.append(forecast)
         held_out.append(every := forecast.distribution(sample.features, sample.shown))
         every[0][own], every[1][own] = costs, chances

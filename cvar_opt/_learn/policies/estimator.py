@@ -15,7 +15,7 @@ from cvar_opt._data.inputs.frames import labels_of
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._learn.base.advice import constant_advice
+from cvar_opt._learn.base.advice import TAIL_STEPS, constant_advice, warn_of_constant, why_the_tail
 from cvar_opt._learn.features.categories import Vocabulary, fit_vocabularies, respell
 from cvar_opt._learn.logged.log import LoggedCosts
 from cvar_opt._learn.logged.score import logged_risk
@@ -276,10 +276,23 @@ class ScenarioPolicy(BaseEstimator):
         if not len(always):
             return
         self.constant_action_ = self.actions_.tolist()[always[0]]
+        means = np.concatenate([each.means for each in self._forecasts(X, groups)])[counted]
+        reason, steps = self._why_constant(
+            means[:, always[0]] > means[:, self._allowed].min(axis=1)
+        )
+        self.advice_ = constant_advice(f"the action {self.constant_action_!r}", steps, reason)
+        if means[:, self._allowed].shape[1] > 1:
+            warn_of_constant(self.advice_)
+
+    def _why_constant(self, is_dearer: Mask) -> tuple[str, list[str]]:
+        """Return the reason and the steps, given where that action is not the cheapest on average."""
         steps = ["read explain(X) to see how far behind the other actions are"]
-        if any(getattr(self, name) is not None for name in LIMITS):
+        if is_limited := any(getattr(self, name) is not None for name in LIMITS):
             steps.append("loosen the limits")
+        if not is_dearer.any():
+            reason = "The forecast gives it the least mean cost on every row."
+            return reason, [*steps, "or add features that predict the costs"]
+        reason = f"Another action has a lower mean cost on {is_dearer.mean():.0%} of them."
         if self.mean_weight < 1 and self.beta > 0:
-            steps.append("raise mean_weight or lower beta, so that more than the tail counts")
-        steps.append("or add features that predict the costs")
-        self.advice_ = constant_advice(f"the action {self.constant_action_!r}", steps)
+            return f"{reason} {why_the_tail(self.beta)}", [*TAIL_STEPS, *steps[1:]]
+        return reason + " The limits rule it out." * is_limited, steps

@@ -11,7 +11,8 @@ from sklearn.utils import Tags, _safe_indexing, gen_batches, get_tags
 from cvar_opt._data.inputs.checks import check_weights
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
-from cvar_opt._data.types import Floats, Indices
+from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._learn.base.advice import TAIL_STEPS
 from cvar_opt._learn.base.cost_table import CostTableEstimator, check_same_rows
 from cvar_opt._learn.base.inputs import read_examples, take_rows
 from cvar_opt._learn.base.learners import check_classifier, fit_clone
@@ -21,6 +22,7 @@ from cvar_opt._learn.features.row_order import content_order
 from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration
 from cvar_opt._learn.forecast.costs import fit_cost_model
 from cvar_opt._learn.forecast.outcomes import choose_classifier, find_outcomes
+from cvar_opt._learn.forecast.regression import on_grid
 from cvar_opt._learn.logged.choice import OffPolicyRisk
 from cvar_opt._learn.logged.forecast import LogForecast, Unconditional, fit_by_action, side_by_side
 from cvar_opt._learn.logged.log import LoggedCosts, checked_log
@@ -42,7 +44,7 @@ _LEAST_ROWS = 2000  # of each group, which sets a rate to within about a point
 
 @public("cvar_opt")
 class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
-    """Forecast each example's costs from a cost table, and take the decision of least risk.
+    """Forecast each example's costs from a cost table or a log, and take the decision of least risk.
 
     A classifier forecasts which action will be the cheapest. For each such outcome, regressions
     forecast the costs, and a few held-out residuals give their spread. The rule then decides as
@@ -50,7 +52,10 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     Beyond the training range the costs and their spread go on in a straight line, and the
     probabilities level off.
 
-    It controls the CVaR of one example's cost, not of a total over many.
+    From `logged_costs`, it forecasts each action's cost from that action's rows. It then takes the
+    best constant action instead, if that does better on held-out rows.
+
+    It controls the CVaR of one example's cost. For a total over many, pass it to `decide_book`.
 
     Parameters
     ----------
@@ -66,6 +71,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         Split each example over the actions, in place of choosing one.
     cv : int, splitter or list of (train, test) indices, default=5
         The folds that choose and calibrate the classifier, and that set alpha and the prices.
+        Logged costs always get five folds of each action's rows.
     max_mean : float, optional
         A cap on the mean cost. Like every limit, it holds under the held-out forecast for the
         training examples, and limits that clash raise `InfeasibleError`.
@@ -79,9 +85,9 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
     Attributes
     ----------
     estimator_ : classifier or None
-        The fitted classifier. It is None if the same actions are always the cheapest.
+        The fitted classifier. It is None for a log, or if the same actions are always the cheapest.
     actions_ : ndarray of shape (n_actions,)
-        The names of the cost table's columns, or their positions.
+        The names of the cost table's columns or their positions, or a log's actions.
     alpha_ : float
         The cost above which the rule counts a scenario as part of the tail.
     objective_, lower_bound_, gap_ : float
@@ -151,8 +157,8 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         ----------
         X : array-like or DataFrame of shape (n, n_features)
             The examples.
-        y : array-like of shape (n, n_actions)
-            Their cost table. A DataFrame's columns name the actions.
+        y : array-like of shape (n, n_actions), or LoggedCosts
+            Their cost table, whose columns may name the actions, or the result of `logged_costs`.
         sample_weight : array-like of shape (n,), optional
             The weight of each example.
         groups : array-like of shape (n,), optional
@@ -255,7 +261,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         shown = self._shown(X, features)
         sample = Sample(features, shown, log.costs, weights, folds).take(order)
         codes, chances = checked_log(log[order], sample.features)
-        forecast, held_out = fit_by_action(sample, codes, self.estimator)
+        forecast, held_out = fit_by_action(sample, codes, chances, self.estimator)
         self.estimator_, self._from_log = None, forecast
         positions = self._fit_groups(groups, len(log), order)
         rows, row_weights = _thin(positions, sample.weights, self._rows_at_once())
@@ -271,10 +277,17 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             self._fit_rule(constant.scenarios(features[:1], None), np.ones(1), one, limits)
         return order
 
+    def _why_constant(self, is_dearer: Mask) -> tuple[str, list[str]]:
+        if not isinstance(self._from_log, Unconditional):
+            return super()._why_constant(is_dearer)
+        steps = ["log more rows", *TAIL_STEPS[:1] * (self.mean_weight < 1 and self.beta > 0)]
+        reason = "No forecast from the features did better than that on held-out rows of the log."
+        return reason, [*steps, "or add features that predict the costs"]
+
     def _shown(self, X: Any, features: Floats) -> Any:
         """Return what a classifier gets of some rows."""
         if self.estimator is None:
-            return self._encoding.moderate(features)
+            return on_grid(self._encoding.moderate(features))
         return self._encoding.rewrite(X, features, features)
 
     def outcome_proba(self, X: Any) -> Floats:

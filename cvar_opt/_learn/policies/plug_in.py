@@ -54,7 +54,7 @@ class PlugInPolicy(ScenarioPolicy):
     one alpha for which these decisions have the least estimated mean-CVaR mix on the training
     examples. The rule is as good as the probabilities are, so it has no certificate.
 
-    It controls the CVaR of one example's cost, not of a total over many.
+    It controls the CVaR of one example's cost. For a total over many, pass it to `decide_book`.
 
     Parameters
     ----------

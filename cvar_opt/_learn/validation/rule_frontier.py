@@ -23,9 +23,11 @@ from cvar_opt._data.inputs.frames import row_index
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import cvar
 from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._learn.base.advice import as_part
 from cvar_opt._learn.costs.realized import realized_costs
 from cvar_opt._learn.costs.scorer import final_rule
 from cvar_opt._learn.costs.tables import read_cost_table
+from cvar_opt._learn.logged.log import LoggedCosts
 from cvar_opt._learn.validation.folds import Splits, fold_count, make_folds
 from cvar_opt._learn.validation.groups import group_codes
 
@@ -149,6 +151,11 @@ def rule_frontier(
     values = sorted({check_fraction(value, "Each of mean_weights") for value in given})
     if y is None:
         raise ValueError("y is None. Pass what the estimator's fit takes, such as a cost table.")
+    if isinstance(y, LoggedCosts):
+        raise ValueError(
+            "rule_frontier needs every rule's cost on every row, which a log lacks. Search over "
+            "mean_weight with GridSearchCV and cvar_scorer instead."
+        )
     y, sample_weight, groups, params = _in_order_of(X, y, sample_weight, groups, params or {})
     X, y, groups = indexable(X, y, groups)
     weights = check_weights(sample_weight, len(y))
@@ -259,7 +266,8 @@ def _held_out_costs(
         return _safe_indexing(value, rows) if _is_by_row(value, y) else value
 
     arguments = {fit_prefix + name: part(value, train) for name, value in metadata.items()}
-    model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **arguments)
+    with as_part():  # one end of a frontier is often constant
+        model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **arguments)
     X_test, y_test = _safe_indexing(X, test), _safe_indexing(y, test)
     model, X_test = final_rule(model, X_test)
     by_group = "groups" in metadata and "groups" in signature(model.predict).parameters

@@ -1,0 +1,1 @@
+"""`decide_book` on real and on simulated books."""

@@ -1,0 +1,157 @@
+"""A joint model's own problem, fitted by alternating, as an estimator that can be scored."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from cvar_opt._data.public import public
+from cvar_opt._data.types import Floats
+from cvar_opt._learn.joint.estimator import JointEstimator
+from cvar_opt._learn.joint.program import Program, Setting
+from cvar_opt._solve.monitor import Monitor
+from cvar_opt._solve.solution.solution import Solution
+from cvar_opt.baselines._alternate import alternate
+
+_SHARED = "classes_", "actions_", "n_features_in_", "feature_names_in_"
+
+
+def _estimator_has(method: str) -> Callable[["Alternating"], bool]:
+    return lambda self: hasattr(self.estimator, method)
+
+
+@public("cvar_opt.baselines")
+class Alternating(MetaEstimatorMixin, BaseEstimator):
+    """Fit a joint model's problem with `alternate`, so as to score that answer on new rows.
+
+    The features, the loss and the ridge are the joint model's own, and any that are ``"auto"`` are
+    chosen as it would choose them. So the two rules differ only in how that problem is minimised.
+
+    Parameters
+    ----------
+    estimator : CVaRPolicy, CVaRAllocator, CVaRRegressor or CVaRClassifier
+        Its `solver` and `tol` apply to each round. Its `time_limit` covers only the selection.
+    start : float, list of float or "scan", default=0.0
+        As in `alternate`.
+    max_iter : int, default=100
+        The most rounds from one start.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        A copy of `estimator` that holds the alternating answer, with its ``coef_`` and its
+        ``certificate_``.
+    objective_ : float
+        The training objective, to set beside the joint fit's ``certificate_.objective``.
+    rounds_ : tuple of Round
+        Every round of every run.
+    stop_reason_ : {"converged", "cycle", "max_iter"}
+        Why the best run ended.
+
+    Examples
+    --------
+    >>> from cvar_opt import CVaRAllocator
+    >>> from cvar_opt.datasets import make_synthetic
+    >>> X, costs = make_synthetic(200, random_state=0)
+    >>> joint = CVaRAllocator(0.9, l2=0.01).fit(X, costs)
+    >>> Alternating(joint).fit(X, costs).objective_ >= joint.certificate_.lower_bound
+    True
+    """
+
+    def __init__(
+        self, estimator: Any, *, start: float | Sequence[float] | str = 0.0, max_iter: int = 100
+    ) -> None:
+        self.estimator = estimator
+        self.start = start
+        self.max_iter = max_iter
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Alternate from each start, and keep the best round.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As for the `fit` of `estimator`.
+
+        Returns
+        -------
+        self
+        """
+        if not isinstance(self.estimator, JointEstimator):
+            raise ValueError(
+                "estimator must be a CVaRPolicy, CVaRAllocator, CVaRRegressor or CVaRClassifier, "
+                f"got {self.estimator!r}. To alternate around any other learner, use MetaRisk."
+            )
+        model = clone(self.estimator)
+
+        def solve(program: Program, setting: Setting, _: Monitor) -> Solution:
+            options = {"max_iter": self.max_iter, "solver": model.solver, "tol": model.tol}
+            found = alternate(program.problem(setting), start=self.start, **options)
+            self.objective_, self.rounds_ = found.objective, found.rounds
+            self.stop_reason_ = found.stop_reason
+            return found
+
+        self.estimator_ = model._fit_by(solve, X, y, sample_weight, groups)
+        for name in (each for each in _SHARED if hasattr(model, each)):
+            setattr(self, name, getattr(model, name))
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return what the fitted rule predicts.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, n_features)
+        """
+        return self._fitted().predict(X)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Floats:
+        """Return a classifier's probabilities.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, n_features)
+        """
+        return self._fitted().predict_proba(X)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any) -> Floats:
+        """Return the fitted rule's scores.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, n_features)
+        """
+        return self._fitted().decision_function(X)
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the fitted rule's own score: larger is better.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for the `score` of `estimator`.
+        """
+        return self._fitted().score(X, y, sample_weight)
+
+    def _realized_costs(self, X: Any, y: ArrayLike) -> Floats:
+        return self._fitted()._realized_costs(X, y)
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_
