@@ -61,9 +61,7 @@ def _show_books(credit: Bunch) -> None:
     print(
         f"  objective      {book.certificate.objective:,.4f}  half the mean cost, plus half the CVaR"
     )
-    print(
-        f"  lower bound    {book.certificate.lower_bound:,.4f}  no decisions have a lower objective"
-    )
+    print(f"  lower bound    {book.certificate.lower_bound:,.4f}  no decisions have less")
     print(f"  optimal        {book.certificate.optimal}")
     print(
         f"  rounding       {book.gap:,.4f}  what whole decisions add to the objective", flush=True

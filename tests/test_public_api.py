@@ -76,7 +76,9 @@ def classes():
         "baselines.alternate().rounds[0]": stalled.rounds[0],
         "compare()": comparison,
         "compare().estimates[0]": comparison.estimates[0],
+        "decide_book()": co.decide_book(plug_in, X, n_scenarios=400),
         "efficient_frontier()": frontier,
+        "logged_costs()": co.logged_costs([0, 1], [0, 0], propensity=0.5),
         "maximize_ratio()": co.maximize_ratio(costs, 0.75, expected_returns=[3, 2]),
         "rule_frontier()": co.rule_frontier(
             co.CVaRAllocator(l2=1), X, costs, cv=2, mean_weights=[0]

@@ -19,7 +19,7 @@ class _FirstColumn(ClassifierMixin, BaseEstimator):
 
 
 def price(X: Floats) -> Floats:
-    """Read the costs of accepting, after a good outcome and after a bad one, from the last columns."""
+    """Read the costs of accepting, after a good and a bad outcome, from the last columns."""
     return np.stack([X[:, -2:], np.zeros((len(X), 2))], axis=2)
 
 

@@ -74,7 +74,7 @@ def _saved(path: Path) -> dict[tuple[Any, ...], Row]:
 
 
 def main(argv: list[str] | None = None) -> None:
-    """Run the chosen models, save each line as it ends, then draw and tabulate all that is saved."""
+    """Run the chosen models, save each line as it ends, then tabulate all that is saved."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.kashima", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke test on a few rows")
     parser.add_argument("--out", type=Path, help="write here, and leave the report alone")

@@ -1,4 +1,4 @@
-"""On simulated parcels, where every action's cost is known: how good the rules and intervals are."""
+"""How good the rules and intervals are on simulated parcels, whose costs are all known."""
 
 import warnings
 from typing import Any

@@ -1,6 +1,6 @@
 """A real randomised trial: AIDS Clinical Trials Group Study 175 (S. Hammer et al., 1996).
 
-The file is from the R package speff2trial 1.0.5. It is under the GPL 2, and no part of this project.
+The file is from the R package speff2trial 1.0.5. It is under the GPL 2, and is not included.
 """
 
 import warnings

@@ -1,6 +1,6 @@
 """Read the arguments of `Problem`, matching by name whatever has names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -151,9 +151,9 @@ def read_constraints(
     ceilings = _read_bounds(upper, "upper", variables, np.inf)
     budget = None if budget is None else check_number(budget, "budget")
     is_even = isinstance(floors, float) and isinstance(ceilings, float)
-    make: Callable[..., Constraints]
+    make: Any
     make = _even_box if is_even and len(variables) <= _MOST_REMEMBERED else _box
-    constraints = make(len(variables), floors, ceilings, budget)
+    constraints: Constraints = make(len(variables), floors, ceilings, budget)
     for kind, (matrix, limits) in rows.items():
         if matrix is not None or limits is not None:
             matrix, rhs, labels = _read_rows(matrix, limits, kind, variables)

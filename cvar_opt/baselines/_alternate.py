@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import check_count, check_floats, check_positive
+from cvar_opt._data.inputs.checks import check_count, check_positive
 from cvar_opt._data.types import Floats
 from cvar_opt._model.problem import Problem, check_problem
 from cvar_opt._solve.monitor import Progress
@@ -19,6 +19,8 @@ from cvar_opt.baselines._alternation import (
     run_from,
     starting_values,
 )
+
+_FURTHER_STARTS = 9  # as many as a scan of MetaRisk
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +62,7 @@ def alternate(
         Its `beta` must be below 1.
     start : float, list of float or "scan", default=0.0
         The first alpha, in the units of the losses. A list runs from each value and keeps the best.
-        "scan" runs from 0, and then from up to nine quantiles of the losses at that run's answer.
+        "scan" runs from 0, and then from nine even steps around that run's VaR, up to its CVaR.
     max_iter : int, default=100
         The most rounds from one start.
     solver : str, default="auto"
@@ -100,10 +102,14 @@ def alternate(
         history.append(Progress(time.perf_counter() - began, here.objective, bound))
         return here, here.value_at_risk, here.objective
 
-    runs = [run_from(first, x_step, *limits, exact=True) for first in _first_starts(start)]
+    starts = starting_values(start, np.zeros(1), None)  # a scan has no losses to go by yet
+    runs = [run_from(each, x_step, *limits, exact=True) for each in starts]
     if isinstance(start, str):
-        further = starting_values(start, *_losses_at(problem, runs[0].rule.x))[1:]
-        runs += [run_from(each, x_step, *limits, exact=True) for each in further]
+        first = runs[0].rule
+        further = np.linspace(2 * first.value_at_risk - first.cvar, first.cvar, _FURTHER_STARTS)
+        runs += [
+            run_from(each, x_step, *limits, exact=True) for each in np.unique(further).tolist()
+        ]
     run = min(runs, key=lambda each: each.best.objective)
     rounds = tuple(entry for each in runs for entry in each.rounds)
     best = {item.name: getattr(run.rule, item.name) for item in fields(Solution)}
@@ -111,15 +117,3 @@ def alternate(
     return AlternatingSolution(
         **best, rounds=rounds, path=np.array(path), stop_reason=run.stop_reason
     )
-
-
-def _first_starts(start: float | Sequence[float] | str) -> list[float]:
-    """Return the starts that are given, or the first of a scan, which needs no losses."""
-    return starting_values(start, np.zeros(1), None)
-
-
-def _losses_at(problem: Problem, x: Floats) -> tuple[Floats, Floats | None]:
-    """Return the first CVaR's losses and weights, on the host."""
-    rows, weights = problem._risk_rows(), problem.sample_weight
-    losses = rows.backend.take(rows.evaluate(x)[0], np.arange(rows.n_rows))
-    return losses, None if weights is None else check_floats(weights, "sample_weight")

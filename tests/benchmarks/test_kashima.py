@@ -42,3 +42,15 @@ def test_the_report_shows_the_recorded_results():
     page = report.page("kashima").read_text(encoding="utf-8")
     for name, table in make_tables(pd.read_csv(report.RESULTS / "kashima.csv")):
         assert report.markdown_table(table) in page, name
+
+
+def test_one_table_is_saved_line_by_line_and_resumed(tmp_path, capsys):
+    options = ["--quick", "--out", str(tmp_path), "--table", "3", "--resume", "--only"]
+    main([*options, "always_first", "constant_shares"])
+    main([*options, "always_first", "always_second"])
+    saved = pd.read_csv(tmp_path / "kashima.csv")
+    assert saved[["dataset", "model"]].to_numpy().tolist() == [
+        ["german", "always_first"],
+        ["german", "always_second"],
+    ]
+    assert capsys.readouterr().out.count("always_first, german") == 1

@@ -18,8 +18,8 @@ def constant_advice(decision: str, steps: list[str], reason: str = "") -> str:
 def why_the_tail(beta: float) -> str:
     """Explain why a rule passes over an action that is cheaper on average."""
     return (
-        f"The rule guards the worst {100 * (1 - beta):.6g}% of one example's cost, where gains do "
-        "not count, so it avoids any action that can cost much."
+        f"The rule guards the worst {100 * (1 - beta):.6g}% of one example's cost. Gains do not "
+        "count there, which favours an action whose cost is certain."
     )
 
 

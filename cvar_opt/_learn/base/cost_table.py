@@ -17,10 +17,9 @@ from cvar_opt._learn.base.inputs import (
     read_examples,
     require_target,
 )
+from cvar_opt._learn.costs.partial import PartialCosts
 from cvar_opt._learn.costs.realized import realized_costs
 from cvar_opt._learn.costs.tables import align_columns, read_cost_table
-from cvar_opt._learn.logged.log import LoggedCosts
-from cvar_opt._learn.logged.score import logged_risk
 
 
 class CostTableEstimator(FeatureEstimator):
@@ -61,8 +60,8 @@ class CostTableEstimator(FeatureEstimator):
         """
         beta, mean_weight = self._risk_levels()
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
-        if isinstance(y, LoggedCosts):
-            return -logged_risk(self.predict(X), X, y, beta, mean_weight, sample_weight)
+        if isinstance(y, PartialCosts):
+            return -y._risk(self.predict(X), X, beta, mean_weight, sample_weight)
         return -mean_cvar(self._realized_costs(X, y), beta, mean_weight, sample_weight)
 
     def _risk_levels(self) -> tuple[float, float]:

@@ -113,7 +113,7 @@ def decide_book(
     outcomes = Outcomes.by_harm(*map(np.concatenate, zip(*blocks, strict=True)))
     check_memory(
         outcomes.n_bytes(n_scenarios),
-        f"A book of {n_examples:,} examples and {len(actions)} actions on {n_scenarios:,} scenarios",
+        f"A book of {n_examples:,} examples on {n_scenarios:,} scenarios",
         "Lower n_scenarios, or decide on a part of the book at a time.",
     )
 
@@ -133,13 +133,17 @@ def decide_book(
     solved_cvar, (of_mean, of_cvar) = float(task.cvar(task.totals(shares))), task.weights
     objective = of_mean * float(np.vdot(outcomes.means, shares)) + of_cvar * solved_cvar
     mean, tail, contributions = _measure(outcomes, shares, n_scenarios, correlation, beta, rng)
-    shares, back = shares[places := np.argsort(order)], {capacity_name(a): a for a in actions}
+    shares, keys = shares[places := np.argsort(order)], {capacity_name(a): a for a in actions}
+    prices = {
+        key: prices[name]
+        for name, key in (keys | {"max_cvar": "max_cvar"}).items()
+        if name in prices
+    }
     return Book(
         shares if allocate else rule._name_actions(shares.argmax(axis=1)),
         mean, tail.var, tail.cvar, contributions[places],
         solved_cvar, max(objective - certificate.lower_bound, 0.0),
-        {back.get(name, name): price for name, price in prices.items() if name in {*back, "max_cvar"}},
-        certificate,
+        prices, certificate,
     )  # fmt: skip
 
 

@@ -45,7 +45,7 @@ def read_capacity(
         amounts = check_floats(aligned(**{"X": X, label: pair[0]})[1], label, (0, 1))
         if amounts.shape not in ((), (n_examples,)):
             raise ValueError(
-                f"{name} has {len(amounts)} amounts, but X has {n_examples} rows. Give one for each."
+                f"{name} has {len(amounts)} amounts, but X has {n_examples} rows. Give one each."
             )
         most = check_number(pair[1], f"The most of {name}")
         yield BookLimit(name, actions.index(action), np.broadcast_to(amounts, n_examples), most)

@@ -28,7 +28,7 @@ def off_policy_intervals(
     rules = [Measures(table[:, [rule]], weights[:, rule], levels) for rule in range(n_rules)]
 
     def figures(rows: Indices) -> Floats:
-        """Return the values and differences, and their errors: (2, 2, measures, rules, resamples)."""
+        """Return values and differences, and errors: (2, 2, measures, rules, resamples)."""
         values = np.concatenate([rule(rows) for rule in rules], axis=1)
         counts = np.array([np.bincount(each, minlength=n_rows) for each in rows], dtype=float)
         errors = np.zeros((2, *values.shape))
@@ -59,7 +59,7 @@ def off_policy_intervals(
 def _errors(
     table: Floats, weights: Floats, counts: Floats, thresholds: Floats, baseline: int
 ) -> Floats:
-    """Return the standard errors of each rule's mean of ``max(cost, threshold)``, and of differences.
+    """Return the standard errors of the means of ``max(cost, threshold)``, and of differences.
 
     They come from each row's influence on that mean, in each resample.
     """

@@ -12,10 +12,9 @@ from cvar_opt._data.inputs.checks import check_fraction
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.costs.partial import PartialCosts
 from cvar_opt._learn.costs.realized import action_columns, realized_costs
 from cvar_opt._learn.costs.tables import read_cost_table
-from cvar_opt._learn.logged.log import LoggedCosts
-from cvar_opt._learn.logged.score import logged_risk
 
 
 def cvar_scorer(beta: float = 0.95, *, mean_weight: float = 0.0) -> "CVaRScorer":
@@ -66,10 +65,8 @@ class CVaRScorer(BaseEstimator):
     ) -> float:
         """Return minus the mean-CVaR mix of what the estimator's decisions on X cost."""
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
-        if isinstance(y, LoggedCosts):
-            return -logged_risk(
-                estimator.predict(X), X, y, self.beta, self.mean_weight, sample_weight
-            )
+        if isinstance(y, PartialCosts):
+            return -y._risk(estimator.predict(X), X, self.beta, self.mean_weight, sample_weight)
         return -mean_cvar(_costs_of(estimator, X, y), self.beta, self.mean_weight, sample_weight)
 
     __call__ = score

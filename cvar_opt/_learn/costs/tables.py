@@ -15,10 +15,11 @@ from cvar_opt._data.inputs.frames import (
     check_no_confusion_cells,
     labels_of,
 )
-from cvar_opt._data.inputs.labels import NO_LABELS, LabelledRows, is_missing
+from cvar_opt._data.inputs.labels import NO_LABELS, is_missing
 from cvar_opt._data.inputs.names import only_counts
 from cvar_opt._data.inputs.not_losses import check_no_row_labels
 from cvar_opt._data.types import Floats
+from cvar_opt._learn.costs.partial import PartialCosts
 
 USUAL_PAIRS = [0, 1], [-1, 1]  # 1 is plainly positive, as in scikit-learn; True equals it
 
@@ -31,7 +32,7 @@ def read_cost_table(value: Any, name: str) -> tuple[Floats, NDArray[Any] | None]
     )
     if sparse.issparse(value):
         raise ValueError(f"{name} is sparse, and a cost table is dense. Pass {name}.toarray().")
-    if isinstance(value, LabelledRows):
+    if isinstance(value, PartialCosts):
         np.asarray(value)  # logged costs refuse, and say what takes them
     try:
         raw = to_host(value) if is_device_array(value) else np.asarray(value)

@@ -146,7 +146,7 @@ def _boost(features: Floats, target: Floats, weights: Floats) -> Any:
 def on_grid(features: Floats) -> Floats:
     """Round standardised features to under 255 values, which boosted trees then take as their bins.
 
-    With weights, scikit-learn would take twenty times as long to find the bins as to grow the trees.
+    With weights, scikit-learn takes twenty times as long to find the bins as to grow the trees.
     """
     return np.round(features * _GRID) / _GRID
 

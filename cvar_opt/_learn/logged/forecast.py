@@ -10,7 +10,8 @@ from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.logged.regimes import ActionForecast, Distribution, Sample, fit_action
 
 #: The levels that cut a cost into scenarios: twentieths, and then ever finer steps into the tail.
-_CUTS = np.concatenate([np.linspace(0, 0.9, 19), 1 - np.outer([1, 0.1, 0.01], [0.075, 0.05, 0.025, 0.01]).ravel(), [1]])  # fmt: skip
+_THIN_TAILS = np.outer([1, 0.1, 0.01], [0.075, 0.05, 0.025, 0.01]).ravel()
+_CUTS = np.concatenate([np.linspace(0, 0.9, 19), 1 - _THIN_TAILS, [1]])
 
 
 class LogForecast(Protocol):

@@ -6,9 +6,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cvar_opt._data.inputs.checks import check_floats, check_unmasked
-from cvar_opt._data.inputs.labels import LabelledRows, aligned, index_of, shared_index
+from cvar_opt._data.inputs.checks import check_floats, check_unmasked, check_weights
+from cvar_opt._data.inputs.labels import aligned, index_of, shared_index
+from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.costs.partial import PartialCosts
 from cvar_opt._learn.costs.tables import distinct_values, first_few
 from cvar_opt._learn.logged.propensity import estimate_propensity
 from cvar_opt._learn.logged.weights import check_overlap, importance_weights
@@ -19,7 +21,7 @@ _ROWS_FOR_ACTION = 3  # on average. With fewer, the "actions" are amounts or ide
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LoggedCosts(LabelledRows):
+class LoggedCosts(PartialCosts):
     """A log, which takes the place of a cost table as `y`. It splits by rows as an array does.
 
     Attributes
@@ -48,7 +50,7 @@ class LoggedCosts(LabelledRows):
     @property
     def shape(self) -> tuple[int]:
         """The number of rows, as scikit-learn asks for it."""
-        return self.costs.shape  # type: ignore[return-value]
+        return self.costs.shape
 
     def weights(self, decisions: Any, X: Any = None) -> Floats:
         """Return the row weights under which `costs` stand for the costs of another rule.
@@ -89,6 +91,15 @@ class LoggedCosts(LabelledRows):
             )
         agrees = np.array([names.index(action) for action in seen])[places] == self._codes
         return importance_weights(agrees, self._chances(X), self.propensity is None)
+
+    def _risk(
+        self, decisions: Any, X: Any, beta: float, mean_weight: float, sample_weight: Any
+    ) -> float:
+        weights = replace(self, _index=None).weights(decisions, X)
+        given = check_weights(sample_weight, len(self))
+        return mean_cvar(
+            self.costs, beta, mean_weight, weights if given is None else weights * given
+        )
 
     def _chances(self, X: Any) -> Floats:
         """Return the propensities, from X in the log's order if they were not given."""
@@ -210,7 +221,7 @@ def _read_propensity(propensity: Any, n_rows: int) -> Floats | None:
 
 
 def checked_log(log: LoggedCosts, X: Any) -> tuple[Indices, Floats]:
-    """Return the actions' positions and the propensities of a log that a rule can be learned from."""
+    """Return the actions' positions and the propensities, if a rule can be learned from a log."""
     names, codes = log.action_names.tolist(), log._codes
     counts = np.bincount(codes, minlength=len(names))
     if len(names) == 1:

@@ -16,9 +16,8 @@ from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._learn.base.advice import TAIL_STEPS, constant_advice, warn_of_constant, why_the_tail
+from cvar_opt._learn.costs.partial import PartialCosts
 from cvar_opt._learn.features.categories import Vocabulary, fit_vocabularies, respell
-from cvar_opt._learn.logged.log import LoggedCosts
-from cvar_opt._learn.logged.score import logged_risk
 from cvar_opt._learn.policies.explanation import Explanation
 from cvar_opt._learn.policies.groups import compared_groups, group_positions, required_groups
 from cvar_opt._learn.policies.limits import read_limits
@@ -157,9 +156,9 @@ class ScenarioPolicy(BaseEstimator):
         float
         """
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        if isinstance(y, LoggedCosts):
+        if isinstance(y, PartialCosts):
             decisions = self.predict(X, groups=groups)
-            return -logged_risk(decisions, X, y, self.beta, self.mean_weight, sample_weight)
+            return -y._risk(decisions, X, self.beta, self.mean_weight, sample_weight)
         costs = self._realized_costs(X, y, groups)
         return -mean_cvar(costs, self.beta, self.mean_weight, sample_weight)
 
@@ -285,7 +284,7 @@ class ScenarioPolicy(BaseEstimator):
             warn_of_constant(self.advice_)
 
     def _why_constant(self, is_dearer: Mask) -> tuple[str, list[str]]:
-        """Return the reason and the steps, given where that action is not the cheapest on average."""
+        """Return the reason and the steps, given where another action has a lower mean."""
         steps = ["read explain(X) to see how far behind the other actions are"]
         if is_limited := any(getattr(self, name) is not None for name in LIMITS):
             steps.append("loosen the limits")

@@ -44,7 +44,7 @@ _LEAST_ROWS = 2000  # of each group, which sets a rate to within about a point
 
 @public("cvar_opt")
 class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
-    """Forecast each example's costs from a cost table or a log, and take the decision of least risk.
+    """Forecast each example's costs from a table or a log, and take the decision of least risk.
 
     A classifier forecasts which action will be the cheapest. For each such outcome, regressions
     forecast the costs, and a few held-out residuals give their spread. The rule then decides as

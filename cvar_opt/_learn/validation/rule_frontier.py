@@ -24,10 +24,10 @@ from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.measures import cvar
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._learn.base.advice import as_part
+from cvar_opt._learn.costs.partial import PartialCosts
 from cvar_opt._learn.costs.realized import realized_costs
 from cvar_opt._learn.costs.scorer import final_rule
 from cvar_opt._learn.costs.tables import read_cost_table
-from cvar_opt._learn.logged.log import LoggedCosts
 from cvar_opt._learn.validation.folds import Splits, fold_count, make_folds
 from cvar_opt._learn.validation.groups import group_codes
 
@@ -151,7 +151,7 @@ def rule_frontier(
     values = sorted({check_fraction(value, "Each of mean_weights") for value in given})
     if y is None:
         raise ValueError("y is None. Pass what the estimator's fit takes, such as a cost table.")
-    if isinstance(y, LoggedCosts):
+    if isinstance(y, PartialCosts):
         raise ValueError(
             "rule_frontier needs every rule's cost on every row, which a log lacks. Search over "
             "mean_weight with GridSearchCV and cvar_scorer instead."

@@ -62,8 +62,8 @@ def _limits_by_variable(model: Model, node: Node, choices: Floats) -> tuple[Floa
         limits += filter(
             None, (_cap_by_variable(model, at, choices) for at in range(len(model.caps)))
         )
-        stated = tuple(map(np.concatenate, zip(*limits, strict=True)))
-        limits = [(stated[0], stated[1]), _covers(*stated, node), _capacities(*stated, node)]
+        shares, sides = map(np.concatenate, zip(*limits, strict=True))
+        limits += [_covers(shares, sides, node), _capacities(shares, sides, node)]
         shares, sides = map(np.concatenate, zip(*limits, strict=True))
         sizes = np.abs(shares).max(axis=1).sum(axis=1) + np.abs(sides)
     usable = (sizes > 0) & (sizes < np.inf)
