@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cvar_opt._certify.certificate import Certificate
 from cvar_opt._certify.multipliers import Multipliers
+from cvar_opt._data.drawdown import cdar
 from cvar_opt._data.errors import (
     ConstantRuleWarning,
     ConvergenceWarning,
@@ -65,7 +66,7 @@ __all__ = [
     "CVaRRegressor", "Certificate", "ConstantRuleWarning", "ConvergenceWarning", "ForecastPolicy",
     "InfeasibleError", "InputWarning", "LinearLoss", "MarginLoss", "MaxLoss", "Multipliers",
     "PlugInPolicy", "Problem", "SimplexHingeLoss", "Solution", "SolveError", "TimeLimitError",
-    "UnboundedError", "baselines", "certify", "compare", "cost_table", "cvar", "cvar_bound",
+    "UnboundedError", "baselines", "cdar", "certify", "compare", "cost_table", "cvar", "cvar_bound",
     "cvar_expression", "cvar_loss", "cvar_scorer", "datasets", "decide_book", "efficient_frontier",
     "imbalanced", "load", "logged_costs", "losses_from_events", "losses_from_prices",
     "maximize_ratio", "minimize", "minimize_cvar", "plots", "realized_costs", "risk_parity",

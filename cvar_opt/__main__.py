@@ -58,9 +58,7 @@ def _show_books(credit: Bunch) -> None:
         print(f"  {name:<38}{share:7.0%}{-own.mean():13,.0f}{cvar(own, _BETA):18,.0f}")
 
     print("\nThe last book's certificate, for the best shares on its scenarios\n")
-    print(
-        f"  objective      {book.certificate.objective:,.4f}  half the mean cost, plus half the CVaR"
-    )
+    print(f"  objective      {book.certificate.objective:,.4f}  half the mean plus half the CVaR")
     print(f"  lower bound    {book.certificate.lower_bound:,.4f}  no decisions have less")
     print(f"  optimal        {book.certificate.optimal}")
     print(

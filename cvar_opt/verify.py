@@ -135,7 +135,7 @@ class Wanted(NamedTuple):
 
 
 def _wanted(header: dict[str, Any], held: dict[str, Array]) -> Iterator[Wanted]:
-    for loss in (term["loss"] for term in header["terms"] if term["kind"] == "risk"):
+    for loss in (term["loss"] for term in header["terms"] if "loss" in term):
         groups = loss["groups"] if loss["curve"] == "max" else [[{"matrix": loss["features"]}]]
         for piece in (piece for group in groups for piece in group):
             matrix, places = piece["matrix"], piece.get("places")
@@ -552,6 +552,57 @@ class Risk:
         return Ball(q, 2 * miss * q + (high - q) * rows * (miss / max(slack, miss)))
 
 
+class Drawdown:
+    """CDaR. It is at least ``w @ losses``, if w >= 0 and its drops could be tail weights."""
+
+    shared = 0
+
+    def __init__(self, stored: dict[str, Any], loss: Loss) -> None:
+        self.loss, self.size, n, beta = loss, loss.n, loss.n, numbers(stored["level"], least=0)
+        self.order, self.starts = (
+            indices(stored["order"], n, n),
+            indices(stored["starts"], 2, n) > 0,
+        )
+        is_whole = len(np.unique(self.order)) == n and self.starts[0]
+        need(loss.is_linear and is_whole and beta <= 1, "a drawdown is malformed")
+        self.limit = Ball(1) / ((Ball(1) - beta) * n) if beta < 1 else Ball(2)
+        # Each loss goes through fewer additions than n has bits, so this keeps the sums above.
+        losses = loss.values.high[self.order]
+        worst = self._worst(losses + EPS * (n.bit_length() + 1) * abs(losses)).clip(0)
+        tail = np.clip(1 - self.limit.mid * np.arange(n), 0, self.limit.mid)
+        alpha = np.sort(worst)[-np.count_nonzero(tail)]
+        self.value = (Ball((Ball(worst) - alpha).high.clip(0)) * self.limit).sum() + alpha
+
+        worst = self._worst(loss.nearest[self.order].astype(float))
+        first = np.maximum.accumulate(np.arange(n) * (self.starts | (np.roll(worst, 1) <= 0)))
+        _, ties, counts = np.unique(-worst, return_inverse=True, return_counts=True)
+        tail = (np.add.reduceat(tail, np.cumsum(counts) - counts) / counts)[ties]
+        offset, ((_, matrix),) = loss.groups[0][0]
+        table = np.column_stack([matrix.values, np.zeros(n) if offset is None else offset])
+        sums, rows = np.cumsum(np.vstack([0 * table[0], table[self.order]]), 0), tail.nonzero()[0]
+        sizes, slopes = tail[rows] @ abs(sums[rows + 1] - sums[first[rows]]), np.zeros(matrix.width)
+        slopes[matrix.places] = sizes[:-1]
+        deviations = abs(worst.clip(0) - tail @ worst.clip(0))
+        self.sensitivity = Sensitivity(tail @ deviations, slopes, sizes[-1])
+
+    def _worst(self, losses: Array) -> Array:
+        """Return the largest sum of the losses up to each row, from any earlier row of its path."""
+        worst, sums = losses.copy(), np.where(self.starts, -np.inf, losses)
+        for step in 2 ** np.arange((len(losses) - 1).bit_length()):
+            worst[step:] = np.maximum(worst[step:], worst[:-step] + sums[step:])
+            sums[step:] = sums[step:] + sums[:-step]
+        return worst
+
+    def minorant(self, own: Array, shared: Array) -> tuple[Ball, Ball, Array]:
+        weights = own.clip(0, 1)[self.order]
+        drops = (Ball(weights) - np.roll(weights * ~self.starts, -1)).high.clip(0)
+        excess = max((Ball(drops.max()) / self.limit).high, Ball(drops).sum().high, 1)
+        valid = Ball(own.clip(0, 1)) / Ball(excess)
+        if excess < 1 + CANCELLED:  # a repair of mere rounding counts as the weights' own error
+            valid = Ball(own.clip(0, 1), own.clip(0, 1) * (excess - 1))
+        return *self.loss.minorant(valid, shared), 0
+
+
 class Linear:
     """``coefficients @ x``, which is its own minorant."""
 
@@ -701,6 +752,10 @@ class Problem:
                     Risk(loss, each["weights"], beta, x.mid, net) for beta in each["levels"]
                 ]
                 shared = 0 if loss.is_linear else loss.n * loss.count
+            elif each["kind"] == "drawdown":
+                loss, shared = Loss(each["loss"], x, self._reserve), 0
+                self._reserve(loss.matrices[0].values.size + self.d + n_outputs)
+                terms = [Drawdown(each, loss)]
             else:
                 self._reserve(self.d + n_outputs)
                 terms = [TERMS[each["kind"]](each, x, net)]

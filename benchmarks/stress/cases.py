@@ -64,12 +64,15 @@ class _Dice:
         return happens
 
 
-def draw_case(seed: int, *, basic: bool = False, mixed: bool = False) -> Case:
+def draw_case(
+    seed: int, *, basic: bool = False, mixed: bool = False, drawdown: bool = False
+) -> Case:
     """Return the case for a seed.
 
     A `basic` one is a linear or hinge loss on at most 3,000 dense rows, solved from no start. All
     else comes from a second stream, so that a basic case stays the same as more traits are added.
-    With `mixed`, three cases in ten are handed over with a unit for each variable.
+    With `mixed`, three cases in ten are handed over with a unit for each variable. With `drawdown`,
+    half of the sums of terms may hold a CDaR.
     """
     rng, traits = np.random.default_rng(seed), list[str]()
     first, second = _Dice(rng, traits), _Dice(np.random.default_rng([1, seed]), traits, not basic)
@@ -78,14 +81,18 @@ def draw_case(seed: int, *, basic: bool = False, mixed: bool = False) -> Case:
     if basic:
         return _draw_one_loss(seed, kind, first, second, mixed)
     kind = str(second.rng.choice(list(KINDS), p=list(KINDS.values())))
-    case = (_draw_sum if kind == "sum of terms" else _draw_one_loss)(
-        seed, kind, first, second, mixed
-    )
+    if kind == "sum of terms":
+        drawdown = _Dice(np.random.default_rng([5, seed]), traits, drawdown)("drawdown", 0.5)
+        case = _draw_sum(seed, kind, first, second, mixed, drawdown)
+    else:
+        case = _draw_one_loss(seed, kind, first, second, mixed)
     start = str(second.rng.choice(["none", "good", "poor", "wild"], p=[0.64, 0.12, 0.12, 0.12]))
     return replace(case, start=start, simplex=not second("no simplex", 0.5))
 
 
-def _draw_sum(seed: int, kind: str, sometimes: _Dice, also: _Dice, mixed: bool) -> Case:
+def _draw_sum(
+    seed: int, kind: str, sometimes: _Dice, also: _Dice, mixed: bool, drawdown: bool
+) -> Case:
     rng = also.rng
 
     def vary(matrix: Floats, offset: Floats, weights: Floats | None) -> Data:
@@ -99,7 +106,12 @@ def _draw_sum(seed: int, kind: str, sometimes: _Dice, also: _Dice, mixed: bool) 
 
     size = "tall" if also("tall", 0.42) else "wide" if also("wide", 0.25) else "small"
     mandate = draw_mandate(
-        seed, quadratic=also("quadratics", 0.5), size=size, vary=vary, mixed=mixed
+        seed,
+        quadratic=also("quadratics", 0.5),
+        size=size,
+        vary=vary,
+        mixed=mixed,
+        drawdown=drawdown,
     )
     if size == "small" and mandate.n_variables <= 5 and also("search", 0.5):
         rules = _draw_positions(rng, mandate.n_variables, 1.0)

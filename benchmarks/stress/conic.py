@@ -7,7 +7,16 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from benchmarks.stress.definitions import Book, Fees, Floats, Parts, Risk, Squares, Statement
+from benchmarks.stress.definitions import (
+    Book,
+    Drawdown,
+    Fees,
+    Floats,
+    Parts,
+    Risk,
+    Squares,
+    Statement,
+)
 
 _SECONDS = 5.0  # for one solve: a hundred times the usual
 # No count of threads: HiGHS refuses to run with another than its first in this process.
@@ -174,6 +183,8 @@ class Conic:
                 own, shift = [(self.x, -hessian @ part.center / by)], 0.0
             elif isinstance(part, Risk):
                 own, shift = self._risk(part)
+            elif isinstance(part, Drawdown):
+                own, shift = self._drawdown(part), 0.0
             else:
                 own, shift = self._fees(part) if isinstance(part, Fees) else self._squares(part), 0
             entries += [(columns, by * values) for columns, values in own]
@@ -190,6 +201,15 @@ class Conic:
         self.positive += excess.ravel().tolist()
         # No row can have more than the whole tail.
         return [(alpha, 1.0), (excess.ravel(), p / np.maximum(p, 1 - risk.beta))], 0.0
+
+    def _drawdown(self, part: Drawdown) -> list[Entries]:
+        n = len(part.offset)
+        depth, excess, alpha = self._new(n, 1), self._new(n, 1), self._new(1)
+        goes_on = (np.arange(n)[:, None] % part.length > 0).astype(float)
+        self._add(-part.offset, (self.x, -part.matrix), (depth, 1), (np.roll(depth, 1), -goes_on))
+        self._add(np.zeros(n), (depth, -1), (alpha, 1), (excess, 1))
+        self.positive += np.concatenate([depth.ravel(), excess.ravel(), alpha]).tolist()
+        return [(alpha, 1.0), (excess.ravel(), 1 / max(n * (1 - part.beta), 1))]
 
     def _fees(self, fees: Fees) -> list[Entries]:
         paid = self._new(len(self.x), 1)

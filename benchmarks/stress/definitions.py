@@ -83,6 +83,34 @@ class Risk:
 
 
 @dataclass(frozen=True, eq=False)
+class Drawdown:
+    """The CDaR of ``matrix @ x + offset``, on paths of `length` rows. The last may be shorter."""
+
+    matrix: Floats
+    offset: Floats
+    length: int
+    beta: float
+
+    def drawdowns(self, x: Floats) -> Floats:
+        """Return how far each row is under its path's peak."""
+        losses, found = self.matrix @ x + self.offset, []
+        for path in np.split(losses, range(self.length, len(losses), self.length)):
+            sums = np.cumsum(path)
+            found.append(sums - np.minimum(np.minimum.accumulate(sums), 0))
+        return np.concatenate(found)
+
+    def value(self, x: Floats) -> float:
+        """Return it at x."""
+        n_rows = len(self.offset)
+        return sorted_cvar(self.drawdowns(x), np.full(n_rows, 1 / n_rows), self.beta)
+
+    def stakes(self, x: Floats, unit: float) -> tuple[float, float]:
+        """Return the least that is at stake, and the level from which its value counts."""
+        sizes = np.abs(self.matrix).mean(axis=0)
+        return float(max(_CHANGE * sizes @ np.abs(x), _POSITION * unit * sizes.mean())), 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Fees:
     """``above @ max(x - center, 0) + below @ max(center - x, 0)``."""
 
@@ -116,7 +144,7 @@ class Squares:
         return _POSITION * unit**2 * float(np.sum(self.factor**2)) / len(x), 0.0
 
 
-Parts = tuple[tuple[float, Risk | Fees | Squares], ...]  # a sum, each part with its factor
+Parts = tuple[tuple[float, Risk | Drawdown | Fees | Squares], ...]  # each with its factor
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,22 @@ import cvxpy as cp
 import numpy as np
 
 import cvar_opt as co
-from benchmarks.stress.definitions import Book, Fees, Floats, Parts, Risk, Squares, Statement, total
+from benchmarks.stress.definitions import (
+    Book,
+    Drawdown,
+    Fees,
+    Floats,
+    Parts,
+    Risk,
+    Squares,
+    Statement,
+    total,
+)
 from benchmarks.stress.losses import Data
 from benchmarks.stress.units import draw_units, in_units
-from cvar_opt.terms import Absolute, CVaR, Linear, Mean, Quadratic
+from cvar_opt.terms import Absolute, CDaR, CVaR, Linear, Mean, Quadratic
 
+_SHORT_HISTORY = 1000  # rows: the reference takes seconds for a drawdown of more
 Vary = Callable[[Floats, Floats, Floats | None], Data]  # of a matrix, its offsets and its weights
 
 
@@ -104,6 +115,7 @@ def draw_mandate(
     size: str | None = None,
     vary: Vary | None = None,
     mixed: bool = False,
+    drawdown: bool = False,
 ) -> Mandate:
     """Return a mandate that one point meets. `size` is "small", "tall" or "wide", or is drawn.
 
@@ -117,6 +129,7 @@ def draw_mandate(
     drawer = _Drawer(
         rng, inside, units, (2500, 5000) if size == "tall" else (20, 300), quadratic, vary
     )
+    drawer.kinds += [drawer.cdar] * 4 * drawdown
     objective = drawer.sum(int(rng.integers(1, 5)), risk_first=rng.random() < 0.7)
     limits = {}
     for place in range(rng.integers(4)):
@@ -188,6 +201,25 @@ class _Drawer:
             return alpha + book.p @ cp.pos(own - alpha) / (1 - beta)
 
         return Sum(CVaR(losses, beta, sample_weight=weights), expression, ((1, Risk(book, beta)),))
+
+    def cdar(self) -> Sum:
+        rng, d = self.rng, self.d
+        n = int(rng.integers(*self.rows)) // (1 + 3 * (self.rows[0] > _SHORT_HISTORY))
+        matrix = rng.standard_t(4, (n, d)) + rng.normal(size=(n, 1)) + rng.normal(-0.1, 0.2, d)
+        matrix = np.round(matrix) if rng.random() < 0.15 else matrix
+        matrix *= rng.random(d) < 0.7 if rng.random() < 0.2 else 1  # cash, or a sub-book
+        matrix[rng.integers(n)] -= 1e4 * (rng.random() < 0.1)  # a windfall
+        offset = rng.normal(size=n) * (rng.random() < 0.2)
+        length, beta = int(rng.choice([n, n, 50, 7])), float(rng.choice([0, 0.5, 0.9, 0.95, 1]))
+
+        def expression(x: cp.Variable) -> cp.Expression:
+            alpha, losses = cp.Variable(nonneg=True), matrix @ x + offset
+            gains = (cp.cumsum(-losses[at : at + length]) for at in range(0, n, length))
+            depths = cp.hstack([cp.pos(cp.cummax(each)) - each for each in gains])
+            return alpha + cp.sum(cp.pos(depths - alpha)) / max(n * (1 - beta), 1)
+
+        term = CDaR(co.LinearLoss(matrix / self.units, offset), beta, paths=np.arange(n) // length)
+        return Sum(term, expression, ((1, Drawdown(matrix, offset, length, beta)),))
 
     def mean(self) -> Sum:
         losses, weights, book = self.book()

@@ -11,7 +11,7 @@ from benchmarks.stress.trial import run_trial
 
 def run_case(seed: int) -> list[dict[str, Any]]:
     """Return a row for each solver."""
-    began, case = time.process_time(), draw_case(seed, mixed=True)
+    began, case = time.process_time(), draw_case(seed, mixed=True, drawdown=True)
     reference = solve_reference(case.statement)
     native = run_trial(case, reference, "native")
     # "auto" is the native solver wherever that decides, and the native solver is deterministic.

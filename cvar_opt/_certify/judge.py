@@ -34,6 +34,11 @@ class Verdict:
         return self.point.x
 
     @property
+    def capped(self) -> Floats:
+        """Each cap's sum at x."""
+        return self.point.model.outputs(self.point.values)[1:]
+
+    @property
     def dual(self) -> Dual:
         """The repaired multipliers."""
         return self.lagrangian.dual

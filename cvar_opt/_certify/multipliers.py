@@ -46,9 +46,10 @@ class Multipliers:
         Tail weights for the first CVaR term of each of those limits, or None if it has none.
     terms : tuple
         An entry for each term as written, the objective's and then each limit's: tail weights for
-        `CVaR`, a slope for each variable for `Absolute`, the point of the tangent for a `Quadratic`
-        that is not diagonal, and otherwise None. For a hinge loss it is a pair, with the hinge
-        weights. The fields above take precedence, and a solution leaves this out if they hold all.
+        `CVaR`, a weight on each row's loss for `CDaR`, a slope for each variable for `Absolute`,
+        the point of the tangent for a `Quadratic` that is not diagonal, and otherwise None. For a
+        hinge loss it is a pair, with the hinge weights. The fields above take precedence, and a
+        solution leaves this out if they hold all.
     branches : array of int, or None
         Under `max_assets` or `min_position`, the search tree in depth-first order: the variable on
         which each node divides, or -1 for a leaf. Its children have that variable at zero, and
@@ -163,9 +164,9 @@ def _entries(problem: Problem, given: Multipliers) -> list[tuple[int, Given]]:
 
 def _in_row_order(entry: Given, atom: Atom) -> Given:
     """Match tail weights that come as a Series to the rows of their term."""
-    if atom._risk is None or row_index(entry.own) is None:
+    if atom._sample is None or row_index(entry.own) is None:
         return entry
-    index = atom._risk._sample.loss._index
+    index = atom._sample.loss._index
     return replace(entry, own=in_order_of(index, entry.own, entry.own_name))
 
 

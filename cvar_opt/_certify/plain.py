@@ -93,6 +93,11 @@ class PlainVerdict(Verdict):
         return self._x
 
     @property
+    def capped(self) -> Floats:
+        mean = self._plain.mean
+        return self._plain.model.caps if mean is None else np.array([mean.dot(self._x)])
+
+    @property
     def dual(self) -> Dual:
         return self._dual
 

@@ -2,7 +2,9 @@
 
 import inspect
 import warnings
+from typing import Any
 
+from cvar_opt._data.caching import cached_property
 from cvar_opt._data.public import public
 
 
@@ -18,7 +20,37 @@ class SolveError(RuntimeError):
 
 @public("cvar_opt")
 class InfeasibleError(SolveError):
-    """No point meets all the requirements. The message says which ones clash."""
+    """No point meets all the requirements. The message says which ones clash.
+
+    The two attributes take a few solves, which are made when you first read them. Do that before
+    you change the data. Both are empty for the limits of a learned rule or of `decide_book`.
+
+    Attributes
+    ----------
+    limits : tuple
+        The names of some requirements that clash, and that would not without any one of them. A
+        name is a key or a place in `subject_to`, a row's label, or an argument such as "upper".
+    nearest : dict
+        For each of those, the nearest bound that can be met if every other requirement is kept.
+        It is None if no bound will do, as when there is a second clash.
+    """
+
+    _clash: Any = None
+
+    @cached_property
+    def limits(self) -> tuple[Any, ...]:
+        """The names of a least set of requirements that clash."""
+        return () if self._clash is None else self._clash.limits()
+
+    @cached_property
+    def nearest(self) -> dict[Any, Any]:
+        """For each of those, the nearest bound that can be met."""
+        return {name: self._clash.nearest(name) for name in self.limits}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy, as from another process, takes the answers and leaves the problem's data behind.
+        found = {"limits": self.limits, "nearest": self.nearest, "_clash": None}
+        return type(self), self.args, vars(self) | found
 
 
 @public("cvar_opt")

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import helmert
 
+from cvar_opt._data.drawdown import Timeline
 from cvar_opt._data.rows.choice import backend_of
 from cvar_opt._model.losses.absolute import AbsoluteLoss, _AbsoluteRows
 from cvar_opt._model.losses.base import Loss
@@ -23,6 +24,7 @@ from cvar_opt._model.losses.softmax import SoftmaxRows
 from cvar_opt._model.losses.squared import SquaredLoss, _SquaredRows
 from cvar_opt._model.terms.absolute import Absolute
 from cvar_opt._model.terms.algebra import Atom
+from cvar_opt._model.terms.drawdown import CDaR
 from cvar_opt._model.terms.linear import Linear
 from cvar_opt._model.terms.logarithm import NegativeLog
 from cvar_opt._model.terms.quadratic import Quadratic
@@ -50,6 +52,11 @@ _RESIDUALS: dict[str, type[Loss]] = {"AbsoluteLoss": AbsoluteLoss, "SquaredLoss"
 
 def atoms_of(stored: Stored, variables: Variables) -> list[Atom]:
     """Return an atom for each value of a stored term."""
+    if stored["kind"] == "drawdown":
+        loss = _maxima(stored["loss"]["groups"], variables)
+        atom = CDaR(loss, stored["level"], subset=loss.n_variables < len(variables))
+        atom._timeline = Timeline(stored["order"], stored["starts"] == 1)
+        return [atom]
     if stored["kind"] != "risk":
         return [_ATOMS[stored["kind"]](stored, variables.names)]
     sample = Sample.of(_loss(stored["loss"], stored["made_by"], variables), stored["weights"])

@@ -1,6 +1,7 @@
 """`Problem`: the one form that every convex model in the package takes."""
 
 import copy
+from collections import Counter
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +19,8 @@ from cvar_opt._model.positions import Positions
 from cvar_opt._model.terms.algebra import Atom, Expression, Limit
 from cvar_opt._model.terms.risk.atoms import CVaR, Mean, Risk, Sample
 from cvar_opt._model.terms.variables import Variables, find_variables
+
+_ARGUMENTS = "budget", "lower", "upper", "max_assets", "min_position"  # which name themselves
 
 
 @public("cvar_opt")
@@ -273,6 +276,16 @@ class Problem:
         problem = copy.copy(self)
         problem._assembly = replace(self._assembly, model=self._model.fresh())
         return problem
+
+    def _row_names(self) -> list[Any]:
+        """Name each linear constraint by its label, or else by its argument and its place there."""
+        sources, labels = self._constraints.sources.tolist(), self._constraints.labels
+        taken, seen, names = Counter([*labels, *self.limits, *_ARGUMENTS]), Counter[str](), []
+        for source, label in zip(sources, labels, strict=True):
+            plain = source if source == "budget" else f"{source}[{seen[source]}]"
+            names.append(label if label is not None and taken[label] == 1 else plain)
+            seen[source] += 1
+        return names
 
     def _first_risk(self, wanted: str) -> Risk:
         if self._risk is None:

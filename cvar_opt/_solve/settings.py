@@ -30,6 +30,7 @@ class Settings:
     #: With more free variables, its steps are so many that the interior point is the faster.
     simplex_free: int = 100
     simplex_free_on_band: int = 64  # measured: the same, on the few rows of a band
+    most_own: int = 300  # it may free so many more of a term's own variables, which few rows hold
     simplex_prices: int = 128  # so few resting variables cost it less than a round to find them
     simplex_band_margin: float = 1.3  # measured: rows cost it so little that a wider band pays
     steps_for_free: int = 20  # with the next, several times the steps that a solve takes
@@ -57,6 +58,12 @@ class Settings:
     most_cuts: int = 12  # measured: later rounds of cutting planes gain less than their passes cost
     cuts_violation: float = 1e-3  # at which the bands' own rounds are the quicker way on
     cuts_coarseness: float = 2.0  # measured
+    #: Measured: behind a drawdown's tail, so many peaks make cuts a better start than a sample.
+    many_peaks: float = 200.0
+    most_peak_cuts: int = 600  # fifty free variables take a few hundred
+    least_cut_step: float = 0.1  # measured: of the way from the best point to the cuts' optimum
+    cut_error: float = 3e-4  # of the term: from there one or two narrow bands finish
+    cut_coarseness: float = 0.05  # measured, at that error
 
     # Samples.
     least_sample: int = 500  # rows: fewer save no time
@@ -85,6 +92,7 @@ class Settings:
     undecided_margin: float = 1.5  # on the rows that a sample left undecided
     many_features: int = 200  # from here on a ridge, and not their number, limits a rule's freedom
     rows_for_freedom: int = 50  # such a rule has about one degree of freedom for so many rows
+    rivals_for_row: float = 0.15  # measured: the peaks in doubt, for each row of a drawdown's band
     most_exchanges: int = 8  # of a kernel rule's worst rows: each halves the violators
     exchange_radius: float = 30.0  # times the usual: such a rule moves far beyond the band's width
 

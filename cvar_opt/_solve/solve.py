@@ -1,15 +1,24 @@
 """From a `Problem` to a `Solution` or an error: a solver proposes, and the judge decides."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from cvar_opt._certify.judge import Verdict
-from cvar_opt._data.errors import ConvergenceWarning, SolveError, TimeLimitError, warn_caller
+from cvar_opt._data.errors import (
+    ConvergenceWarning,
+    InfeasibleError,
+    SolveError,
+    TimeLimitError,
+    warn_caller,
+)
 from cvar_opt._data.inputs.checks import check_positive
 from cvar_opt._data.inputs.names import read_point
 from cvar_opt._model.problem import Problem, afresh
 from cvar_opt._solve.branch_and_bound.verdict import solve_by_search
 from cvar_opt._solve.certify import judge_given
+from cvar_opt._solve.clash import Clash
 from cvar_opt._solve.diagnosis import check_bounds, diagnose, solve_watching
 from cvar_opt._solve.monitor import Monitor, start_monitor
 from cvar_opt._solve.screening.start import Start
@@ -19,6 +28,7 @@ from cvar_opt._solve.workspace import AnyStart, Workspace
 
 # These need no look at CVXPY, which is slow to import.
 _KNOWN_SOLVERS = ("auto", "native", "clarabel", "ecos", "osqp", "highs")
+_CLASH_SECONDS = 30.0  # for each solve that explains a clash, as a search can take for ever
 
 
 def solve(
@@ -114,19 +124,35 @@ def solve_in(
     A solve on the way to another need not `warn`: only the last gap concerns the user.
     """
     monitor, name = workspace.monitor, workspace.solver_name
-    check_bounds(problem)
-    workspace.update(problem._model)
-    monitor.history.clear()
-    if problem._model.positions is None:
-        (best, name), tree = _solve_convex(workspace, problem, start), None
-        shortfall = None if best.certificate.optimal else _stopped_short(best, name, monitor)
-    else:
-        best, tree, shortfall = solve_by_search(workspace, problem, workspace.guess(start))
+    with explaining(problem):
+        check_bounds(problem)
+        workspace.update(problem._model)
+        monitor.history.clear()
+        if problem._model.positions is None:
+            (best, name), tree = _solve_convex(workspace, problem, start), None
+            shortfall = None if best.certificate.optimal else _stopped_short(best, name, monitor)
+        else:
+            best, tree, shortfall = solve_by_search(workspace, problem, workspace.guess(start))
     workspace.remember(best)
     if warn and shortfall:
         warn_caller(shortfall, ConvergenceWarning)
     solution = build_solution(problem, best, name, monitor)
     return solution if tree is None else _with_tree(solution, tree), best
+
+
+@contextmanager
+def explaining(problem: Problem) -> Iterator[None]:
+    """Explain any clash in terms of the user's own problem, and not one that is solved for it."""
+    try:
+        yield
+    except InfeasibleError as error:
+        error._clash = Clash(problem, _least_value)
+        raise
+
+
+def _least_value(problem: Problem) -> float:
+    workspace = Workspace(problem._model, monitor=Monitor(_CLASH_SECONDS))
+    return solve_in(workspace, problem, None, warn=False)[0].objective
 
 
 def _solve_convex(workspace: Workspace, problem: Problem, start: AnyStart) -> tuple[Verdict, str]:

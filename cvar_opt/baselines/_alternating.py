@@ -1,5 +1,6 @@
 """A joint model's own problem, fitted by alternating, as an estimator that can be scored."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -97,8 +98,10 @@ class Alternating(MetaEstimatorMixin, BaseEstimator):
                 f"got {self.estimator!r}. To alternate around any other learner, use MetaRisk."
             )
         model = clone(self.estimator)
+        vars(self).pop("estimator_", None)  # so that a fit that fails leaves no rule
 
-        def solve(program: Program, setting: Setting, _: Monitor) -> Solution:
+        def solve(program: Program, setting: Setting, clock: Monitor) -> Solution:
+            clock.time_limit = math.inf  # it was for the selection alone
             options = {"max_iter": self.max_iter, "solver": model.solver, "tol": model.tol}
             found = alternate(program.problem(setting), start=self.start, **options)
             self.objective_, self.rounds_ = found.objective, found.rounds

@@ -4,6 +4,7 @@ Each function draws on the axes `ax`, or on a new figure if there are none, and 
 """
 
 from cvar_opt.plots._alternation import alternation
+from cvar_opt.plots._backtest import backtest
 from cvar_opt.plots._costs import cost_distribution, cost_tail, cvar_curve
 from cvar_opt.plots._decisions import decision_regions, shares
 from cvar_opt.plots._matrices import confusion_matrix, cost_matrix
@@ -13,6 +14,7 @@ from cvar_opt.plots._weights import weights
 
 __all__ = [
     "alternation",
+    "backtest",
     "confusion_matrix",
     "convergence",
     "cost_distribution",

@@ -46,16 +46,12 @@ def weights(backtest: Backtest, *, n_largest: int = 10, ax: "Axes | None" = None
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['asset 1', 'asset 0']
     """
-    if not isinstance(backtest, Backtest):
-        raise ValueError(
-            f"backtest must be what walk_forward returns, got {type(backtest).__name__}. Pass the "
-            "whole result, not one of its fields."
-        )
+    check_backtest(backtest)
     holdings = np.asarray(backtest.holdings)
     holdings = np.vstack([holdings, holdings[-1]])  # the last row's step needs an end
     bands = _bands(holdings, backtest.names, check_count(n_largest, "n_largest"))
     ax = get_axes(ax, (8.0, 3.8))
-    edges, xlabel = _time_axis(ax, backtest.dates)
+    edges, xlabel = time_axis(ax, backtest.dates)
     top, bottom, handles = np.zeros(len(edges)), np.zeros(len(edges)), list[Any]()
     for label, columns, style in bands:
         style = style | {"step": "post", "edgecolor": "white", "linewidth": 0}
@@ -74,6 +70,17 @@ def weights(backtest: Backtest, *, n_largest: int = 10, ax: "Axes | None" = None
         fontsize="small", ncols=-(-len(handles) // _LEGEND_ROWS),
     )  # fmt: skip
     return finish(ax, xlabel, "Weight")
+
+
+def check_backtest(backtest: Any) -> None:
+    """Refuse anything but a backtest that has some rows."""
+    if not isinstance(backtest, Backtest):
+        raise ValueError(
+            f"backtest must be what walk_forward returns, got {type(backtest).__name__}. Pass the "
+            "whole result, not one of its fields."
+        )
+    if not len(backtest.dates):
+        raise ValueError("This backtest stopped before its first row, so there is nothing to draw.")
 
 
 def _bands(
@@ -95,7 +102,7 @@ def _bands(
     return bands
 
 
-def _time_axis(ax: "Axes", dates: Any) -> tuple[Any, str]:
+def time_axis(ax: "Axes", dates: Any) -> tuple[Any, str]:
     """Set the ticks. Return where each row begins and the last one ends, and the axis's label."""
     from matplotlib import dates as calendar
 

@@ -30,7 +30,8 @@ def policy():
 
 def random_task(n, n_actions, seed, **options):
     rng = np.random.default_rng(seed)
-    outcomes = Outcomes.by_harm(rng.normal(size=(n, 3, n_actions)), rng.dirichlet([8, 1, 1], n))
+    costs, chances = rng.normal(size=(n, 3, n_actions)), rng.dirichlet([8, 1, 1], n)
+    outcomes = Outcomes.by_harm(costs, chances, np.ones(n_actions, bool), False)
     amounts = np.zeros((1, n, n_actions))
     amounts[0, :, 0] = rng.uniform(1, 2, n)
     fields = {"mean_weight": 0.5, "max_cvar": None, "names": ["cash"], "amounts": amounts} | options
@@ -134,7 +135,7 @@ def test_limits_that_clash_are_named(policy):
     with pytest.raises(co.InfeasibleError, match="max_cvar=-100 cannot be met: the least CVaR"):
         co.decide_book(policy, X, max_cvar=-100, n_scenarios=400)
     with pytest.raises(co.InfeasibleError, match="whole actions cannot"):
-        co.decide_book(policy, X[:3], capacity={0: (1, 1.5), 1: (1, 1.5)}, n_scenarios=400)
+        co.decide_book(policy, X[:3], capacity={0: (0.5, 0.75), 1: (0.5, 0.75)}, n_scenarios=400)
 
 
 @pytest.mark.parametrize(
@@ -166,3 +167,60 @@ def test_a_forecast_from_a_cost_table_lends_where_its_own_rule_does_not():
     book = co.decide_book(policy, credit.data[800:], n_scenarios=1000)
     assert policy.constant_action_ == "decline"
     assert co.realized_costs(book.decisions, credit.costs[800:]).sum() < 0
+
+
+def loans(price, n=200):
+    """Return a policy that knows each loan's chance of default, and the loans."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(0.01, 0.15, n), rng.lognormal(8, 1, n).round()])
+    known = known_policy(applicants(20), np.arange(20) % 2 == 0).estimator
+    policy = co.PlugInPolicy(known, price, actions=["lend", "refuse"], mean_weight=1, cv=False)
+    return policy.fit(X, np.arange(n) % 2), X
+
+
+def in_money(X):
+    return np.multiply.outer(X[:, 1], [[-0.1, 0], [0.75, 0]])
+
+
+@pytest.mark.parametrize("cap", [0, 100, 500])
+def test_a_cap_that_refusing_everyone_meets_is_met(cap):
+    book = co.decide_book(*loans(in_money), correlation=0.1, max_cvar=cap, n_scenarios=1000)
+    assert book.solved_cvar <= cap + 1e-6
+
+
+def test_a_huge_cost_forbids_an_action_and_changes_nothing_else():
+    def book(cost):
+        def price(X):
+            table = in_money(X)
+            table[X[:, 0] > 0.1, :, 0] += cost
+            return table
+
+        return co.decide_book(*loans(price), correlation=0.1, max_cvar=5000, n_scenarios=1000)
+
+    huge, large = book(1e15), book(1e6)
+    assert huge.solved_cvar <= 5000
+    assert huge.certificate.optimal
+    assert huge.certificate.objective == pytest.approx(large.certificate.objective, rel=0.1)
+
+
+def test_loans_go_bad_together_whatever_a_refusal_would_have_cost():
+    def tail(regret):
+        def price(X):
+            table = np.tile([[-0.1, 0.7], [0.75, 0]], (len(X), 1, 1))
+            table[::3, 0, 1] = regret
+            return table
+
+        return co.decide_book(*loans(price), mean_weight=1, correlation=0.3, n_scenarios=2000).cvar
+
+    assert tail(0.9) == pytest.approx(tail(0.7), rel=0.1)
+
+
+def test_one_action_takes_several_capacities_and_counts_are_whole():
+    policy, X = loans(in_money)
+    capacity = {"lend": [(X[:, 1], 1e5), (1, 20.5)]}
+    book = co.decide_book(policy, X, capacity=capacity, n_scenarios=500)
+    assert (book.decisions == "lend").sum() <= 20
+    assert X[book.decisions == "lend", 1].sum() <= 1e5
+    assert min(book.prices["lend"]) > 0
+    with pytest.raises(co.InfeasibleError, match=r"lend.*refuse"):
+        co.decide_book(policy, X[:20], capacity={"lend": (1, 5.5), "refuse": (1, 14.5)})

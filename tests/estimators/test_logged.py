@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.neighbors import KNeighborsClassifier
 
 import cvar_opt as co
 from benchmarks.logged.shipping import parcels
-from cvar_opt._learn.logged.forecast import side_by_side
+from cvar_opt._learn.logged.forecast import fit_by_action, side_by_side
+from cvar_opt._learn.logged.regimes import Sample
 
 
 @pytest.fixture(scope="module")
@@ -174,3 +177,87 @@ def test_intervals_for_each_rule_match_the_normal_theory_on_a_mean():
     assert width == pytest.approx(3.92 * np.hypot(*errors), rel=0.1)
     assert table.estimates[-1].tail_rows == pytest.approx(0.2 * (arms == "b").sum())
     assert table.estimates[-1].verdict == "worse"
+
+
+def lending(n=3000):
+    """Return applicants, what approving each would cost, and a fair coin for each."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"score": rng.normal(size=n), "amount": rng.uniform(1, 10, n)})
+    is_bad = rng.random(n) < 1 / (1 + np.exp(2 + 2 * X["score"]))
+    return X, np.where(is_bad, 0.75, -0.15) * X["amount"], rng.random(n) < 0.5
+
+
+def test_a_book_goes_by_the_forecast_though_the_policy_is_constant():
+    X, cost, approved = lending()
+    logged = co.logged_costs(approved, cost * approved, propensity=0.5)
+    policy = co.ForecastPolicy().fit(X, logged)
+    assert not policy.predict(X).any()
+    chosen = co.decide_book(policy, X[:200], n_scenarios=500).decisions
+    assert chosen.sum() > 80
+    assert cost[:200][chosen].sum() < -30
+
+
+def test_estimates_refuse_an_action_that_a_small_group_never_got():
+    X, cost, approved = lending(4000)
+    approved &= X["score"] > X["score"].quantile(0.045)
+    logged = co.logged_costs(approved, cost * approved, propensity="estimate")
+    with pytest.raises(ValueError, match="never took that action"):
+        logged.weights(True, X)
+    assert logged.weights(X["score"] > 0, X).mean() == pytest.approx(1, abs=0.06)
+
+
+def test_the_chance_of_one_action_given_for_every_row_is_refused():
+    X, cost, _ = lending()
+    chance = np.where(X["score"] > 0, 0.85, 0.3)
+    approved = np.random.default_rng(1).random(len(X)) < chance
+    with pytest.raises(ValueError, match="too low"):
+        co.logged_costs(approved, cost * approved, propensity=chance).weights(X["score"] > 0)
+
+
+def test_decisions_without_labels_follow_the_rows_of_X():
+    X, cost, approved = lending(300)
+    logged, shuffled = (
+        co.logged_costs(approved, cost, propensity=0.5),
+        X.sample(300, random_state=0),
+    )
+    expected = logged.weights(X["score"] > 0)
+    assert (logged.weights(shuffled["score"].to_numpy() > 0, shuffled) == expected).all()
+
+
+def test_the_rows_of_a_rare_action_can_be_dropped():
+    X, arms, costs = two_arms()
+    arms[:3] = "c"
+    logged = co.logged_costs(arms, costs, propensity=0.5)
+    assert co.ForecastPolicy().fit(X[3:], logged[3:]).actions_.tolist() == ["a", "b"]
+    weighted = co.ForecastPolicy().fit(X, logged, arms != "c")
+    assert weighted.actions_.tolist() == ["a", "b"]
+
+
+def test_no_held_out_forecast_has_seen_the_rows_own_group():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(80), 8)
+    X, is_costly = rng.normal(size=(80, 4))[groups], (rng.random(80) < 0.4)[groups]
+    sample = Sample(X, X, 5.0 * is_costly + rng.random(640), np.ones(640), groups)
+    trees = ExtraTreesClassifier(10, random_state=0)
+    _, held_out = fit_by_action(sample, np.arange(640) % 2, np.full(640, 0.5), trees)
+    for costs, chances in held_out:
+        assert np.corrcoef((costs * chances).sum(axis=1), is_costly)[0, 1] < 0.3
+
+
+def test_a_trial_that_randomised_whole_customers_is_not_deterministic():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(100), 20)
+    X, arms = rng.normal(size=(100, 3))[groups], (rng.random(100) < 0.5)[groups]
+    logged = co.logged_costs(arms, rng.random(2000), propensity="estimate")
+    assert logged.weights(True, X, groups=groups).mean() == pytest.approx(1, abs=0.1)
+
+
+def test_a_classifier_that_takes_no_weights_is_named(past):
+    with pytest.raises(ValueError, match="log's rows have weights"):
+        co.ForecastPolicy(KNeighborsClassifier()).fit(past.X, past.logged)
+
+
+def test_a_monotone_classifier_stays_so_beyond_the_training_range():
+    X, cost, _ = lending(1000)
+    trees = HistGradientBoostingClassifier(max_iter=20, monotonic_cst={"score": -1})
+    policy = co.ForecastPolicy(trees).fit(X, np.column_stack([cost, 0 * cost]))
+    chances = policy.outcome_proba(pd.DataFrame({"score": np.arange(-6.0, 7), "amount": 5.0}))
+    assert (np.diff(chances[:, 1]) <= 0).all()

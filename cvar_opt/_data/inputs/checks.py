@@ -118,7 +118,13 @@ def _from_other_library(value: Any, name: str) -> Any:
     return to_host(value) if is_device_array(value) else value
 
 
+class NotNumbersError(TypeError, ValueError):
+    """One of our own objects was used as an array, and its message says what to do with it."""
+
+
 def _not_numbers(value: Any, name: str, error: Exception) -> ValueError:
+    if isinstance(error, NotNumbersError):
+        return error
     if isinstance(value, Mapping):
         return ValueError(
             f"{name} must be an array of numbers, got a {type(value).__name__}. Convert it with "

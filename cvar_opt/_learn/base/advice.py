@@ -17,9 +17,10 @@ def constant_advice(decision: str, steps: list[str], reason: str = "") -> str:
 
 def why_the_tail(beta: float) -> str:
     """Explain why a rule passes over an action that is cheaper on average."""
+    tail = f"the worst {100 * (1 - beta):.6g}%" if beta < 1 else "the worst case"
     return (
-        f"The rule guards the worst {100 * (1 - beta):.6g}% of one example's cost. Gains do not "
-        "count there, which favours an action whose cost is certain."
+        f"The rule guards {tail} of one example's cost. Gains do not count there, which favours an "
+        "action whose cost is certain."
     )
 
 

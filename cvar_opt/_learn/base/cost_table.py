@@ -61,7 +61,7 @@ class CostTableEstimator(FeatureEstimator):
         beta, mean_weight = self._risk_levels()
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         if isinstance(y, PartialCosts):
-            return -y._risk(self.predict(X), X, beta, mean_weight, sample_weight)
+            return -y._risk(self.predict(X), X, beta, mean_weight, sample_weight, None)
         return -mean_cvar(self._realized_costs(X, y), beta, mean_weight, sample_weight)
 
     def _risk_levels(self) -> tuple[float, float]:

@@ -25,7 +25,9 @@ def check_learner(estimator: Any, wanted: str, method: str = "predict") -> Any:
     return estimator
 
 
-def check_classifier(estimator: Any, *, weighted: bool) -> Any:
+def check_classifier(
+    estimator: Any, *, weighted: bool, why: str = "sample_weight was given"
+) -> Any:
     """Return `estimator` if it gives probabilities, and takes weights if there are any."""
     shown = estimator
     if isinstance(estimator, BaseEstimator):
@@ -34,8 +36,7 @@ def check_classifier(estimator: Any, *, weighted: bool) -> Any:
     check_learner(shown, "a classifier such as LogisticRegression()", "predict_proba")
     if weighted and not _takes_weights(estimator):
         raise ValueError(
-            f"sample_weight was given, but {estimator!r} takes none. "
-            "Use a classifier that does, or repeat the rows."
+            f"{why}, but {estimator!r} takes none. Use a classifier that does, or repeat the rows."
         )
     return estimator
 
@@ -68,8 +69,11 @@ def fit_clone(
     if seed is not None:
         unset = (name for name, value in model.get_params().items() if value is None)
         model.set_params(**{name: seed for name in unset if name.split("__")[-1] == "random_state"})
-    if weights is None:
-        return model.fit(X, y)
+    with as_part():
+        return model.fit(X, y) if weights is None else _fit_weighted(model, X, y, weights)
+
+
+def _fit_weighted(model: Any, X: Any, y: Any, weights: Floats) -> Any:
     keyword = _unrouted_keyword(model)
     if _takes_weights(model) and (keyword is None or any(map(_asks_for_weights, _parts(model)))):
         with config_context(enable_metadata_routing=True):
@@ -86,8 +90,7 @@ def fit_rule(
     if weights is not None and weight_keyword(learner) is None:
         # A weight on a row changes the mean cost just as a factor on its costs does.
         costs, weights = costs * weights[:, None], None
-    with as_part():
-        return fit_clone(learner, X, costs, weights, seed)
+    return fit_clone(learner, X, costs, weights, seed)
 
 
 def unitless_weights(weights: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Decide on many examples at once, so that the tail of their total cost is small."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,10 +13,11 @@ from cvar_opt._data.memory import check_memory
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.types import Floats, Indices
-from cvar_opt._learn.book.limits import BookLimit, capacity_name, read_capacity, read_rates
+from cvar_opt._learn.book.limits import BookLimit, by_key, read_capacity, read_rates
 from cvar_opt._learn.book.result import Book
 from cvar_opt._learn.costs.scorer import final_rule
 from cvar_opt._learn.policies.estimator import ScenarioPolicy
+from cvar_opt._learn.policies.plug_in import PlugInPolicy
 from cvar_opt._solve.book.scenarios import Outcomes
 from cvar_opt._solve.book.solve import solve_book
 from cvar_opt._solve.book.task import BookTask
@@ -28,7 +30,7 @@ def decide_book(
     beta: float = 0.95,
     mean_weight: float = 0.5,
     max_cvar: float | None = None,
-    capacity: Mapping[Any, tuple[Any, float]] | None = None,
+    capacity: Mapping[Any, Any] | None = None,
     correlation: float = 0.0,
     allocate: bool = False,
     n_scenarios: int = 10_000,
@@ -58,11 +60,12 @@ def decide_book(
         A cap on the CVaR of the total. The objective is then the mean alone.
     capacity : dict, optional
         ``{action: (amounts, most)}``: the amounts of the examples that get the action sum to `most`
-        or less. Give an amount for each example, such as the money lent, or 1 to count them.
+        or less. Give an amount for each example, such as the money lent, or 1 to count them. A
+        list of such pairs puts several limits on one action.
     correlation : float, default=0.0
         From 0 to 1: how much the examples' outcomes move together. It is the correlation of a
         Gaussian copula with one factor, which credit models call the asset correlation. A bad
-        factor makes each example's outcomes of higher mean cost over the actions more likely.
+        factor makes the outcomes of higher mean cost over the actions more likely.
     allocate : bool, default=False
         Split each example over the actions, in place of choosing one.
     n_scenarios : int, default=10000
@@ -104,13 +107,17 @@ def decide_book(
     max_cvar = None if max_cvar is None else check_number(max_cvar, "max_cvar")
     n_scenarios = _check_scenarios(n_scenarios, beta)
     rule, features = _read_policy(policy, X)
+    if np.shape(X)[:1] == (0,):
+        raise ValueError("X has no rows, so there is no book to decide.")
     actions = rule.actions_.tolist()
     n_examples, blocks = rule._scenarios(features)
     limits = [
-        *read_capacity(capacity, actions, X, n_examples),
+        *read_capacity(capacity, actions, X, n_examples, allocate),
         *read_rates(rule, n_examples, allocate),
     ]
-    outcomes = Outcomes.by_harm(*map(np.concatenate, zip(*blocks, strict=True)))
+    allowed = np.isin(np.arange(len(actions)), rule._read_limits().drop_forbidden()[0])
+    costs, chances = map(np.concatenate, zip(*blocks, strict=True))
+    outcomes = Outcomes.by_harm(costs, chances, allowed, isinstance(rule, PlugInPolicy))
     check_memory(
         outcomes.n_bytes(n_scenarios),
         f"A book of {n_examples:,} examples on {n_scenarios:,} scenarios",
@@ -122,7 +129,6 @@ def decide_book(
     amounts = np.zeros((len(limits), n_examples, len(actions)))
     for table, limit in zip(amounts, limits, strict=True):
         table[:, limit.action] = limit.amounts[order]
-    allowed = np.isin(np.arange(len(actions)), rule._read_limits().drop_forbidden()[0])
     rng, sides = np.random.default_rng(random_state), np.array([each.most for each in limits])
     task = BookTask(
         outcomes.draw(n_scenarios, correlation, rng), beta, mean_weight, max_cvar,
@@ -133,17 +139,12 @@ def decide_book(
     solved_cvar, (of_mean, of_cvar) = float(task.cvar(task.totals(shares))), task.weights
     objective = of_mean * float(np.vdot(outcomes.means, shares)) + of_cvar * solved_cvar
     mean, tail, contributions = _measure(outcomes, shares, n_scenarios, correlation, beta, rng)
-    shares, keys = shares[places := np.argsort(order)], {capacity_name(a): a for a in actions}
-    prices = {
-        key: prices[name]
-        for name, key in (keys | {"max_cvar": "max_cvar"}).items()
-        if name in prices
-    }
+    shares = shares[places := np.argsort(order)]
     return Book(
         shares if allocate else rule._name_actions(shares.argmax(axis=1)),
         mean, tail.var, tail.cvar, contributions[places],
         solved_cvar, max(objective - certificate.lower_bound, 0.0),
-        prices, certificate,
+        by_key(prices, capacity), certificate,
     )  # fmt: skip
 
 
@@ -167,7 +168,7 @@ def _check_scenarios(n_scenarios: Any, beta: float) -> int:
         raise ValueError(
             f"n_scenarios={count} leaves {count * (1 - beta):.3g} scenarios in the tail at "
             f"beta={beta:g}, so the decisions would fit their noise. Pass at least "
-            f"{round(THIN_TAIL / (1 - beta)):,}."
+            f"{math.ceil(round(THIN_TAIL / (1 - beta), 6)):,}."
         )
     return count
 

@@ -24,7 +24,7 @@ class BookLimit(NamedTuple):
 
 
 def read_capacity(
-    capacity: Any, actions: list[Any], X: Any, n_examples: int
+    capacity: Any, actions: list[Any], X: Any, n_examples: int, allocate: bool
 ) -> Iterator[BookLimit]:
     """Yield a limit for each item of ``{action: (amounts, most)}``."""
     if not isinstance(capacity, Mapping | None):
@@ -32,10 +32,9 @@ def read_capacity(
             f"capacity must map actions to (amounts, most), got {capacity!r:.60}. To give "
             f"{actions[0]!r} to at most 100 examples, pass {{{actions[0]!r}: (1, 100)}}."
         )
-    for action, pair in (capacity or {}).items():
+    for action, name, pair in _listed(capacity):
         if action not in actions:
             raise ValueError(f"capacity names the action {action!r}. Use one of {actions[:20]}.")
-        name = capacity_name(actions[actions.index(action)])
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise ValueError(
                 f"{name} must be a pair (amounts, most), got {pair!r:.60}. The amounts are one "
@@ -48,12 +47,32 @@ def read_capacity(
                 f"{name} has {len(amounts)} amounts, but X has {n_examples} rows. Give one each."
             )
         most = check_number(pair[1], f"The most of {name}")
+        if not allocate and (amounts == amounts.round()).all():
+            most = math.floor(most + _WHOLE)  # their sum is a whole number too
         yield BookLimit(name, actions.index(action), np.broadcast_to(amounts, n_examples), most)
 
 
-def capacity_name(action: Any) -> str:
-    """Name an action's capacity, as errors do."""
-    return f"capacity[{action!r}]"
+def by_key(prices: dict[str, float], capacity: Any) -> dict[Any, Any]:
+    """Return the prices of the capacities, shaped as those were given, and that of `max_cvar`."""
+    keyed: dict[Any, Any] = {}
+    for action, name, _ in _listed(capacity):
+        is_list = _is_several(capacity[action])
+        keyed[action] = [*keyed.get(action, []), prices[name]] if is_list else prices[name]
+    return keyed | {name: prices[name] for name in prices.keys() & {"max_cvar"}}
+
+
+def _listed(capacity: Any) -> Iterator[tuple[Any, str, Any]]:
+    """Yield the action, the name and the pair of each capacity."""
+    for action, given in (capacity or {}).items():
+        name = f"capacity[{np.asarray(action).tolist()!r}]"
+        if _is_several(given):
+            yield from ((action, f"{name}[{place}]", pair) for place, pair in enumerate(given))
+        else:
+            yield action, name, given
+
+
+def _is_several(given: Any) -> bool:
+    return isinstance(given, tuple | list) and bool(given) and isinstance(given[-1], tuple | list)
 
 
 def read_rates(policy: ScenarioPolicy, n_examples: int, allocate: bool) -> Iterator[BookLimit]:

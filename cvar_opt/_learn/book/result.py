@@ -29,7 +29,7 @@ class Book:
         than this. Nearly all of it is what rounding the shares to whole actions cost.
     prices : dict
         What a unit more of each limit would take off the objective. The keys are ``"max_cvar"``
-        and the actions in `capacity`.
+        and the actions in `capacity`. An action with a list of limits has a list of prices.
     certificate : Certificate
         The proof for the best shares on those scenarios. It says nothing of the forecast itself.
     """
@@ -41,7 +41,7 @@ class Book:
     contributions: Floats
     solved_cvar: float
     gap: float
-    prices: dict[Any, float]
+    prices: dict[Any, Any]
     certificate: Certificate
 
     def __repr__(self) -> str:

@@ -3,6 +3,9 @@
 Few rows carry each tail, and some of them weigh much. A sample that lacks the heaviest then looks
 both safe and precise, and percentile intervals miss on the high side. The bootstrap-t allows for
 that (Efron and Tibshirani, chapter 12). Each end is the farther of the two methods' ends.
+
+No resample holds a row that the log lacks. So a CVaR's high end also allows for one unseen row, of
+the rule's largest weight and the log's largest cost, as Fay and Feuer's interval for a rate does.
 """
 
 import numpy as np
@@ -53,7 +56,20 @@ def off_policy_intervals(
         ratios = (resampled - values[..., None]) / resampled_errors
     low, high = np.nanquantile(resampled, tails, axis=-1)
     least, most = np.quantile(np.where(np.isfinite(ratios), ratios, 0), tails, axis=-1)
-    return np.minimum(low, values - most * errors), np.maximum(high, values - least * errors)
+    low, high = np.minimum(low, values - most * errors), np.maximum(high, values - least * errors)
+    # In a difference, a row that the rule shares with the baseline cancels.
+    is_own = (weights != weights[:, [baseline]]) | (table != table[:, [baseline]])
+    heaviest = np.array([weights.max(axis=0), (weights * is_own).max(axis=0)]) / weights.sum(axis=0)
+    for place, level in enumerate(levels, 1):
+        if not 0 < level < 1:
+            continue
+        at, excess = (slice(None), 2 * place), table.max(axis=0) - values[0, 2 * place - 1]
+        unseen = excess * np.minimum(heaviest / (1 - level), 1)
+        high[at] = values[at] + np.hypot(high[at] - values[at], unseen)
+        # A tail's skew puts the percentile's low end too far down.
+        by_t = (values - most * errors)[0, 2 * place]
+        low[0, 2 * place] = np.where(errors[0, 2 * place] > 0, by_t, low[0, 2 * place])
+    return low, high
 
 
 def _errors(

@@ -11,6 +11,6 @@ class PartialCosts(LabelledRows, ABC):
 
     @abstractmethod
     def _risk(
-        self, decisions: Any, X: Any, beta: float, mean_weight: float, sample_weight: Any
+        self, decisions: Any, X: Any, beta: float, mean_weight: float, weights: Any, groups: Any
     ) -> float:
         """Return the mean-CVaR mix of some decisions. All the rows are in one order already."""

@@ -66,7 +66,9 @@ class CVaRScorer(BaseEstimator):
         """Return minus the mean-CVaR mix of what the estimator's decisions on X cost."""
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         if isinstance(y, PartialCosts):
-            return -y._risk(estimator.predict(X), X, self.beta, self.mean_weight, sample_weight)
+            return -y._risk(
+                estimator.predict(X), X, self.beta, self.mean_weight, sample_weight, None
+            )
         return -mean_cvar(_costs_of(estimator, X, y), self.beta, self.mean_weight, sample_weight)
 
     __call__ = score

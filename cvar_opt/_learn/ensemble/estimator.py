@@ -196,10 +196,10 @@ class CVaREnsemble(MixtureRule):
         self.certificate_ = pool.solution.certificate
         self.history_ = tuple(Stage(*stage) for stage in enumerate(objectives, len(given)))
         self._n_given = 0 if self.rules is None else len(given)
-        self._note_constant(self._shares(X)[sample.rows], n_rounds)
+        self._note_constant(self._shares(X)[sample.rows], sample.costs, n_rounds)
         return self
 
-    def _note_constant(self, shares: Floats, n_rounds: int) -> None:
+    def _note_constant(self, shares: Floats, costs: Floats, n_rounds: int) -> None:
         """Record whether the training rows all get the same shares, and what to try if so."""
         self.constant_action_ = self.advice_ = None
         if np.ptp(shares, axis=0).max() > _SAME_SHARE:
@@ -212,12 +212,16 @@ class CVaREnsemble(MixtureRule):
             steps.append("raise n_rounds, so that it trains rules of its own")
         elif not n_rounds and len(self.cv_objectives_) > 1:
             steps.append("give it more rows, as no trained rule did better on the held-out folds")
-        if has_tail := self.beta > 0 and self.mean_weight < 1:
+        is_cheapest = (costs[:, shares[0].argmax()] == costs.min(axis=1)).all()
+        if has_tail := self.beta > 0 and self.mean_weight < 1 and not is_cheapest:
             steps += TAIL_STEPS
         steps.append(
             "use another estimator or ForecastPolicy, or add features that predict the costs"
         )
-        self.advice_ = constant_advice(decision, steps, why_the_tail(self.beta) * has_tail)
+        reason = "It is the cheapest on every row." * bool(is_cheapest)
+        self.advice_ = constant_advice(
+            decision, steps, reason or why_the_tail(self.beta) * has_tail
+        )
         if self.constant_action_ is not None and self.n_rounds and len(self.actions_) > 1:
             warn_of_constant(self.advice_)
 

@@ -27,7 +27,7 @@ _CURVE_ERRORS = 1.5  # standard errors by which a curve must beat a line, unless
 _GROUP_FOLDS = 10  # each trains on nine tenths of the groups, which is close to leaving one out
 _BOOSTING_ROWS = 500  # trees with 20 rows to a leaf find little in fewer
 _BOOSTING_FOLDS = 3
-_GRID = 16  # steps in a standard deviation
+_GRID = np.linspace(0, 1, 250)  # quantiles: scikit-learn's trees have 255 bins
 _BOOSTING_GAIN = 0.95  # the trees must cut the held-out squared error to this share
 
 
@@ -144,11 +144,17 @@ def _boost(features: Floats, target: Floats, weights: Floats) -> Any:
 
 
 def on_grid(features: Floats) -> Floats:
-    """Round standardised features to under 255 values, which boosted trees then take as their bins.
+    """Round each feature to the nearest of its quantiles, which boosted trees take as their bins.
 
     With weights, scikit-learn takes twenty times as long to find the bins as to grow the trees.
+    Trees split halfway between two values, so the rows that they predict need no rounding.
     """
-    return np.round(features * _GRID) / _GRID
+    rounded = np.empty_like(features)
+    for column, values in zip(rounded.T, features.T, strict=True):
+        if len(grid := np.unique(values)) > len(_GRID):
+            grid = np.unique(np.quantile(values, _GRID, method="nearest"))
+        column[:] = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, values)]
+    return rounded
 
 
 def _rank_features(features: Floats, target: Floats, p: Floats) -> list[int]:

@@ -26,11 +26,12 @@ class OffPolicyRisk:
     beta: float
     mean_weight: float
 
-    def favours_forecast(self, alpha: float, constant: int) -> bool:
-        """Tell whether the forecast's rule at this alpha has less risk than a constant action."""
+    def favours_constant(self, alpha: float, constant: int) -> bool:
+        """Tell whether a constant action does as well as another rule, the forecast's at alpha."""
         means = np.column_stack([(costs * chances).sum(axis=1) for costs, chances in self.held_out])
         actions = np.lexsort((means, self.expected(alpha)))[:, 0]
-        return self.of(actions) < self.of(np.full(len(actions), constant))
+        always = np.full(len(actions), constant)
+        return bool((actions != always).any()) and self.of(always) <= self.of(actions)
 
     def of(self, actions: Indices) -> float:
         """Return the estimated risk of the rule that takes these actions."""

@@ -6,14 +6,21 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cvar_opt._data.inputs.checks import check_floats, check_unmasked, check_weights
+from cvar_opt._data.inputs.checks import (
+    NotNumbersError,
+    check_floats,
+    check_unmasked,
+    check_weights,
+)
 from cvar_opt._data.inputs.labels import aligned, index_of, shared_index
 from cvar_opt._data.measures import mean_cvar
 from cvar_opt._data.types import Floats, Indices
+from cvar_opt._learn.base.inputs import take_rows
 from cvar_opt._learn.costs.partial import PartialCosts
 from cvar_opt._learn.costs.tables import distinct_values, first_few
-from cvar_opt._learn.logged.propensity import estimate_propensity
+from cvar_opt._learn.logged.propensity import Chances, estimate_propensity
 from cvar_opt._learn.logged.weights import check_overlap, importance_weights
+from cvar_opt._learn.validation.groups import group_codes
 
 _ROUNDED_ONE = 1e-6  # a chance that was summed or stored in float32 can be this far from 1
 _LEAST_ROWS = 10  # of each action, for a forecast: the fewest on which a regression is tried
@@ -52,7 +59,7 @@ class LoggedCosts(PartialCosts):
         """The number of rows, as scikit-learn asks for it."""
         return self.costs.shape
 
-    def weights(self, decisions: Any, X: Any = None) -> Floats:
+    def weights(self, decisions: Any, X: Any = None, *, groups: Any = None) -> Floats:
         """Return the row weights under which `costs` stand for the costs of another rule.
 
         A row counts one over its propensity if the rule takes the logged action there, and
@@ -61,9 +68,12 @@ class LoggedCosts(PartialCosts):
         Parameters
         ----------
         decisions : array-like of shape (n,), or one action
-            The rule's action on each row of the log, or the one that it always takes.
+            The rule's action on each row, or the one that it always takes. Decisions with no row
+            labels are in the order of X, if that is given, and otherwise in the log's.
         X : array-like of shape (n, n_features), optional
             The features. They are needed only if the propensities are to be estimated.
+        groups : array-like of shape (n,), optional
+            Rows that belong together, such as one customer's. That estimate holds them out whole.
 
         Returns
         -------
@@ -75,7 +85,8 @@ class LoggedCosts(PartialCosts):
         ValueError
             If the log cannot speak for the rule, as it never tried the rule's action on such rows.
         """
-        _, decisions, X = aligned(logged=self, decisions=decisions, X=X)
+        decisions, groups = (_labelled_as(X, each) for each in (decisions, groups))
+        _, decisions, X, groups = aligned(logged=self, decisions=decisions, X=X, groups=groups)
         chosen = np.asarray(decisions)
         if chosen.shape not in ((), self.shape):
             raise ValueError(
@@ -89,25 +100,34 @@ class LoggedCosts(PartialCosts):
                 f"The rule takes {first_few(unknown)}, which the log never does: its actions are "
                 f"{first_few(names)}. So the log cannot say what the rule would cost."
             )
-        agrees = np.array([names.index(action) for action in seen])[places] == self._codes
-        return importance_weights(agrees, self._chances(X), self.propensity is None)
+        chosen = np.array([names.index(action) for action in seen])[places]
+        chances = self._chances(X, group_codes(groups, len(self)))
+        return importance_weights(chosen, self._codes, chances)
 
     def _risk(
-        self, decisions: Any, X: Any, beta: float, mean_weight: float, sample_weight: Any
+        self, decisions: Any, X: Any, beta: float, mean_weight: float, weights: Any, groups: Any
     ) -> float:
-        weights = replace(self, _index=None).weights(decisions, X)
-        given = check_weights(sample_weight, len(self))
-        return mean_cvar(
-            self.costs, beta, mean_weight, weights if given is None else weights * given
-        )
+        given, log = check_weights(weights, len(self)), replace(self, _index=None)
+        if given is not None and not given.all() and len(decisions) == len(self):
+            rows = np.flatnonzero(given)
+            log, given = log[rows], given[rows]
+            decisions, X, groups = (take_rows(each, rows) for each in (decisions, X, groups))
+        own = log.weights(decisions, X, groups=groups)
+        return mean_cvar(log.costs, beta, mean_weight, own if given is None else own * given)
 
-    def _chances(self, X: Any) -> Floats:
+    def _chances(self, X: Any, groups: Indices | None) -> Chances:
         """Return the propensities, from X in the log's order if they were not given."""
         if self.propensity is not None:
-            return self.propensity
+            return Chances(self.propensity)
         if X is None:
             raise ValueError('With propensity="estimate", the weights need the features. Pass X.')
-        return estimate_propensity(X, self._codes)
+        return estimate_propensity(X, self._codes, len(self.action_names), groups)
+
+    def _with_actions_of(self, rows: Indices) -> "LoggedCosts":
+        """Keep only the actions that these rows took. The other rows are not to be used."""
+        kept = np.unique(self._codes[rows])
+        codes = np.searchsorted(kept, self._codes)
+        return replace(self, action_names=self.action_names[kept], _codes=codes)
 
     def __len__(self) -> int:
         return len(self.costs)
@@ -123,7 +143,7 @@ class LoggedCosts(PartialCosts):
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        raise NotATableError(
+        raise NotNumbersError(
             "These are logged costs, with one action's cost in each row, and not a table of "
             "numbers. ForecastPolicy learns from them. To judge a rule on them, use its score, "
             "cvar_scorer, or compare(logged, sample_weight={name: logged.weights(decisions)})."
@@ -135,8 +155,15 @@ class LoggedCosts(PartialCosts):
         return f"LoggedCosts({len(self):,} rows: {by_action})"
 
 
-class NotATableError(TypeError, ValueError):
-    """A log was used as an array. It is a `ValueError` too, as all bad input is."""
+def _labelled_as(X: Any, values: Any) -> Any:
+    """Give the row labels of X, if it has any, to a value for each row that has none."""
+    if (index := index_of(X)) is None or index_of(values) is not None:
+        return values
+    if np.shape(values) != (len(index),):
+        return values
+    import pandas as pd
+
+    return pd.Series(np.asarray(values), index)
 
 
 def logged_costs(actions: ArrayLike, costs: ArrayLike, *, propensity: Any) -> LoggedCosts:
@@ -201,7 +228,7 @@ def _check_names(names: list[Any], n_rows: int) -> None:
 
 
 def _read_propensity(propensity: Any, n_rows: int) -> Floats | None:
-    if isinstance(propensity, str):
+    if isinstance(propensity, str | None):
         if propensity != "estimate":
             raise ValueError(f'propensity must be numbers or "estimate", got {propensity!r}.')
         return None
@@ -220,7 +247,7 @@ def _read_propensity(propensity: Any, n_rows: int) -> Floats | None:
     return np.where(chances > 1 - _ROUNDED_ONE, 1.0, chances) * np.ones(n_rows)
 
 
-def checked_log(log: LoggedCosts, X: Any) -> tuple[Indices, Floats]:
+def checked_log(log: LoggedCosts, X: Any, groups: Indices | None) -> tuple[Indices, Floats]:
     """Return the actions' positions and the propensities, if a rule can be learned from a log."""
     names, codes = log.action_names.tolist(), log._codes
     counts = np.bincount(codes, minlength=len(names))
@@ -234,6 +261,5 @@ def checked_log(log: LoggedCosts, X: Any) -> tuple[Indices, Floats]:
             f"The log has {counts.min()} rows of the action {names[counts.argmin()]!r}, too few to "
             f"forecast its cost. Each action needs {_LEAST_ROWS}. Drop its rows, or log more."
         )
-    chances = log._chances(X)
-    check_overlap([codes == at for at in range(len(names))], names, chances, log.propensity is None)
-    return codes, chances
+    check_overlap(codes, names, chances := log._chances(X, groups))
+    return codes, chances.values

@@ -14,10 +14,11 @@ from sklearn.utils import _safe_indexing
 
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._learn.base.inputs import take_rows
-from cvar_opt._learn.base.learners import fit_clone
+from cvar_opt._learn.base.learners import check_classifier, fit_clone
 from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration
 from cvar_opt._learn.forecast.costs import CostModel, fit_cost_model
 from cvar_opt._learn.forecast.outcomes import choose_classifier
+from cvar_opt._learn.forecast.regression import on_grid
 from cvar_opt._learn.validation.folds import deal_folds
 from cvar_opt._learn.validation.held_out import held_out_probabilities, probabilities_of
 
@@ -120,19 +121,19 @@ def _fit_two(sample: Sample, is_high: Mask, estimator: Any) -> tuple[ActionForec
     groups = sample.groups if n_groups > 1 else None
     splits = deal_folds(max(min(_FOLDS, n_groups), 2), rows, labels, groups)
     given = None if np.ptp(sample.weights) == 0 else sample.weights
+    shown = on_grid(sample.shown) if estimator is None and given is not None else sample.shown
     if estimator is None:
-        estimator, raw = choose_classifier(sample.shown, labels, given, splits)
+        estimator, raw = choose_classifier(shown, labels, given, splits)
     else:
-        raw = held_out_probabilities(estimator, sample.shown, labels, given, splits, np.arange(2))
+        check_classifier(estimator, weighted=given is not None, why="A log's rows have weights")
+        raw = held_out_probabilities(estimator, shown, labels, given, splits, np.arange(2))
     calibration, regimes, columns = fit_calibration(raw, labels, sample.weights), [], []
     for own in (rows[~is_high], rows[is_high]):
         regime, held_out = _fit_regime(sample.take(own))
         regimes.append(regime)
         columns.append(regime.costs(sample.features))
         columns[-1][own] = held_out
-    forecast = ActionForecast(
-        regimes, fit_clone(estimator, sample.shown, labels, given), calibration
-    )
+    forecast = ActionForecast(regimes, fit_clone(estimator, shown, labels, given), calibration)
     return forecast, (np.hstack(columns), _by_scenario(regimes, calibrate(raw, calibration)))
 
 

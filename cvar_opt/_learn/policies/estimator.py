@@ -60,6 +60,10 @@ class ScenarioPolicy(BaseEstimator):
         """Return the number of rows, and the scenarios of each block of them."""
         raise NotImplementedError
 
+    def _rule_scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
+        """Return the scenarios that the policy's own rule decides from."""
+        return self._scenarios(X)
+
     def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:
         """Return what each action really costs each example."""
         raise NotImplementedError
@@ -158,7 +162,8 @@ class ScenarioPolicy(BaseEstimator):
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         if isinstance(y, PartialCosts):
             decisions = self.predict(X, groups=groups)
-            return -y._risk(decisions, X, self.beta, self.mean_weight, sample_weight)
+            folds = self._fold_groups(groups, len(decisions))
+            return -y._risk(decisions, X, self.beta, self.mean_weight, sample_weight, folds)
         costs = self._realized_costs(X, y, groups)
         return -mean_cvar(costs, self.beta, self.mean_weight, sample_weight)
 
@@ -190,7 +195,7 @@ class ScenarioPolicy(BaseEstimator):
     def _forecasts(self, X: Any, groups: ArrayLike | None) -> Iterator[Forecast]:
         check_is_fitted(self)
         X, groups = aligned(X=X, groups=groups)
-        n_rows, blocks = self._scenarios(X)
+        n_rows, blocks = self._rule_scenarios(X)
         positions, start = np.zeros(n_rows, np.intp), 0
         if self._groups is not None:
             positions = group_positions(required_groups(groups, n_rows), self._groups)
@@ -276,9 +281,7 @@ class ScenarioPolicy(BaseEstimator):
             return
         self.constant_action_ = self.actions_.tolist()[always[0]]
         means = np.concatenate([each.means for each in self._forecasts(X, groups)])[counted]
-        reason, steps = self._why_constant(
-            means[:, always[0]] > means[:, self._allowed].min(axis=1)
-        )
+        reason, steps = self._why_constant(means[:, always[0]] > means.min(axis=1))
         self.advice_ = constant_advice(f"the action {self.constant_action_!r}", steps, reason)
         if means[:, self._allowed].shape[1] > 1:
             warn_of_constant(self.advice_)
@@ -292,6 +295,6 @@ class ScenarioPolicy(BaseEstimator):
             reason = "The forecast gives it the least mean cost on every row."
             return reason, [*steps, "or add features that predict the costs"]
         reason = f"Another action has a lower mean cost on {is_dearer.mean():.0%} of them."
-        if self.mean_weight < 1 and self.beta > 0:
+        if self.mean_weight < 1 and self.beta > 0 and np.size(self.actions_[self._allowed]) > 1:
             return f"{reason} {why_the_tail(self.beta)}", [*TAIL_STEPS, *steps[1:]]
         return reason + " The limits rule it out." * is_limited, steps

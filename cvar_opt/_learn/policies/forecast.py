@@ -22,9 +22,8 @@ from cvar_opt._learn.features.row_order import content_order
 from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration
 from cvar_opt._learn.forecast.costs import fit_cost_model
 from cvar_opt._learn.forecast.outcomes import choose_classifier, find_outcomes
-from cvar_opt._learn.forecast.regression import on_grid
 from cvar_opt._learn.logged.choice import OffPolicyRisk
-from cvar_opt._learn.logged.forecast import LogForecast, Unconditional, fit_by_action, side_by_side
+from cvar_opt._learn.logged.forecast import ByAction, Unconditional, fit_by_action, side_by_side
 from cvar_opt._learn.logged.log import LoggedCosts, checked_log
 from cvar_opt._learn.logged.regimes import Sample
 from cvar_opt._learn.policies.estimator import LIMITS, ScenarioPolicy, Scenarios
@@ -110,7 +109,8 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
     _passes_X_through = True
     _reads_every_column = True  # in the regressions of the costs, whatever the classifier reads
-    _from_log: LogForecast | None = None  # the forecast, if it was fitted on logged costs
+    _from_log: ByAction | None = None  # the forecast, if it was fitted on logged costs
+    _constant: Unconditional | None = None  # what the rule goes by, if that did better
 
     def __init__(
         self,
@@ -171,9 +171,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         """
         self._start_fit()
         X, y, sample_weight, groups = aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        self._from_log = None
+        self._from_log = self._constant = None
         if isinstance(y, LoggedCosts):
             X, costs, given = self._validate_log(X, y, sample_weight)
+            y = y._with_actions_of(np.arange(len(y)) if given is None else np.flatnonzero(given))
+            self.actions_, self._has_named_actions = y.action_names, True
         else:
             X, costs, given = self._validate_fit(X, y, sample_weight)
         if isinstance(self.estimator, FrozenEstimator):
@@ -243,7 +245,6 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             raise ValueError(
                 f"X has {n_rows} rows, but the log has {len(log)}. Give the same rows."
             )
-        self.actions_, self._has_named_actions = log.action_names, True
         return X, log.costs, check_weights(weights, len(log))
 
     def _fit_log(
@@ -260,7 +261,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         order = content_order(np.column_stack([features, log.costs]), log._codes, weights, folds)
         shown = self._shown(X, features)
         sample = Sample(features, shown, log.costs, weights, folds).take(order)
-        codes, chances = checked_log(log[order], sample.features)
+        codes, chances = checked_log(log[order], _or_constant(sample.features), sample.groups)
         forecast, held_out = fit_by_action(sample, codes, chances, self.estimator)
         self.estimator_, self._from_log = None, forecast
         positions = self._fit_groups(groups, len(log), order)
@@ -272,22 +273,22 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
         risk = OffPolicyRisk(sample, codes, chances, held_out, self.beta, self.mean_weight)
         constant = Unconditional.of(sample.costs, codes, sample.weights / chances)
-        if not risk.favours_forecast(self.alpha_, constant.best(self.beta, self.mean_weight)):
-            self._from_log, one = constant, np.zeros(1, np.intp)
-            self._fit_rule(constant.scenarios(features[:1], None), np.ones(1), one, limits)
+        if risk.favours_constant(self.alpha_, constant.best(self.beta, self.mean_weight)):
+            self._constant, one = constant, np.zeros(1, np.intp)
+            self._fit_rule(constant.scenarios(1), np.ones(1), one, limits)
         return order
 
     def _why_constant(self, is_dearer: Mask) -> tuple[str, list[str]]:
-        if not isinstance(self._from_log, Unconditional):
+        if self._constant is None:
             return super()._why_constant(is_dearer)
-        steps = ["log more rows", *TAIL_STEPS[:1] * (self.mean_weight < 1 and self.beta > 0)]
+        steps = ["log more rows", *TAIL_STEPS * (self.mean_weight < 1 and self.beta > 0)]
         reason = "No forecast from the features did better than that on held-out rows of the log."
         return reason, [*steps, "or add features that predict the costs"]
 
     def _shown(self, X: Any, features: Floats) -> Any:
         """Return what a classifier gets of some rows."""
         if self.estimator is None:
-            return on_grid(self._encoding.moderate(features))
+            return self._encoding.moderate(features)
         return self._encoding.rewrite(X, features, features)
 
     def outcome_proba(self, X: Any) -> Floats:
@@ -376,7 +377,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         # standard deviation beyond it, no outcome is rarer than in the outer quarter of the rows.
         beyond = np.abs(features - np.clip(features, *self._encoding.box)).max(axis=1, initial=0)
         rows = np.flatnonzero(beyond)
-        if len(rows) and (inward := self._encoding.moved_inward(features[rows])):
+        if (
+            len(rows)
+            and not _is_monotone(self.estimator)
+            and (inward := self._encoding.moved_inward(features[rows]))
+        ):
             part = take_rows(X, rows)
             usual = np.mean([self._chances(part, features[rows], each) for each in inward], axis=0)
             shortfall = np.maximum(usual - chances[rows], 0)
@@ -393,6 +398,12 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             else encoding.rewrite(X, features, moved)
         )
         return calibrate(probabilities_of(classifier, shown), self._calibration)
+
+    def _rule_scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
+        if (constant := self._constant) is None:
+            return self._scenarios(X)
+        batches = gen_batches(n_rows := len(self._encode(X)[1]), self._rows_at_once())
+        return n_rows, (constant.scenarios(rows.stop - rows.start) for rows in batches)
 
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
         if (forecast := self._from_log) is not None:
@@ -437,6 +448,17 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
     def _name_actions(self, columns: Indices) -> NDArray[Any]:
         return CostTableEstimator._name_actions(self, columns)
+
+
+def _or_constant(features: Floats) -> Floats:
+    """Return the features, or one constant column if none varies."""
+    return features if features.shape[1] else np.zeros((len(features), 1))
+
+
+def _is_monotone(estimator: Any) -> bool:
+    """Tell whether a classifier has `monotonic_cst`, which any change to its chances may break."""
+    options = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return any(key.endswith("monotonic_cst") and options[key] is not None for key in options)
 
 
 def _thin(groups: Indices, weights: Floats, size: int) -> tuple[Indices, Floats]:

@@ -178,6 +178,7 @@ class Atom(Expression, ABC):
     """One term as users write it, before the problem's variables are known."""
 
     _has_pieces = False  # whether its multipliers include a loss's piece weights
+    _sample: Any = None  # its rows, if it has any. A backtest cuts those with `_on_rows`
 
     def __init__(self) -> None:
         super().__init__(())

@@ -38,6 +38,18 @@ class Reading:
 
 
 @dataclass(eq=False)
+class OwnVariables:
+    """Variables u >= 0 that only one part has, in its block's unit. They follow the others, z.
+
+    They add ``slopes @ u`` to the block's first value, and ``constants + matrix @ [z, u] <= 0``.
+    """
+
+    slopes: Floats
+    matrix: Floats
+    constants: Floats
+
+
+@dataclass(eq=False)
 class Part:
     """A term in standard form, near a reference point x where each variable moves by ``steps * z``.
 
@@ -51,6 +63,7 @@ class Part:
     block: Block | None = None
     unit: float = 0.0
     members: Floats | None = None  # (values, the block's values)
+    own: OwnVariables | None = None  # only a band's part may have any
 
 
 @dataclass(frozen=True, eq=False)

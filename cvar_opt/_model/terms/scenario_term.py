@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cvar_opt._data.types import Floats, Indices, Mask
 from cvar_opt._model.losses.parts import RowCosts
 from cvar_opt._model.terms.base import State, Term
@@ -20,6 +22,7 @@ class Profile:
     in_play: float = 1.0  # the share of them on the thinner side of a kink
     costs: RowCosts = _NO_COSTS
     n_values: int = 1
+    n_peaks: float = 0.0  # about how many of a drawdown's peaks have rows in the tail
 
 
 @dataclass(eq=False)
@@ -35,21 +38,21 @@ class Report:
 class ScenarioState(State):
     """The rows' losses at a point x."""
 
-    @abstractmethod
     def summed(self, value: int) -> Floats | float:
         """Return the size of the rows' slopes, if the value's own are only their mean."""
+        return 0.0
 
-    @abstractmethod
     def report(self, multipliers: Any, value: int, tight: bool) -> Report:
         """Describe a CVaR, with the multipliers' tail weights if their minorant is `tight`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def worst_rows(self, count: int) -> Indices:
-        """Return the rows with the largest losses."""
+        """Return the rows with the largest losses, for a loss whose features outnumber its tail."""
+        return np.empty(0, np.intp)
 
-    @abstractmethod
     def undecided_share(self, multipliers: Any, prices: Floats) -> float:
         """Return the share of the rows that these multipliers leave between two sides."""
+        return 0.0
 
 
 class ScenarioTerm(Term):
@@ -73,12 +76,16 @@ class ScenarioTerm(Term):
     def fresh(self) -> "ScenarioTerm":
         """Return the term with no memory of the caller's data, which may since have changed."""
 
-    @abstractmethod
     def leeway(self, multipliers: Any, value: int, variables: Mask) -> Floats | float:
         """Return the gradient's sizes if each row's gentlest piece were on.
 
         A piece's weight is a share of 1, so one within a rounding of 0 counts as being off.
         """
+        return 0.0
+
+    def without_traces(self, multipliers: Any, share: float) -> Any:
+        """Drop the weights that are under a share of the largest."""
+        return multipliers
 
     @abstractmethod
     def profile(self, used: Mask) -> Profile:
@@ -88,6 +95,6 @@ class ScenarioTerm(Term):
     def sample(self, count: int) -> "ScenarioTerm":
         """Return the term on a seeded sample of about `count` rows, on the host."""
 
-    @abstractmethod
     def shortcuts(self, used: Mask, tol: float) -> Iterator[tuple[Floats, Any]]:
         """Yield any points that are the term's minimum by inspection, with their multipliers."""
+        return iter(())

@@ -1,7 +1,7 @@
 """Ask the user's `choose` for weights, showing it only the past, and read its answer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from cvar_opt._portfolio.backtest.accounts import NEGLIGIBLE, around_halts
 from cvar_opt._portfolio.backtest.limits import DatedLimits
 from cvar_opt._portfolio.backtest.objective import check_date, check_objective
 from cvar_opt._portfolio.backtest.rebalance import Rebalance
+from cvar_opt._portfolio.backtest.summary import NO_PROMISE, Promise
 from cvar_opt._portfolio.backtest.tables import Table
 from cvar_opt._solve.solution.solution import Solution
 
@@ -23,6 +24,14 @@ class Choice:
 
     weights: Floats
     certificate: Certificate | None = None
+    promise: Promise = NO_PROMISE
+
+
+def promise_of(solution: Solution) -> Promise:
+    """Return what a solution says of its first CVaR term, if it has one."""
+    if (risk := solution.problem._risk) is None or not risk._has_tail:
+        return NO_PROMISE
+    return Promise(risk._level.beta, solution.cvar, solution.value_at_risk)
 
 
 Chooser = Callable[[Rebalance], Choice]
@@ -54,23 +63,22 @@ def from_function(choose: Callable[[Any, Any], Any]) -> Chooser:
         elif hasattr(type(answer), "_chooser"):  # which may have been fitted before the backtest
             check_date(answer._last_full_date, at)
         weights = np.zeros(len(at.held))
-        weights[columns], certificate = _read_answer(answer, table.keys(columns))
-        if not at.halted.any():
-            return Choice(weights, certificate)
-        possible = around_halts(weights, at.held, at.halted)
+        choice = _read_answer(answer, table.keys(columns))
+        weights[columns] = choice.weights
+        possible = around_halts(weights, at.held, at.halted) if at.halted.any() else weights
         is_same = np.abs(possible - weights).max() <= NEGLIGIBLE
-        return Choice(possible, certificate if is_same else None)
+        return replace(choice, weights=possible) if is_same else Choice(possible)
 
     return chooser
 
 
-def _read_answer(answer: Any, assets: Sequence[Any]) -> tuple[Floats, Certificate | None]:
+def _read_answer(answer: Any, assets: Sequence[Any]) -> Choice:
     if answer is None or np.isscalar(answer):
         raise ValueError(
             f"choose returned {answer!r}. Return a weight for each asset, a Solution or a fitted "
             "CVaRPortfolio. To make no trade, return held."
         )
-    certificate = answer.certificate if isinstance(answer, Solution) else None
+    proof = (answer.certificate, promise_of(answer)) if isinstance(answer, Solution) else ()
     if hasattr(type(answer), "_chooser"):
-        answer, certificate = answer._as_point(), answer.certificate_
-    return read_point(answer, "choose's answer", assets), certificate
+        answer, proof = answer._as_point(), (answer.certificate_, answer._promise)
+    return Choice(read_point(answer, "choose's answer", assets), *proof)

@@ -19,11 +19,12 @@ from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.base import Loss
 from cvar_opt._model.terms.risk.atoms import Sample
 from cvar_opt._portfolio.backtest.accounts import MOST_HELD
-from cvar_opt._portfolio.backtest.choosers import Chooser, from_function
+from cvar_opt._portfolio.backtest.choosers import Chooser, from_function, promise_of
 from cvar_opt._portfolio.backtest.inside_rule import solve_inside_rule
 from cvar_opt._portfolio.backtest.mandate import Mandate
 from cvar_opt._portfolio.backtest.objective import last_full_date
 from cvar_opt._portfolio.backtest.rebalance import CURRENT
+from cvar_opt._portfolio.backtest.summary import NO_PROMISE
 from cvar_opt._portfolio.backtest.tables import Table
 
 
@@ -96,6 +97,7 @@ class CVaRPortfolio(BaseEstimator):
     certificate_: Certificate
     _names: tuple[Any, ...] | None
     _last_full_date: np.datetime64 | None = None
+    _promise = NO_PROMISE
 
     def __init__(
         self,
@@ -168,10 +170,11 @@ class CVaRPortfolio(BaseEstimator):
                     "but budget=1. Pass fractions: divide it by 100, or by the wealth."
                 )
             solution = mandate.solve(sample, before, start)
-            self.weights_, self.certificate_ = solution.x, solution.certificate
+            self.weights_ = solution.x
         else:
             own = None if held is None else before
-            self.weights_, self.certificate_ = solve_inside_rule(self, sample, own, start, at)
+            self.weights_, solution = solve_inside_rule(self, sample, own, start, at)
+        self.certificate_, self._promise = solution.certificate, promise_of(solution)
         self._names, self._last_full_date = names, last_full_date(sample)
         self.n_features_in_ = len(assets)
         if names is not None and all(isinstance(name, str) for name in names):

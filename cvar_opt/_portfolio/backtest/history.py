@@ -12,6 +12,7 @@ import numpy as np
 
 from cvar_opt._data.inputs.checks import check_count
 from cvar_opt._data.types import Floats, Indices, Mask
+from cvar_opt._portfolio.backtest.calendar import starts_of
 from cvar_opt._portfolio.backtest.tables import Table
 
 _DROP_HOLIDAYS = "If such rows are holidays, drop them, as losses.dropna(how='all') does."
@@ -49,14 +50,14 @@ class History:
         losses, listed = np.where(known, table.values, 0.0), age > 0
         return cls(losses, age, listed, listed & ~known, window, bool(expanding))
 
-    def rebalances(self, step: int) -> range:
+    def rebalances(self, step: Any, table: Table) -> list[int]:
         """Return the first row of each holding period. They begin once an asset is on offer."""
-        first = 1 + int(np.argmax((self.age >= self.window).any(axis=1)))
-        starts, closes = range(first, len(self.losses), step), slice(first - 1, -1, step)
+        starts = starts_of(step, 1 + int(np.argmax((self.age >= self.window).any(axis=1))), table)
+        closes = np.array(starts) - 1
         if len(starts) > 1 and (self.halted[closes] == self.listed[closes]).all():
             raise ValueError(
-                f"With step={step}, every rebalance follows a row in which no asset has data, so "
-                f"nothing could ever be traded. {_DROP_HOLIDAYS}"
+                f"With step={step!s:.40}, every rebalance follows a row in which no asset has "
+                f"data, so nothing could ever be traded. {_DROP_HOLIDAYS}"
             )
         return starts
 

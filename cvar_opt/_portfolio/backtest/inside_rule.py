@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from cvar_opt._certify.certificate import Certificate
 from cvar_opt._data.inputs.names import is_named
 from cvar_opt._data.types import Floats, Indices
 from cvar_opt._model.terms.algebra import Expression, Limit
@@ -20,14 +19,15 @@ from cvar_opt._portfolio.backtest.limits import DatedLimits
 from cvar_opt._portfolio.backtest.mandate import Mandate, limits_by_key
 from cvar_opt._portfolio.backtest.objective import check_sample
 from cvar_opt._portfolio.backtest.rebalance import Rebalance
+from cvar_opt._solve.solution.solution import Solution
 
 _BY_ASSET = "lower", "upper", "fees", "l2", "min_position"
 
 
 def solve_inside_rule(
     model: Any, sample: Sample, held: Floats | None, start: Floats | None, at: Rebalance
-) -> tuple[Floats, Certificate]:
-    """Return the weights of the sample's own assets, and their certificate.
+) -> tuple[Floats, Solution]:
+    """Return the weights of the sample's own assets, and the solution that they come from.
 
     Without `held`, the fit knows nothing of the holdings, and so nothing of halts either.
     """
@@ -41,7 +41,7 @@ def solve_inside_rule(
     if columns is None or not _refers_to_others(model, limits, sample, at):
         mandate = Mandate.read(model, own).at(halted, before, limits, at.freed)
         solution = mandate.solve(sample, before, start)
-        return solution.x, solution.certificate
+        return solution.x, solution
 
     def spread(values: Any, elsewhere: Any) -> Any:
         result = np.full(len(table.assets), elsewhere)
@@ -54,7 +54,7 @@ def solve_inside_rule(
     mandate = Mandate.read(model, table.assets).at(spread(halted, True), before, limits, at.freed)
     start = None if start is None else spread(start, 0.0)
     solution = mandate.solve(Sample(loss, sample.sample_weight), before, start)
-    return solution.x[columns], solution.certificate
+    return solution.x[columns], solution
 
 
 def _columns_of(sample: Sample, at: Rebalance) -> Indices | None:

@@ -29,10 +29,10 @@ class DatedLimits:
         self.means: dict[Atom, float] = {}  # each multiple of the whole table's mean
         for key, limit in limits.items():
             for _, atom in limit.term._parts:
-                if atom._risk is None:
+                if atom._sample is None:
                     if factor := multiple_of_mean(atom, limit.term, table, _label(key, limit)):
                         self.means[atom] = factor
-                elif (sample := atom._risk._sample).source is not known:
+                elif (sample := atom._sample).source is not known:
                     places = locate(sample, table, _label(key, limit))
                     self.places |= {} if places is None else {sample: places}
 
@@ -40,7 +40,7 @@ class DatedLimits:
         """Return the limits, with each term that reaches beyond the window cut to it."""
         if not (self.places or self.means):
             return self.limits
-        cut: dict[Sample, Sample] = {}
+        cut: dict[Sample, tuple[Sample, Indices]] = {}
         return {key: self._cut(key, rebalance, cut) for key in self.limits}
 
     def check_are_past(self, rebalance: Rebalance) -> None:
@@ -67,12 +67,14 @@ class DatedLimits:
                     )
 
     def _is_ahead(self, atom: Atom, rebalance: Rebalance) -> bool:
-        if atom._risk is None:
+        if atom._sample is None:
             return atom in self.means
-        places = self.places.get(atom._risk._sample)
+        places = self.places.get(atom._sample)
         return places is not None and places.max() >= rebalance.rows.stop
 
-    def _cut(self, key: Any, rebalance: Rebalance, cut: dict[Sample, Sample]) -> Limit:
+    def _cut(
+        self, key: Any, rebalance: Rebalance, cut: dict[Sample, tuple[Sample, Indices]]
+    ) -> Limit:
         limit, parts = self.limits[key], []
         for weight, given in limit.term._parts:
             atom: Any = copy.copy(given) if self._is_ahead(given, rebalance) else given
@@ -84,7 +86,7 @@ class DatedLimits:
                     cut[sample] = _within(
                         sample, self.places[sample], rebalance, _label(key, limit)
                     )
-                atom._sample = cut[sample]
+                atom = atom._on_rows(*cut[sample])
             parts.append((weight, atom))
         return replace(limit, term=Expression(parts, limit.term._constant))
 
@@ -112,8 +114,10 @@ def _label(key: Any, limit: Limit) -> str:
     return f"the limit {key!r} ({limit!r})"
 
 
-def _within(sample: Sample, places: Indices, rebalance: Rebalance, label: str) -> Sample:
-    """Return the rows of a sample that lie in the window, with their weights and offsets."""
+def _within(
+    sample: Sample, places: Indices, rebalance: Rebalance, label: str
+) -> tuple[Sample, Indices]:
+    """Return the rows of a sample that lie in the window, with their weights, and their places."""
     rows, window = sample.loss._rows, rebalance.rows
     inside = np.flatnonzero((places >= window.start) & (places < window.stop))
     weights = take_weights(rows.backend, sample.p, inside)
@@ -125,7 +129,7 @@ def _within(sample: Sample, places: Indices, rebalance: Rebalance, label: str) -
         )
     loss = copy.copy(sample.loss)
     loss._rows, loss._index = rows.take(inside), None
-    return Sample(loss, weights)
+    return Sample(loss, weights), inside
 
 
 def _entries(by_asset: Floats, vector: Vector, table: Table) -> Any:

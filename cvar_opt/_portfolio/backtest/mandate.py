@@ -16,7 +16,7 @@ from cvar_opt._model.terms.absolute import Absolute
 from cvar_opt._model.terms.algebra import Expression, Limit
 from cvar_opt._model.terms.risk.atoms import CVaR, Mean, Sample
 from cvar_opt._portfolio.backtest.accounts import NEGLIGIBLE, read_fees
-from cvar_opt._portfolio.backtest.choosers import Choice, Chooser
+from cvar_opt._portfolio.backtest.choosers import Choice, Chooser, promise_of
 from cvar_opt._portfolio.backtest.limits import DatedLimits
 from cvar_opt._portfolio.backtest.rebalance import Rebalance
 from cvar_opt._portfolio.backtest.tables import Table
@@ -123,12 +123,13 @@ class Mandate:
         if not least.optimal:
             needed = f"between {least.lower_bound - self.freed:.6g} and {needed}"
         beside = f", beside investing the {self.freed:.6g} freed by delistings" * bool(self.freed)
-        raise InfeasibleError(
+        clash.args = (
             f"max_turnover={self.max_turnover:g} cannot be met: from what is held, the bounds, the "
             f"budget and the other limits force a turnover of {needed}{beside}. Raise the limit. "
             "In walk_forward, to make the larger trade only at such dates, pass on_failure= the "
-            "same rule with max_turnover=None."
+            "same rule with max_turnover=None.",
         )
+        raise clash
 
     def chooser(self, table: Table) -> Chooser:
         """Return what `walk_forward` calls.
@@ -145,7 +146,9 @@ class Mandate:
             solution = mandate.solve(
                 Sample(losses, None, table.names), held, held if held.any() else None
             )
-            return Choice(np.where(fixed, held, solution.x), solution.certificate)
+            return Choice(
+                np.where(fixed, held, solution.x), solution.certificate, promise_of(solution)
+            )
 
         return choose
 

@@ -19,7 +19,7 @@ _DAY = np.timedelta64(1, "D")  # dropping a time zone moves no date so far
 
 def check_objective(objective: Expression, at: Rebalance, past: Any) -> None:
     """Refuse a solved objective with later rows, or with an estimate from the whole table."""
-    for sample in {atom._risk._sample for _, atom in objective._parts if atom._risk}:
+    for sample in {atom._sample for _, atom in objective._parts} - {None}:
         if sample.source is not past:
             check_sample(sample, at)
     for _, atom in objective._parts:

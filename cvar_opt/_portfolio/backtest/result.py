@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from cvar_opt._certify.certificate import Certificate
+from cvar_opt._data.inputs.checks import check_fraction, check_number, check_positive
 from cvar_opt._data.readers.dated import format_date
-from cvar_opt._data.types import Mask
+from cvar_opt._data.table import Figures
+from cvar_opt._data.types import Floats, Mask
 from cvar_opt._portfolio.backtest.accounts import Period
+from cvar_opt._portfolio.backtest.calendar import local_times, rows_in_year
 from cvar_opt._portfolio.backtest.choosers import Choice
 from cvar_opt._portfolio.backtest.events import Event, endings, halts
+from cvar_opt._portfolio.backtest.summary import NO_PROMISE, against, performance, tail
 from cvar_opt._portfolio.backtest.tables import Table
 
 
@@ -43,6 +47,8 @@ class Backtest:
     events : tuple of Event
         By date, each halt, each holding that became cash, and each failed rebalance.
         ``pandas.DataFrame(backtest.events)`` makes a table of them.
+    benchmark : shape (n_rows,), or None
+        The benchmark's loss on each held-out row, if there is one.
     """
 
     losses: Any
@@ -56,6 +62,71 @@ class Backtest:
     names: tuple[Any, ...] | None
     ruined: bool
     events: tuple[Event, ...] = ()
+    benchmark: Any = None
+    _promises: Floats | None = None  # the `Promise` that was in force on each row
+    _rows_in_year: float | None = None
+
+    def summary(
+        self,
+        *,
+        periods_per_year: float | None = None,
+        beta: float | None = None,
+        risk_free: float = 0.0,
+    ) -> Figures:
+        """Return a table of annual figures after fees, and of how well the promised risk held.
+
+        Parameters
+        ----------
+        periods_per_year : float, optional
+            The rows in a year. By default the dates tell: 252 for daily rows five days a week, 365
+            for seven, 52 for weekly rows and 12 for monthly ones. Rows with no dates need it.
+        beta : float, optional
+            The level of the CVaR and the VaR. By default it is that of the rule's first CVaR term,
+            or 0.95 if it has none.
+        risk_free : float, default 0
+            The annual rate that the Sharpe ratio takes off the annual mean.
+
+        Returns
+        -------
+        table
+            It prints, and has ``to_frame()`` and ``to_dict()``. It has a row for each figure, as
+            the manual defines them, a column for the portfolio, and one for any benchmark.
+        """
+        if not len(losses := np.asarray(self.losses)):
+            raise ValueError("This backtest stopped before its first row, so it has no figures.")
+        if (
+            in_year := self._rows_in_year if periods_per_year is None else periods_per_year
+        ) is None:
+            raise ValueError(
+                "The rows have no dates, so the length of a year is unknown. Pass "
+                "periods_per_year: 252 for trading days, 52 for weeks or 12 for months."
+            )
+        years = len(losses) / (in_year := check_positive(in_year, "periods_per_year"))
+        unknown = np.full((len(losses), len(NO_PROMISE)), np.nan)
+        promises = unknown if self._promises is None else self._promises
+        levels = promises[~np.isnan(promises[:, 0]), 0]
+        beta = check_fraction(next(iter(levels), 0.95) if beta is None else beta, "beta")
+        risk_free = check_number(risk_free, "risk_free")
+        own = performance(losses, in_year, risk_free)
+        own |= {
+            "annual turnover": self.turnover.sum() / years,
+            "annual fees": self.fees.sum() / years,
+        }
+        columns = {"portfolio": own | tail(losses, promises, beta)}
+        if self.benchmark is not None:
+            other = np.asarray(self.benchmark)
+            columns["portfolio"] |= against(losses, other, in_year)
+            columns["benchmark"] = performance(other, in_year, risk_free) | tail(
+                other, unknown, beta
+            )
+        rows = {
+            figure: {name: float(each.get(figure, np.nan)) for name, each in columns.items()}
+            for figure in columns["portfolio"]
+        }
+        note = (
+            f"{len(losses):,} rows, {in_year:g} to a year. CVaR and VaR: of one row, at {beta:g}."
+        )
+        return Figures(rows, list(columns), note)
 
     def __repr__(self) -> str:
         events = f", events={len(self.events)}" * bool(self.events)
@@ -78,6 +149,7 @@ def build_backtest(
     choices: Sequence[Choice],
     periods: Sequence[Period],
     failures: Sequence[tuple[int, Event]],
+    benchmark: Floats | None,
 ) -> Backtest:
     """Join the periods so far, of which there may be none, and label them as the table was."""
     no_rows = table.values[:0]
@@ -91,6 +163,7 @@ def build_backtest(
         *halts(table, halted, starts[0], holdings),
         *endings(table, starts, periods),
     ]
+    promises = np.reshape([each.promise for each in choices[: len(periods)]], (-1, len(NO_PROMISE)))
     return Backtest(
         losses=table.by_date(losses, rows, "loss"),
         holdings=table.by_date(holdings, rows, "holdings"),
@@ -103,4 +176,11 @@ def build_backtest(
         names=table.names,
         ruined=bool(periods) and periods[-1].held is None,
         events=tuple(event for _, event in sorted(events, key=lambda each: each[0])),
+        benchmark=None
+        if benchmark is None
+        else table.by_date(benchmark[: len(losses)], rows, "benchmark"),
+        _promises=np.repeat(
+            promises, np.array([len(each.losses) for each in periods], int), axis=0
+        ),
+        _rows_in_year=rows_in_year(local_times(table)),
     )

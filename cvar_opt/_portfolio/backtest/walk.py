@@ -1,11 +1,13 @@
 """`walk_forward`: choose weights from the past, hold them through the next rows, and repeat."""
 
 import warnings
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from cvar_opt._data.inputs.checks import check_count, check_flag
+from cvar_opt._data.inputs.checks import check_flag
 from cvar_opt._data.inputs.names import read_point
 from cvar_opt._data.inputs.not_losses import losses_checked
 from cvar_opt._data.types import Floats, Mask
@@ -16,6 +18,7 @@ from cvar_opt._portfolio.backtest.accounts import (
     read_fees,
     trade_and_hold,
 )
+from cvar_opt._portfolio.backtest.benchmark import read_benchmark
 from cvar_opt._portfolio.backtest.choosers import Choice
 from cvar_opt._portfolio.backtest.failures import Rule
 from cvar_opt._portfolio.backtest.history import History
@@ -30,8 +33,9 @@ def walk_forward(
     choose: Any,
     *,
     window: int,
-    step: int,
+    step: Any,
     fees: Any = 0.0,
+    benchmark: Any = None,
     held: Any = None,
     expanding: bool = False,
     max_gap: int | None = None,
@@ -39,7 +43,7 @@ def walk_forward(
     check_input: bool = True,
     verbose: bool = False,
 ) -> Backtest:
-    """Backtest a rule: every `step` rows, choose weights from the `window` rows before.
+    """Backtest a rule: at every `step`, choose weights from the `window` rows before.
 
     Between rebalances the holdings drift with prices. Weights are fractions of wealth and may be
     negative; the rest of 1 is cash, which earns and costs nothing.
@@ -58,11 +62,16 @@ def walk_forward(
         `subject_to` that is built on later rows is cut to the window.
     window : int
         The rows that `choose` sees.
-    step : int
-        The rows from one rebalance to the next. The last period may be shorter.
+    step : int, str or list of dates
+        The rows from one rebalance to the next; or a pandas offset alias, such as "ME" or "W-FRI",
+        to trade at the close of the last row of each such period; or dates, to trade at the last
+        close on or before each. Dates before the first whole window are passed over.
     fees : float, array-like, dict or Series, default 0
         The cost of a trade as a fraction of its size, so 0.001 is ten basis points. It is paid
         out of wealth as the period begins, the first purchase included.
+    benchmark : Series or array-like of shape (n,), optional
+        Losses to compare with, such as an index's or another backtest's. It is matched by date if
+        it has dates, and must then have a loss on every held-out row.
     held : array-like, dict or Series, optional
         The weights before the first rebalance, as fractions of wealth. By default, all is cash.
     expanding : bool, default False
@@ -88,7 +97,7 @@ def walk_forward(
         It has `losses` and `holdings` for each held-out row, at `dates`; `weights`, `turnover`,
         `fees` and `certificates` for each rebalance, at `rebalance_dates`; `names`; `ruined`; and
         `events`, the halts, the holdings that became cash and the failed rebalances. For a pandas
-        input the figures are Series and DataFrames.
+        input the figures are Series and DataFrames. Its ``summary()`` is a table of annual figures.
 
     Raises
     ------
@@ -110,16 +119,21 @@ def walk_forward(
     """
     table = read_table(losses, check_flag(check_input, "check_input"))
     history = History.read(table, window, expanding, max_gap)
-    starts = history.rebalances(check_count(step, "step"))
+    starts = history.rebalances(step, table)
+    if benchmark is not None:
+        benchmark = read_benchmark(benchmark, losses, table, starts[0], check_input)
     rates, rule = _read_rates(fees, table), Rule(choose, on_failure, table)
     held, freed = _read_held(held, table, history.offered(starts[0]), check_input), 0.0
     choices: list[Choice] = []
     periods: list[Period] = []
     progress = Display(table, starts, verbose)
+    so_far = partial(
+        build_backtest, table, history.halted, starts, choices, periods, rule.failures, benchmark
+    )
     try:
         with losses_checked():
-            for row in starts:
-                offered, ahead = history.offered(row), slice(row, row + starts.step)
+            for row, stop in pairwise([*starts, len(table.values)]):
+                offered, ahead = history.offered(row), slice(row, stop)
                 rows, halted = history.past(row, offered), offered & history.halted[row - 1]
                 at = Rebalance(table, rows, history.losses[rows], offered, halted, held, freed)
                 choices.append(choice := rule(at))
@@ -133,10 +147,9 @@ def walk_forward(
                 held, freed = period.held, period.freed + freed * (period.turnover <= NEGLIGIBLE)
         rule.check_has_worked()
     except BaseException as error:  # Ctrl-C keeps the work too
-        so_far = build_backtest(table, history.halted, starts, choices, periods, rule.failures)
-        vars(error)["backtest"] = so_far
+        vars(error)["backtest"] = so_far()
         raise
-    return build_backtest(table, history.halted, starts, choices, periods, rule.failures)
+    return so_far()
 
 
 def _warn_of_ruin(when: str, weights: Floats) -> None:

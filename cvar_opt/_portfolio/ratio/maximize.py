@@ -20,7 +20,7 @@ from cvar_opt._portfolio.tail_risk import check_linear, warn_unfinished
 from cvar_opt._solve.diagnosis import check_bounds
 from cvar_opt._solve.monitor import start_monitor
 from cvar_opt._solve.solution.solution import Solution
-from cvar_opt._solve.solve import check_solver, read_start
+from cvar_opt._solve.solve import check_solver, explaining, read_start
 from cvar_opt._solve.workspace import Workspace
 
 
@@ -144,7 +144,8 @@ def maximize_ratio(
     base = base._named_for([shortfall, *(each.limit.term for each in limits)])
 
     program = RatioProgram(Workspace(base._model, solver, tol, monitor), base, shortfall, limits)
-    solution, best, bound = _maximize(program, warm_start)
+    with explaining(program.safest):
+        solution, best, bound = _maximize(program, warm_start)
     ratio = best.ratio
     result = RatioSolution(
         **{each.name: getattr(solution, each.name) for each in fields(solution)},

@@ -10,14 +10,27 @@ _MOST_PARTNERS = 8  # moves that are tried as the first of a pair
 _ROUNDING = 1e-12  # of a sum's parts
 
 
-class Rounding:
-    """A local search, which mends the limits first and then lowers the objective.
+def round_shares(task: BookTask, shares: Floats, regrets: Floats) -> Indices | None:
+    """Return an action for each example within all the limits, or None if none are found.
 
     `regrets` are what each action costs each example beyond its best, at the optimal prices.
     """
+    if (nearest := _Search(task, shares, regrets, shares.argmax(axis=1))).run():
+        return nearest.actions
+    # A tight cap can split many examples. So start from safer decisions, and add risk to those.
+    spreads = np.ptp(task.scenarios.outcomes.costs, axis=1)
+    starts = [np.where(shares > 0, spreads, np.inf).argmin(axis=1)]
+    starts += [np.full(len(shares), action) for action in np.flatnonzero(task.allowed)]
+    searches = (_Search(task, shares, regrets, start) for start in starts)
+    found = [(each.objective, each.actions) for each in searches if each.run()]
+    return min(found, key=lambda pair: pair[0])[1] if found else None
 
-    def __init__(self, task: BookTask, shares: Floats, regrets: Floats) -> None:
-        self._task, self.actions = task, shares.argmax(axis=1)
+
+class _Search:
+    """A local search from some `actions`, which mends the limits and then lowers the objective."""
+
+    def __init__(self, task: BookTask, shares: Floats, regrets: Floats, actions: Indices) -> None:
+        self._task, self.actions = task, actions
         is_split, means = shares.max(axis=1) < 1, task.scenarios.outcomes.means
         nearness = np.where(is_split, -1, np.partition(regrets, 1, axis=1)[:, 1])
         count = np.count_nonzero(is_split) + _MOST_CANDIDATES
@@ -30,11 +43,15 @@ class Rounding:
             (sums * whole[self.actions]).sum(axis=(1, 2)), task.totals(whole[self.actions])
         )
         self._sizes = np.abs(task.amounts).max(axis=2).sum(axis=1) + np.abs(task.sides)
-        self._unit = float(np.abs(means[:, task.allowed]).max(axis=1).sum()) + np.ptp(
-            self._state[len(sums) :]
-        )
+        used = np.abs(means).max(axis=1, where=shares > 0, initial=0)
+        self._unit = float(used.sum() + np.ptp(task.totals(shares)))
 
-    def search(self) -> bool:
+    @property
+    def objective(self) -> float:
+        """That of the actions as they stand."""
+        return float(self._merits(self._state[None])[0, 1])
+
+    def run(self) -> bool:
         """Improve `actions` while one move or two can. Return whether they meet every limit."""
         while True:
             now = self._merits(self._state[None])[0]

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import sparse, special, stats
 
 from cvar_opt._data.caching import cached_property
-from cvar_opt._data.types import Floats, Indices
+from cvar_opt._data.types import Floats, Indices, Mask
 
 _CELLS_AT_ONCE = 2**20  # of scenarios by examples: each array of them is a few megabytes
+_PROHIBITIVE = 100  # times the sum of all the other costs
 _SPARSE = 0.4  # of the entries: with more, 12 bytes for each and a copy outweigh a dense matrix
 
 
@@ -20,16 +21,22 @@ _SPARSE = 0.4  # of the entries: with more, 12 bytes for each and a copy outweig
 class Outcomes:
     """`costs` is (examples, outcomes, actions), and `chances` (examples, outcomes).
 
-    Each example's outcomes are in order of harm, which is their mean cost over the actions.
+    Each example's outcomes are in order of harm, as `by_harm` sorts them.
     """
 
     costs: Floats
     chances: Floats
 
     @classmethod
-    def by_harm(cls, costs: Floats, chances: Floats) -> Self:
-        """Sort each example's outcomes."""
-        order = np.argsort(costs.mean(axis=2), axis=1, kind="stable")
+    def by_harm(cls, costs: Floats, chances: Floats, allowed: Mask, are_shared: bool) -> Self:
+        """Sort each example's outcomes by their mean cost over the allowed actions.
+
+        Outcomes that all the examples share, such as classes, get one order: their mean rank.
+        """
+        harm = costs[:, :, allowed].mean(axis=2)
+        if are_shared:
+            harm = np.broadcast_to(stats.rankdata(harm, axis=1).sum(axis=0), harm.shape)
+        order = np.argsort(harm, axis=1, kind="stable")
         chances = np.take_along_axis(chances, order, 1)
         costs = np.take_along_axis(costs, order[:, :, None], 1)
         return cls(costs, chances / chances.sum(axis=1, keepdims=True))
@@ -48,6 +55,12 @@ class Outcomes:
     def density(self) -> float:
         """The share of the draws that are not an example's likeliest outcome."""
         return float(1 - self.chances.max(axis=1).mean())
+
+    def ceiling(self) -> float:
+        """Return a cost that is prohibitive, if some are far beyond the sum of all the smaller."""
+        sizes = np.sort(np.abs(self.costs), axis=None)
+        ceilings = _PROHIBITIVE * np.cumsum(sizes[:-1])
+        return float(ceilings[(sizes[1:] > ceilings) & (ceilings > 0)].max(initial=0) or np.inf)
 
     def n_bytes(self, n_scenarios: int) -> float:
         """Return about the most memory that a solve on so many scenarios takes."""

@@ -8,7 +8,6 @@ import numpy as np
 from cvar_opt._certify.dual import Dual
 from cvar_opt._certify.judge import Verdict, verdict_on
 from cvar_opt._certify.point import Point
-from cvar_opt._data.rows.weights import RowWeights
 from cvar_opt._model.model import Model
 from cvar_opt._solve.inspection import by_own_multipliers
 from cvar_opt._solve.monitor import Monitor
@@ -127,10 +126,5 @@ def _without_traces(model: Model, dual: Dual) -> Dual:
     """
     terms = list(dual.terms)
     for at, term in model.scenario_terms.items():
-        if term.on_host:
-            terms[at] = replace(terms[at], tails=tuple(map(_heavy_part, terms[at].tails)))
+        terms[at] = term.without_traces(terms[at], _TRACE)
     return replace(dual, terms=tuple(terms))
-
-
-def _heavy_part(tail: RowWeights | None) -> RowWeights | None:
-    return tail and tail.replaced(tail.values * (tail.values > _TRACE * tail.values.max(initial=0)))

@@ -5,6 +5,7 @@ drops out, and solving again from a better point gains digits.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,13 @@ from cvar_opt._model.constraints import least_norm
 from cvar_opt._model.lowering import Lowering
 from cvar_opt._model.standard_form.program import Program, Result, Status
 from cvar_opt._model.terms.base import Reading
+from cvar_opt._model.terms.drawdown import DrawdownState
+from cvar_opt._model.terms.risk.state import RiskState
+from cvar_opt._solve.screening.band import Band
+from cvar_opt._solve.screening.drawdown_band import DrawdownBand
+from cvar_opt._solve.screening.own_variables import with_own, without_own
 from cvar_opt._solve.screening.plan import Plan
-from cvar_opt._solve.screening.risk_band import band_of
+from cvar_opt._solve.screening.risk_band import RiskBand
 from cvar_opt._solve.screening.subspace import Space
 from cvar_opt._solve.screening.units import Units
 from cvar_opt._solve.stats import Size
@@ -30,6 +36,8 @@ _FLATTEST = 1e-6  # of an output's range: a smaller gradient may be all rounding
 _FARTHEST_CAP = 1e3  # units by which a cap may be broken at the start
 _THINNEST_BOX = 1e-12  # in steps: rounding can leave none, and an interior point needs one
 _LEAST_MOBILITY = 1e-9  # in steps: so that variables on a bound decide the shifts if all are on one
+#: What a round keeps of each kind of term that has rows.
+_BANDS: dict[type, Callable[..., Band]] = {RiskState: RiskBand.around, DrawdownState: DrawdownBand}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +64,9 @@ class Relaxation:
         self.outputs = np.flatnonzero(np.append(True, plan.limits.caps))
         active = plan.active
         self.bands = plan.bands or tuple(
-            band_of(state, window, active[part], plan.settings)
+            _BANDS[type(state)](state, window, active[part], plan.settings)
+            if state.term.has_rows
+            else Band(state)
             for state, window, part in zip(
                 plan.reference.states, plan.windows, self.model.slices, strict=True
             )
@@ -72,7 +82,9 @@ class Relaxation:
         self.row_units = np.where(largest > 0, largest, np.where(errors != 0, np.abs(errors), 1))
         values, gradients, self.shifts = self._linear_parts(matrix, errors)
         self.output_units = self._output_units(gradients)
-        self.program = self._program(np.append(values, errors), np.vstack([gradients, matrix]))
+        self._shared = self._program(np.append(values, errors), np.vstack([gradients, matrix]))
+        self._owns = [parts[term].own for term in self.lowering.owners]
+        self.program = with_own(self._shared, self._owns)
 
     def __str__(self) -> str:
         n_rows, size = sum(profile.n_rows for profile in self.model.profiles), self.size
@@ -82,7 +94,7 @@ class Relaxation:
     def size(self) -> Size:
         """How much of the problem it keeps."""
         rows, n_caps = sum(len(band.index) for band in self.bands), self.program.n_caps
-        return Size(rows, len(self.steps), n_caps, len(self.program.equal) - n_caps)
+        return Size(rows, len(self.steps), n_caps, len(self._shared.equal) - n_caps)
 
     @property
     def cap_prices(self) -> Floats | None:
@@ -102,6 +114,7 @@ class Relaxation:
 
     def answer(self, result: Result, target: float) -> Answer:
         """Undo the scaling."""
+        result = without_own(result, self._shared, self._owns)
         move = self._spread(result.x)
         readings = tuple(self.lowering.read(result, move))
         at_radius, unit = np.abs(result.x) > _NEARLY * self.units.radius, self.output_units[0]
@@ -214,7 +227,7 @@ class Relaxation:
             if term.kinks is not None and reading.kink_prices is not None
         ]
         if (prices := result.bound_prices) is None:
-            prices = np.where(result.x == [self.program.lower, self.program.upper], np.inf, 0.0)
+            prices = np.where(result.x == [self._shared.lower, self._shared.upper], np.inf, 0.0)
         rests += zip((constraints.lower, constraints.upper), prices, strict=True)
         snapped, mobility = x[columns], np.ones(len(self.steps))
         for places, kink_prices in rests:

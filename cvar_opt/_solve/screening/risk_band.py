@@ -201,13 +201,6 @@ class RiskBand(Band):
         )
 
 
-def band_of(state: State, window: Window, active: Mask, settings: Settings) -> Band:
-    """Return what a round around a point keeps of a term, for the values that are active in it."""
-    if state.term.has_rows:
-        return RiskBand.around(cast(RiskState, state), window, active, settings)
-    return Band(state)
-
-
 def _some_changed(local: Backend, start: int, changed: Array, most: int) -> tuple[int, Indices]:
     rows = local.select(changed)
     return len(rows), start + (

@@ -19,6 +19,7 @@ from cvar_opt._solve.monitor import Monitor
 from cvar_opt._solve.screening import finishing, sizing
 from cvar_opt._solve.screening.band import Band
 from cvar_opt._solve.screening.cuts import start_from_cuts
+from cvar_opt._solve.screening.drawdown_cuts import start_from_many_cuts
 from cvar_opt._solve.screening.goal import set_goal
 from cvar_opt._solve.screening.outcomes import Round, by_penalty_method, in_finer_units, next_plan
 from cvar_opt._solve.screening.plan import Plan, Purpose, first_plan
@@ -46,7 +47,7 @@ class Rounds:
     ) -> Verdict:
         """Return the first verdict that is optimal or `suffices`, or else the best one."""
         settings, monitor = self.settings, self.monitor
-        start = start or start_from_cuts(model, settings, monitor) or self._sampled_start(model)
+        start = start or self._start_from_cuts(model) or self._sampled_start(model)
         best = proof = None
         for done in islice(self._final_rounds(model, start), settings.most_rounds):
             monitor.record(verdict := done.verdict)
@@ -122,9 +123,13 @@ class Rounds:
         """Restart from the basis of the reference point, if the plan is to try the simplex."""
         if not (relaxation.plan.simplex and len(relaxation.steps)):
             return None
-        reference, monitor = np.zeros(len(relaxation.steps)), self.monitor
+        reference, monitor = np.zeros(len(relaxation.program.lower)), self.monitor
         prices = relaxation.cap_prices
         settings = replace(self.settings, most_tied=np.inf)  # a band's ties are merged already
+        n_own = len(reference) - len(relaxation.steps)
+        settings = replace(
+            settings, simplex_free=settings.simplex_free + min(n_own, settings.most_own)
+        )
         result = simplex.solve(relaxation.program, reference, 1.0, settings, monitor, prices)
         monitor.say(f"{relaxation}, in {result.iterations} simplex steps ({result.status.value})")
         return result if result.status in (Status.CONVERGED, Status.TIME_LIMIT) else None
@@ -155,6 +160,17 @@ class Rounds:
             return verdict
         finer = Rounds(self.tol * settings.loosened_tol, settings, self.monitor.auxiliary())
         return finishing.at_least_prices(verdict, done.answer, settings, self.monitor, finer.solve)
+
+    def _start_from_cuts(self, model: Model) -> Start | None:
+        settings, monitor = self.settings, self.monitor
+
+        def solve(master: Model, start: Start) -> Verdict:
+            return Rounds(settings.cut_error / 10, settings, monitor.auxiliary()).solve(
+                master, start
+            )
+
+        near = start_from_many_cuts(model, settings, monitor, solve)
+        return near or start_from_cuts(model, settings, monitor)
 
     def _sampled_start(self, model: Model) -> Start:
         """Solve a sample of the rows loosely, starting in turn from a sample of the sample."""

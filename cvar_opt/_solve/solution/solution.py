@@ -15,11 +15,13 @@ from cvar_opt._certify.multipliers import Multipliers, by_value, in_users_order
 from cvar_opt._certify.plain import PlainVerdict
 from cvar_opt._data.public import public
 from cvar_opt._data.rows.backend import Array
+from cvar_opt._data.table import Figures
 from cvar_opt._data.types import Floats
 from cvar_opt._model.losses.parts import Minorant
 from cvar_opt._model.problem import Problem
 from cvar_opt._model.terms.scenario_term import Report, ScenarioState
 from cvar_opt._solve.monitor import Monitor, Progress
+from cvar_opt._solve.solution.limit_table import limit_table
 from cvar_opt._solve.solution.on_demand import on_demand
 from cvar_opt._solve.solution.prices import shadow_prices
 from cvar_opt._solve.stats import Stats
@@ -86,6 +88,7 @@ class Solution:
     history: tuple[Progress, ...] = field(default=())
     # What each variable and the offset add to the CVaR, if the loss is linear.
     _split: tuple[Floats, float] | None = field(default=None, kw_only=True)
+    _capped: Any = field(default=None, kw_only=True)  # each cap's sum at x
     _stats: Stats | None = field(default=None, kw_only=True)  # of the whole call that made it
 
     @property
@@ -117,6 +120,35 @@ class Solution:
         if self._split is None:
             raise ValueError("Only a linear loss has contributions: no other is a sum over x.")
         return self._split
+
+    def limit_table(self, *, bounds: bool = False) -> Figures:
+        """Return a row for each limit, which shows whether it binds and what it costs.
+
+        The limits are those in `subject_to`, `max_mean`, `max_cvar`, `A_ub` and `A_eq`.
+
+        Parameters
+        ----------
+        bounds : bool, default False
+            Add a row for the budget, and one for each of `lower` and `upper` that x is on.
+
+        Returns
+        -------
+        table
+            It prints, and has ``to_frame()`` and ``to_dict()``. Its columns are the limit's `value`
+            at x, its `bound`, the `slack` that is left between them, and its shadow `price`: the
+            change in the objective for each unit by which the bound rises.
+
+        Examples
+        --------
+        >>> from cvar_opt import minimize
+        >>> from cvar_opt.terms import CVaR, Linear
+        >>> limits = {"first": Linear([1, 0]) <= 0.25, "second": Linear([0, 1]) <= 0.9}
+        >>> minimize(CVaR([[4, 0], [0, 2]], 0.5), limits, budget=1).limit_table()
+                value  bound  slack  price
+        first    0.25   0.25      0     -2
+        second   0.75    0.9   0.15      0
+        """
+        return limit_table(self.problem, self.x, self._capped, self.shadow_prices, bounds)
 
     def save(self, path: str | PathLike[str], *, data: bool = True) -> None:
         """Write the problem, x and its proof to one .npz file, which every later release reads.
@@ -180,7 +212,7 @@ def build_solution(
     return Solution(
         x, certificate.objective, report.cvar, report.value_at_risk, report.mean,
         report.tail_weights, multipliers, by_limit, certificate, problem, solver, history,
-        _split=split, _stats=stats,
+        _split=split, _capped=verdict.capped, _stats=stats,
     )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cvar_opt._data.inputs.checks import check_flag, check_fraction
 from cvar_opt._data.inputs.names import read_names
 from cvar_opt._data.public import public
+from cvar_opt._data.types import Indices
 from cvar_opt._model.losses.base import Loss, Rows
 from cvar_opt._model.losses.linear import LinearLoss, MaxLoss
 from cvar_opt._model.losses.parts import Minorant
@@ -75,6 +76,7 @@ def _named(loss: Loss, names: Any) -> Loss:
 class Risk(Atom):
     """A measure of some losses, at a level."""
 
+    _sample: Sample
     _has_tail = True
     _subset = True  # for a term in a stored estimator that was made without the option
 
@@ -113,6 +115,12 @@ class Risk(Atom):
         if loss._names in (None, variables.names):
             return loss._rows
         return loss._rows.placed(variables.places(loss._names), len(variables))
+
+    def _on_rows(self, sample: Sample, rows: Indices) -> "Risk":
+        """Return the same measure of a `sample` that holds only these of its rows."""
+        atom = copy.copy(self)
+        atom._sample = sample
+        return atom
 
     def _at_alpha(self, alpha: float) -> "Risk":
         fixed = copy.copy(self)

@@ -150,6 +150,14 @@ class RiskTerm(ScenarioTerm):
     def idle(self, multipliers: Weights) -> Weights:
         return Weights(multipliers.tails, self.nonlinear and np.zeros(self.nonlinear.piece_shape))
 
+    def without_traces(self, multipliers: Weights, share: float) -> Weights:
+        def heavy(tail: RowWeights) -> RowWeights:
+            return tail.replaced(tail.values * (tail.values > share * tail.values.max(initial=0)))
+
+        if not self.on_host:
+            return multipliers
+        return replace(multipliers, tails=tuple(each and heavy(each) for each in multipliers.tails))
+
     def export(self, multipliers: Weights, state: Any, value: int) -> tuple[Any, Any]:
         tail = multipliers.tails[value]
         if tail is None and not self.levels[value].is_mean:

@@ -1,0 +1,84 @@
+"""A backtest's calendar: the rows after which it may trade, and the rows in a year."""
+
+from typing import Any
+
+import numpy as np
+
+from cvar_opt._data.inputs.checks import check_count
+from cvar_opt._data.readers.dates import Times, read_dates
+from cvar_opt._data.types import Indices
+from cvar_opt._portfolio.backtest.tables import Table
+
+_DAY, _DAYS_IN_YEAR = np.timedelta64(1, "D"), 365.25
+_TRADING_DAYS = 252  # in a year, by convention, for a market that is open five days a week
+_SPACINGS = {(6, 8): 52, (27, 32): 12, (88, 93): 4, (181, 185): 2, (363, 368): 1}  # in days
+
+
+def starts_of(step: Any, first: int, table: Table) -> list[int]:
+    """Return the first row of each holding period, of which none is before the `first`."""
+    n_rows = len(table.values)
+    if not (isinstance(step, str) or hasattr(step, "freqstr") or np.iterable(step)):
+        return list(range(first, n_rows, check_count(step, "step")))
+    if (times := local_times(table)) is None:
+        raise ValueError(
+            f"step={step!r:.40} goes by the calendar, but losses has no dates. Give it a date "
+            "index or column, or pass a number of rows as step."
+        )
+    is_alias = isinstance(step, str) or not np.iterable(step)
+    starts = np.unique(_after_periods(step, times) if is_alias else _after_dates(step, times))
+    if not len(starts := starts[(starts >= first) & (starts < n_rows)]):
+        raise ValueError(
+            f"step has no date from {table.when(first - 1)}, when the first window is complete, to "
+            f"before {table.when(n_rows - 1)}, the last row. Pass other dates, or a shorter window."
+        )
+    return starts.tolist()
+
+
+def local_times(table: Table) -> Times | None:
+    """Return the rows' times on their own clock, as a month's end depends on the time zone."""
+    if table.times is None or getattr(table.dates, "tz", None) is None:
+        return table.times
+    return np.asarray(table.dates.tz_localize(None))
+
+
+def rows_in_year(times: Times | None) -> float | None:
+    """Return the conventional number for rows of a usual spacing, and else their average rate."""
+    if times is None or len(times) < 2:
+        return None
+    days = np.unique(times.astype("datetime64[D]"))
+    spacing = np.median(np.diff(days) / _DAY) if len(days) > 1 else 1
+    n_weekdays = len(np.unique(days.astype(np.int64) % 7))
+    if spacing == 1 and n_weekdays != 6:
+        return len(times) / len(days) * (365 if n_weekdays == 7 else _TRADING_DAYS)
+    for (least, most), count in _SPACINGS.items():
+        if least <= spacing <= most and len(days) == len(times):
+            return float(count)
+    return float((len(times) - 1) * _DAYS_IN_YEAR / ((times[-1] - times[0]) / _DAY))
+
+
+def _after_periods(alias: Any, times: Times) -> Indices:
+    try:
+        import pandas as pd
+    except ImportError as error:
+        raise ImportError(f"step={alias!r} needs pandas. Install it, or list the dates.") from error
+    try:
+        offset = pd.tseries.frequencies.to_offset(alias)
+    except ValueError as error:
+        raise ValueError(
+            "step must be a number of rows, a list of dates, or a pandas offset alias such as "
+            f"'W-FRI', 'ME', 'QE' or 'YE', got {alias!r}."
+        ) from error
+    counts = pd.Series(0, pd.DatetimeIndex(times)).resample(offset).size()
+    return np.asarray(counts.cumsum())
+
+
+def _after_dates(dates: Any, times: Times) -> Indices:
+    """Count the rows up to each date. One with no time of day stands for the whole day."""
+    if not hasattr(dates, "end_time"):
+        listed = [each.replace(tzinfo=None) if hasattr(each, "tzinfo") else each for each in dates]
+        dates = np.asarray(listed)
+    if (ends := read_dates(dates, "step")) is None or np.isnat(ends).any():
+        raise ValueError(f"step must list dates, with none missing, got {list(dates[:3])}.")
+    if (ends == ends.astype("datetime64[D]")).all():
+        times = times.astype("datetime64[D]")
+    return np.searchsorted(times, ends, side="right")

@@ -1,0 +1,62 @@
+"""The picture of a backtest's wealth and drawdown."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvar_opt._portfolio.backtest.result import Backtest
+from cvar_opt._portfolio.backtest.summary import wealth_and_drawdown
+from cvar_opt.plots._style import color, finish, get_axes, line
+from cvar_opt.plots._weights import check_backtest, time_axis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def backtest(backtest: Backtest, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw a backtest's wealth after fees, and under it the drawdown, each beside the benchmark's.
+
+    Wealth starts at 1 and compounds. The drawdown is the share of its peak that it has lost.
+
+    Parameters
+    ----------
+    backtest : Backtest
+        From `walk_forward`.
+    ax : matplotlib Axes, optional
+        It gets the wealth, and gives up its lower part to the drawdown.
+
+    Returns
+    -------
+    matplotlib Axes
+        Those of the wealth.
+
+    Examples
+    --------
+    >>> from cvar_opt import walk_forward
+    >>> losses = [[0.0, 0.0], [-0.5, 0.5], [0.2, 0.0], [0.0, 0.1]]
+    >>> result = walk_forward(losses, lambda past, held: [0.5, 0.5], window=1, step=2)
+    >>> backtest(result).lines[0].get_ydata().round(4)
+    array([1.    , 1.    , 0.85  , 0.8075])
+    """
+    check_backtest(backtest)
+    ax = get_axes(ax, (8.0, 5.0))
+    from matplotlib.ticker import PercentFormatter
+    from mpl_toolkits.axes_grid1 import make_axes_locatable
+
+    below = make_axes_locatable(ax).append_axes("bottom", "45%", pad=0.15, sharex=ax)
+    edges, xlabel = time_axis(below, backtest.dates)
+    series = {"portfolio": backtest.losses, "benchmark": backtest.benchmark}
+    for place, (name, losses) in enumerate(series.items()):
+        if losses is not None:
+            wealth, drawdown = wealth_and_drawdown(np.append(0, losses))
+            style = line(place) | {"linewidth": 1.2}
+            ax.plot(edges, wealth, label=name, **style)
+            below.plot(edges, -drawdown, **style)
+            below.fill_between(edges, -drawdown, color=color(place), alpha=0.12, linewidth=0)
+    below.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.tick_params(labelbottom=False)
+    ax.legend(frameon=False)
+    for each in (ax, below):
+        each.margins(x=0)
+    finish(below, xlabel, "Drawdown")
+    return finish(ax, "", "Wealth")
