@@ -580,7 +580,8 @@ class Drawdown:
         offset, ((_, matrix),) = loss.groups[0][0]
         table = np.column_stack([matrix.values, np.zeros(n) if offset is None else offset])
         sums, rows = np.cumsum(np.vstack([0 * table[0], table[self.order]]), 0), tail.nonzero()[0]
-        sizes, slopes = tail[rows] @ abs(sums[rows + 1] - sums[first[rows]]), np.zeros(matrix.width)
+        sizes: Array = tail[rows] @ abs(sums[rows + 1] - sums[first[rows]])
+        slopes = np.zeros(matrix.width)
         slopes[matrix.places] = sizes[:-1]
         deviations = abs(worst.clip(0) - tail @ worst.clip(0))
         self.sensitivity = Sensitivity(tail @ deviations, slopes, sizes[-1])

@@ -17,6 +17,8 @@ DRAW = "import matplotlib.pyplot as plt\nplt.plot([0, 1])"
 @each_page
 def test_page_runs_and_prints_what_it_shows(page):
     text = page.read_text(encoding="utf-8")
+    if "\nfrom skfolio" in text:
+        pytest.importorskip("skfolio")  # which the test extra cannot hold: see that page
     results = run_examples.run(page, text)
     assert len(results) == len(re.findall(r"(?m)^ *```python", text))
     assert run_examples.rewrite(page, text, results)[0] == text

@@ -71,6 +71,7 @@ def classes():
     results = {
         "Problem.limits[key]": co.terms.Absolute() <= 1,
         "Problem.terms": co.terms.Absolute() + 1,
+        "Solution.limit_table()": frontier[0].limit_table(),
         "Solution.history[0]": frontier[0].history[0],
         "baselines.alternate()": stalled,
         "baselines.alternate().rounds[0]": stalled.rounds[0],

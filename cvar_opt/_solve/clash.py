@@ -35,12 +35,12 @@ class Clash:
         constraints, positions = problem._constraints, problem._positions
         self._rows = {name: row for row, name in enumerate(problem._row_names())}
         self._limits: dict[Any, NamedLimit] = {each.key: each for each in problem._limits}
-        names = [name for name in ("lower", "upper") if name in constraints.bounded]
+        names: list[Any] = [name for name in ("lower", "upper") if name in constraints.bounded]
         names += [*self._rows, *self._limits]
         if positions is not None:
             names += ["max_assets"] * (positions.most < problem.n_variables)
             names += ["min_position"] * bool(positions.least.any())
-        self._names: list[Any] = names
+        self._names = names
 
     def limits(self) -> tuple[Any, ...]:
         """Return requirements that clash, and do not without any one of them."""

@@ -60,6 +60,7 @@ class Settings:
     cuts_coarseness: float = 2.0  # measured
     #: Measured: behind a drawdown's tail, so many peaks make cuts a better start than a sample.
     many_peaks: float = 200.0
+    peaks_for_variable: float = 3.0  # or so many, as a few variables need only a few cuts
     most_peak_cuts: int = 600  # fifty free variables take a few hundred
     least_cut_step: float = 0.1  # measured: of the way from the best point to the cuts' optimum
     cut_error: float = 3e-4  # of the term: from there one or two narrow bands finish

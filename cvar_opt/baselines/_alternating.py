@@ -98,7 +98,7 @@ class Alternating(MetaEstimatorMixin, BaseEstimator):
                 f"got {self.estimator!r}. To alternate around any other learner, use MetaRisk."
             )
         model = clone(self.estimator)
-        vars(self).pop("estimator_", None)  # so that a fit that fails leaves no rule
+        self.__dict__.pop("estimator_", None)  # so that a fit that fails leaves no rule
 
         def solve(program: Program, setting: Setting, clock: Monitor) -> Solution:
             clock.time_limit = math.inf  # it was for the selection alone

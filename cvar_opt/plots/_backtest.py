@@ -1,6 +1,6 @@
 """The picture of a backtest's wealth and drawdown."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -44,15 +44,16 @@ def backtest(backtest: Backtest, *, ax: "Axes | None" = None) -> "Axes":
     from mpl_toolkits.axes_grid1 import make_axes_locatable
 
     below = make_axes_locatable(ax).append_axes("bottom", "45%", pad=0.15, sharex=ax)
-    edges, xlabel = time_axis(below, backtest.dates)
+    edges, xlabel = time_axis(ax, backtest.dates)
     series = {"portfolio": backtest.losses, "benchmark": backtest.benchmark}
     for place, (name, losses) in enumerate(series.items()):
         if losses is not None:
             wealth, drawdown = wealth_and_drawdown(np.append(0, losses))
-            style = line(place) | {"linewidth": 1.2}
+            style: dict[str, Any] = line(place) | {"linewidth": 1.2}
             ax.plot(edges, wealth, label=name, **style)
             below.plot(edges, -drawdown, **style)
             below.fill_between(edges, -drawdown, color=color(place), alpha=0.12, linewidth=0)
+    time_axis(below, backtest.dates)  # drawing on shared axes resets their ticks
     below.yaxis.set_major_formatter(PercentFormatter(1))
     ax.tick_params(labelbottom=False)
     ax.legend(frameon=False)

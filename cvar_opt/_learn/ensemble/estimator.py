@@ -196,7 +196,7 @@ class CVaREnsemble(MixtureRule):
         self.certificate_ = pool.solution.certificate
         self.history_ = tuple(Stage(*stage) for stage in enumerate(objectives, len(given)))
         self._n_given = 0 if self.rules is None else len(given)
-        self._note_constant(self._shares(X)[sample.rows], sample.costs, n_rounds)
+        self._note_constant(self._shares(X)[sample.rows], costs[sample.rows], n_rounds)
         return self
 
     def _note_constant(self, shares: Floats, costs: Floats, n_rounds: int) -> None:

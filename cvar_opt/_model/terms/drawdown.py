@@ -209,7 +209,7 @@ class DrawdownTerm(ScenarioTerm):
     def profile(self, used: Mask) -> Profile:
         # The deep drawdowns are also the long ones, so few peaks lie behind a thin tail.
         share = 1 - self.beta
-        n_peaks = _NEW_PEAKS * share**2 * self.n_rows
+        n_peaks = 1 + share**2 * (_NEW_PEAKS * self.n_rows + np.count_nonzero(self.starts))
         return Profile(self.n_rows, share, _COSTS, 1, n_peaks) if used.any() else Profile()
 
     def sample(self, count: int) -> "DrawdownTerm":

@@ -54,7 +54,7 @@ def tail(losses: Floats, promises: Floats, beta: float) -> dict[str, float]:
     promised = breaches = expected = p_value = math.nan
     if count := np.count_nonzero(is_promised):
         promised, expected = promises[is_promised, 1].mean(), count * (1 - beta)
-        breaches = np.count_nonzero((losses > promises[:, 2])[is_promised])
+        breaches = float((losses > promises[:, 2])[is_promised].sum())
         # Kupiec's (1995) likelihood ratio of the share of breaches to the promised share.
         ratio = special.rel_entr([breaches, count - breaches], [expected, count - expected]).sum()
         p_value = special.chdtrc(1, max(2 * ratio, 0))

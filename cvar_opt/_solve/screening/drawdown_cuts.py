@@ -33,8 +33,9 @@ def start_from_many_cuts(
     model: Model, settings: Settings, monitor: Monitor, solve: Callable[[Model, Start], Verdict]
 ) -> Start | None:
     """Return a point near the optimum, or None if no term asks for cuts. `solve` may be loose."""
-    places = [at for at, each in enumerate(model.profiles) if each.n_peaks > settings.many_peaks]
-    if not places:
+    many = min(settings.many_peaks, settings.peaks_for_variable * model.n_variables)
+    places = [at for at, each in enumerate(model.profiles) if each.n_peaks]
+    if sum(each.n_peaks for each in model.profiles) <= many:
         return None
     start, (lower, upper) = cold_start(model, settings), model.box
     reach = _REACH * max(natural_unit(model.constraints), np.abs(start.x).max())
@@ -72,7 +73,7 @@ def start_from_many_cuts(
             break
     monitor.stats.cuts += (count := len(cuts[places[0]]))
     monitor.say(f"started from {count} cuts, at a gap of {gap:.1e}")
-    return best and replace(start, x=best.x)
+    return None if best is None else replace(start, x=best.x)
 
 
 def _merit(point: Point, prices: Floats) -> float:

@@ -165,9 +165,8 @@ class Rounds:
         settings, monitor = self.settings, self.monitor
 
         def solve(master: Model, start: Start) -> Verdict:
-            return Rounds(settings.cut_error / 10, settings, monitor.auxiliary()).solve(
-                master, start
-            )
+            alone = monitor.auxiliary().for_seconds(np.inf)  # so that it raises no suspicion
+            return Rounds(settings.cut_error / 10, settings, alone).solve(master, start)
 
         near = start_from_many_cuts(model, settings, monitor, solve)
         return near or start_from_cuts(model, settings, monitor)

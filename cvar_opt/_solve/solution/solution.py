@@ -148,7 +148,8 @@ class Solution:
         first    0.25   0.25      0     -2
         second   0.75    0.9   0.15      0
         """
-        return limit_table(self.problem, self.x, self._capped, self.shadow_prices, bounds)
+        prices, scale = self.shadow_prices, self.certificate.scale
+        return limit_table(self.problem, self.x, self._capped, prices, scale, bounds)
 
     def save(self, path: str | PathLike[str], *, data: bool = True) -> None:
         """Write the problem, x and its proof to one .npz file, which every later release reads.

@@ -1,0 +1,1 @@
+"""The least CDaR, beside HiGHS on the sparse linear program."""
