@@ -573,7 +573,7 @@ class Drawdown:
         alpha = np.sort(worst)[-np.count_nonzero(tail)]
         self.value = (Ball((Ball(worst) - alpha).high.clip(0)) * self.limit).sum() + alpha
 
-        worst = self._worst(loss.nearest[self.order].astype(float))
+        worst = self._worst(np.asarray(loss.nearest, float)[self.order])
         first = np.maximum.accumulate(np.arange(n) * (self.starts | (np.roll(worst, 1) <= 0)))
         _, ties, counts = np.unique(-worst, return_inverse=True, return_counts=True)
         tail = (np.add.reduceat(tail, np.cumsum(counts) - counts) / counts)[ties]

@@ -163,6 +163,7 @@ def test_every_fitted_attribute_is_documented():
         co.CVaRRegressor(l2=1).fit(X, labels),
         co.ForecastPolicy(dummy, cv=2).fit(X, costs),
         co.PlugInPolicy(dummy, 1 - np.eye(2)).fit(X, labels),
+        co.baselines.Alternating(co.CVaRPolicy(l2=1), max_iter=1).fit(X, costs),
         co.baselines.BoostingAllocator(n_rounds=1, max_iter=1).fit(X, costs),
         co.baselines.CostProportionate(dummy).fit(X, costs),
         co.baselines.CostSensitivePerceptron().fit(X, costs),

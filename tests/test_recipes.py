@@ -97,21 +97,11 @@ def test_whole_lots_are_the_best_of_all():
     assert page["check"].lower_bound < page["check"].objective == pytest.approx(risks.min())
 
 
-@pytest.mark.parametrize(("beta", "count"), [(0.95, 25), (1, 1), (0, 500)])
-def test_drawdown_at_risk(beta, count):
-    page = run(
-        "Drawdown at risk", [("expression(drawdown, 0.95)", f"expression(drawdown, {beta})")]
-    )
-    losses, drawdowns = page["losses"].to_numpy(), [0.0]
-    for loss in losses @ page["x"].value:
-        drawdowns.append(max(drawdowns[-1] + loss, 0.0))
-    assert_allclose(page["drawdown"].value, drawdowns[1:], atol=1e-9)
-
-    # The same recursion as a linear program, over x, the drawdowns, alpha and their excesses.
-    eye, ones = sparse.eye(500), np.ones((500, 1))
-    rows = sparse.bmat(
-        [[losses, sparse.eye(500, k=-1) - eye, None, None], [None, eye, -ones, -eye]]
-    )
-    risk = np.r_[np.zeros(506), 1, np.full(500, 1 / count)]
-    best = linprog(risk, rows, np.zeros(1000), pad(np.ones(6), len(risk)), [1])
-    assert tail_mean(drawdowns[1:], count) == pytest.approx(best.fun, rel=1e-7)
+def test_the_price_of_a_new_deal_is_the_premium_at_which_it_is_first_taken():
+    page = run("The price of a new deal")
+    price, co = page["with_deal"](1e-6).shadow_prices["lower"][-1], page["co"]
+    both = page["book"].assign(deal=page["offer"])
+    caps = [page["CVaR"](both, 0.95) <= 2, page["CVaR"](both, 0.99) <= 3]
+    for factor, is_taken in ((0.99, False), (1.01, True)):
+        objective = page["Mean"](both) - page["Linear"]({"deal": factor * price})
+        assert (co.minimize(objective, caps, lower=0).weights["deal"] > 1e-9) == is_taken

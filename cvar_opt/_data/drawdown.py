@@ -8,6 +8,7 @@ from cvar_opt._data.inputs.checks import check_floats, format_labels
 from cvar_opt._data.inputs.labels import in_order_of, index_of, is_default_index, is_missing
 from cvar_opt._data.inputs.lazy import is_dask_frame
 from cvar_opt._data.measures import cvar
+from cvar_opt._data.readers.dated import split_dates
 from cvar_opt._data.readers.dates import read_dates
 from cvar_opt._data.types import Floats, Indices, Mask
 
@@ -19,15 +20,16 @@ class Timeline(NamedTuple):
     starts: Mask
 
     @classmethod
-    def read(cls, index: Any, paths: Any, n_rows: int) -> Self:
-        """Order the rows by their dates if the index has any, and otherwise as they stand."""
+    def read(cls, index: Any, paths: Any, n_rows: int, times: Any = None) -> Self:
+        """Order the rows by any `times` or dates in the index, and otherwise as they stand."""
         index = index.compute() if is_dask_frame(index) else index
         codes = _path_codes(in_order_of(index, paths, "paths"), n_rows)
-        times = None if index is None or is_default_index(index) else read_dates(index, "losses")
+        if index is not None and not is_default_index(index):
+            times = read_dates(index, "losses")
         order = np.argsort(codes, kind="stable") if times is None else np.lexsort([times, codes])
         starts = np.diff(codes[order], prepend=-1) != 0
         if times is not None:
-            _check_dates(times[order], starts, index[order])
+            _check_dates(times[order], starts, (times if index is None else index)[order])
         return cls(order, starts)
 
     def among(self, rows: Indices) -> "Timeline":
@@ -62,8 +64,8 @@ def cdar(losses: Any, beta: float = 0.95, *, paths: Any = None) -> Any:
     Parameters
     ----------
     losses : array-like of shape (n,) or (n, m)
-        Each period's loss, so negate returns. Rows with dates in their index are put in time
-        order. Any others must be in time order already.
+        Each period's loss, so negate returns. Rows with dates, in an index or a column, are put in
+        time order. Any others must be in time order already.
     beta : float, default 0.95
         The level: 0.95 means the worst 5% of the rows, 0 gives the mean drawdown and 1 the largest.
     paths : array-like of shape (n,), optional
@@ -80,8 +82,9 @@ def cdar(losses: Any, beta: float = 0.95, *, paths: Any = None) -> Any:
     >>> cdar([1, 2, -4, 2], 1), cdar([1, 2, -4, 2], 0.5)
     (3.0, 2.5)
     """
+    losses, times = split_dates(losses, "losses")
     table = check_floats(losses, "losses", (1, 2))
-    order, starts = Timeline.read(index_of(losses), paths, len(table))
+    order, starts = Timeline.read(index_of(losses), paths, len(table), times)
     return cvar(np.maximum(worst_stretches(table[order], starts), 0), beta)
 
 
@@ -110,8 +113,9 @@ def _check_dates(times: Any, starts: Mask, labels: Any) -> None:
     if np.isnat(times).any():
         raise ValueError("A row of losses has no date, so its place in time is unknown. Drop it.")
     if (repeats := (times[1:] == times[:-1]) & ~starts[1:]).any():
+        dates = list(dict.fromkeys(map(str, labels[1:][repeats])))
         raise ValueError(
-            f"losses has several rows dated {format_labels(list(labels[1:][repeats].unique()))} on "
+            f"losses has several rows dated {format_labels(dates)} on "
             "one path, so their order in time is unknown. If they belong to different paths, label "
-            "those with paths=. To take the rows as they stand, use .reset_index(drop=True)."
+            "those with paths=. To take the rows as they stand, drop their dates."
         )

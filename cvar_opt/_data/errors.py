@@ -37,19 +37,27 @@ class InfeasibleError(SolveError):
 
     _clash: Any = None
 
-    @cached_property
+    @property
     def limits(self) -> tuple[Any, ...]:
-        """The names of a least set of requirements that clash."""
+        """The names of a minimal set of requirements that clash."""
+        return self._limits
+
+    @property
+    def nearest(self) -> dict[Any, Any]:
+        """For each of those, the nearest bound that can be met."""
+        return self._nearest
+
+    @cached_property
+    def _limits(self) -> tuple[Any, ...]:
         return () if self._clash is None else self._clash.limits()
 
     @cached_property
-    def nearest(self) -> dict[Any, Any]:
-        """For each of those, the nearest bound that can be met."""
+    def _nearest(self) -> dict[Any, Any]:
         return {name: self._clash.nearest(name) for name in self.limits}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy, as from another process, takes the answers and leaves the problem's data behind.
-        found = {"limits": self.limits, "nearest": self.nearest, "_clash": None}
+        found = {"_limits": self.limits, "_nearest": self.nearest, "_clash": None}
         return type(self), self.args, vars(self) | found
 
 

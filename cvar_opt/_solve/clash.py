@@ -24,6 +24,7 @@ from cvar_opt._model.terms.linear import Linear
 from cvar_opt._model.terms.risk.atoms import CVaR
 from cvar_opt._model.terms.variables import Variables, Vector
 
+_BEYOND = object()  # the key of a limit of our own
 _HALVINGS = 20  # of the search for a least position, which gives six digits
 
 
@@ -88,10 +89,15 @@ class Clash:
 
     def _reach(self, term: Expression, sense: str, bound: float, others: list[Any]) -> float:
         """Return the value of a term that is nearest to a bound which it cannot reach."""
-        if sense == "==":
-            with suppress(SolveError):
-                if (least := self._reach(term, "<=", bound, others)) > bound:
-                    return least
+        if sense == "==":  # under `min_position`, the bound can lie between two values that will do
+            found = []
+            for sign, side in ((1, term), (-1, -term)):
+                beyond = NamedLimit(_BEYOND, side >= sign * bound, "", "", (_BEYOND,))
+                with suppress(SolveError):
+                    found.append(sign * self._least(self._under(others, side, extra=(beyond,))))
+            if not found:
+                raise SolveError("no value will do")
+            return min(found, key=lambda value: abs(value - bound))
         if sense == "<=":
             return self._least(self._under(others, term))
         return -self._least(self._under(others, -term))
@@ -131,7 +137,11 @@ class Clash:
         return False
 
     def _under(
-        self, names: list[Any], objective: Expression | None = None, positions: Any = None
+        self,
+        names: list[Any],
+        objective: Expression | None = None,
+        positions: Any = None,
+        extra: tuple[NamedLimit, ...] = (),
     ) -> Problem:
         """Return a problem with only these requirements. By default, any feasible point is best."""
         problem, own, kept = copy.copy(self._problem), self._problem._constraints, set(names)
@@ -147,7 +157,7 @@ class Clash:
             most = given.most if "max_assets" in kept else size
             least = given.least * ("min_position" in kept)
             problem._positions = Positions(most, least) if most < size or least.any() else None
-        limits = tuple(each for key, each in self._limits.items() if key in kept)
+        limits = tuple(each for key, each in self._limits.items() if key in kept) + extra
         problem._state(self._linear(np.zeros(size)) if objective is None else objective, limits)
         return problem
 

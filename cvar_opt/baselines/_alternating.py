@@ -52,6 +52,8 @@ class Alternating(MetaEstimatorMixin, BaseEstimator):
         Every round of every run.
     stop_reason_ : {"converged", "cycle", "max_iter"}
         Why the best run ended.
+    actions_, classes_ : ndarray
+        Those of `estimator_`, if it has them.
 
     Examples
     --------

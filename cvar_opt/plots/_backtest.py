@@ -41,9 +41,13 @@ def backtest(backtest: Backtest, *, ax: "Axes | None" = None) -> "Axes":
     check_backtest(backtest)
     ax = get_axes(ax, (8.0, 5.0))
     from matplotlib.ticker import PercentFormatter
-    from mpl_toolkits.axes_grid1 import make_axes_locatable
 
-    below = make_axes_locatable(ax).append_axes("bottom", "45%", pad=0.15, sharex=ax)
+    figure, box = ax.figure, ax.get_position()
+    sides = {"left": box.x0, "right": box.x1, "bottom": box.y0, "top": box.y1}
+    whole = ax.get_subplotspec() or figure.add_gridspec(1, 1, **sides)[0]
+    halves = whole.subgridspec(2, 1, height_ratios=[2, 1], hspace=0.06)
+    ax.set_subplotspec(halves[0])
+    below = figure.add_subplot(halves[1], sharex=ax)
     edges, xlabel = time_axis(ax, backtest.dates)
     series = {"portfolio": backtest.losses, "benchmark": backtest.benchmark}
     for place, (name, losses) in enumerate(series.items()):
@@ -60,4 +64,5 @@ def backtest(backtest: Backtest, *, ax: "Axes | None" = None) -> "Axes":
     for each in (ax, below):
         each.margins(x=0)
     finish(below, xlabel, "Drawdown")
-    return finish(ax, "", "Wealth")
+    ax.xaxis.label.set_visible(False)
+    return finish(ax, xlabel, "Wealth")

@@ -62,13 +62,14 @@ def test_a_frame_with_a_column_of_dates_has_the_same_calendar_and_benchmark():
     ("options", "words"),
     [
         ({"step": "monthly"}, "offset alias"),
+        ({"step": "0D"}, "offset alias"),
         ({"step": [20, 40]}, "must list dates"),
         ({"step": ["2021-01-05"]}, "no date from"),
         ({"losses": LOSSES.to_numpy()}, "has no dates"),
         ({"benchmark": INDEX.drop(DATES[100])}, "no loss for 2021-05-21"),
         ({"benchmark": INDEX.to_numpy()[1:]}, "299 rows"),
         ({"benchmark": LOSSES}, "4 columns"),
-        ({"benchmark": 100 * (1 - INDEX).cumprod()}, "benchmark must be a series of losses"),
+        ({"benchmark": 100 * (1 - INDEX).cumprod()}, "of benchmark|benchmark has"),
     ],
 )
 def test_bad_input_is_named(options, words):
@@ -158,3 +159,58 @@ def test_the_plot_has_the_wealth_and_the_drawdown_of_both():
     assert ax.lines[1].get_ydata()[-1] == pytest.approx((1 - backtest.benchmark).prod())
     deepest = -ax.figure.axes[1].lines[0].get_ydata().min()
     assert deepest == backtest.summary()["largest drawdown"]["portfolio"]
+
+
+@pytest.mark.parametrize(("step", "close"), [("SME", "2021-04-15"), ("WOM-3FRI", "2021-04-16")])
+def test_an_alias_that_names_a_day_trades_at_its_close(step, close):
+    assert DATES[close < DATES][0] in run(step=step).rebalance_dates
+
+
+def test_a_listed_time_is_read_on_the_rows_own_clock():
+    losses = LOSSES.set_axis(DATES + pd.Timedelta(hours=16)).tz_localize("America/New_York")
+    found = run(losses, step=[pd.Timestamp("2021-05-05 17:00", tz="UTC")]).rebalance_dates
+    assert found[0].day == 5  # so it traded at the close of the 4th
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda t: t.tz_localize("Asia/Tokyo"),
+        lambda t: t.to_period("D"),
+        lambda t: t.shift(freq="16h"),
+    ],
+)
+def test_the_same_days_match_in_any_form(form):
+    for losses, index in ((form(LOSSES), INDEX), (LOSSES, form(INDEX))):
+        np.testing.assert_array_equal(run(losses, benchmark=index).benchmark, INDEX["2021-04-01":])
+
+
+def test_a_daily_benchmark_must_cover_each_month_whole():
+    monthly = 1 - (1 - LOSSES[:"2022-01-31"]).resample("ME").prod()
+    for losses in (monthly, monthly.to_period("M")):
+        found = run(losses, window=3, step=2, benchmark=LOSSES["a"]).benchmark
+        np.testing.assert_allclose(found, monthly["a"][3:])
+    for index in (INDEX["2021-04-20":], INDEX[:"2022-01-10"], INDEX.drop(DATES[90:102])):
+        with pytest.raises(ValueError, match="part of that row's period"):
+            run(monthly, window=3, step=2, benchmark=index)
+    with pytest.raises(ValueError, match="first of each month"):
+        run(monthly.to_period("M").to_timestamp(), window=3, step=2, benchmark=INDEX)
+
+
+@pytest.mark.parametrize("losses", [LOSSES, LOSSES.to_numpy()])
+def test_another_backtest_is_a_benchmark(losses):
+    other = run(losses, step=20)
+    np.testing.assert_array_equal(run(losses, step=30, benchmark=other).benchmark, other.losses)
+
+
+def test_a_stray_weekend_leaves_the_year_as_it_is():
+    dates = DATES[:-2].union(pd.to_datetime(["2021-06-05", "2021-06-06"]))
+    assert "252 to a year" in str(run(LOSSES.set_axis(dates)).summary())
+
+
+def test_a_sub_book_promises_nothing():
+    def rule(past, held):
+        part = co.terms.CVaR(past[["a"]], subset=True) <= 1
+        return co.minimize(CDaR(past), [part], lower=0, budget=1)
+
+    assert np.isnan(run(rule=rule, step=200).summary()["VaR breaches"]["portfolio"])

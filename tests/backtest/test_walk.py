@@ -360,7 +360,7 @@ GOOD = market(12, 2)
         ({"losses": GOOD.reset_index(drop=True).iloc[::-1]}, r"does not rise.*\[11, 10, 9\]"),
         ({"window": 12}, "window=12 leaves no row to hold out"),
         ({"window": 0.5}, "window must be a whole number"),
-        ({"step": "ME"}, "step must be a whole number of at least 1, got 'ME'"),
+        ({"step": 2.5}, "step must be a whole number of at least 1, got 2.5"),
         ({"max_gap": -1}, "max_gap must be a whole number of at least 0"),
         ({"expanding": "no"}, "expanding must be True or False"),
         ({"fees": -0.1}, "fees must be at least 0"),

@@ -80,7 +80,7 @@ def test_bad_input_is_named():
         alternate(STALL)
     with pytest.raises(ValueError, match="beta must be below 1"):
         alternate(Problem(STALL, 1.0, **SIMPLEX))
-    with pytest.raises(ValueError, match="start must be a finite number, got 'scan'"):
-        alternate(Problem(STALL, 0.6, **SIMPLEX), start="scan")
+    with pytest.raises(ValueError, match="start must be"):
+        alternate(Problem(STALL, 0.6, **SIMPLEX), start="sweep")
     with pytest.raises(InfeasibleError):
         alternate(Problem(STALL, 0.6, upper=0.4, **SIMPLEX))

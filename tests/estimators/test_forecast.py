@@ -122,7 +122,7 @@ def test_a_classifier_gets_the_frame_and_cv_may_leave_rows_untested():
 def test_a_constant_rule_says_so(allocate):
     policy = ForecastPolicy(allocate=allocate).fit(X, COSTS.assign(refer=-1.0))
     assert policy.constant_action_ == "refer"
-    assert "mean_weight" in policy.advice_
+    assert "least mean cost on every row" in policy.advice_
     assert_array_equal(policy.outcome_proba(NEW[:1]), [[0, 0, 1]])
 
 

@@ -18,6 +18,7 @@ X = [[0, 0], [1, 1]]
 NAMED = pd.DataFrame(COSTS, index=["$^$", "a$^$", "b"]) / 10
 ARGUMENTS = {
     "alternation": lambda: [co.baselines.alternate(co.Problem(LOSSES, 0.6, lower=0, budget=1))],
+    "backtest": lambda: ARGUMENTS["weights"](),
     "confusion_matrix": lambda: [["$^$", "b"], ["b", "b"]],
     "convergence": lambda: [co.minimize_cvar(LOSSES, 0.6)],
     "cost_distribution": lambda: [COSTS],

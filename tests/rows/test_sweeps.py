@@ -16,7 +16,9 @@ from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sample import draw
 from cvar_opt._data.rows.tail import Tail
 from cvar_opt._data.rows.weights import RowWeights
-from cvar_opt._solve.screening.risk_band import RiskBand, band_of
+from cvar_opt._model.terms.risk.state import RiskState
+from cvar_opt._solve.screening import relaxation
+from cvar_opt._solve.screening.risk_band import RiskBand
 from cvar_opt._solve.screening.selection import Window
 from cvar_opt._solve.settings import DEFAULTS
 from cvar_opt.terms import CVaR
@@ -32,7 +34,7 @@ def bands(monkeypatch):
         seen.append((reference.term.rows.n_rows, len(band.index)))
         return band
 
-    monkeypatch.setattr(RiskBand, "around", record)
+    monkeypatch.setitem(relaxation._BANDS, RiskState, record)
     return seen
 
 
@@ -178,6 +180,8 @@ def test_ties_between_different_rows_do_not_widen_the_band():
     losses = np.random.default_rng(0).normal(size=(100_000, 3))
     losses[:, 0] = losses[:, 0].round(2)
     term = co.Problem(losses, 0.9)._model.terms[0]
-    band = band_of(term.evaluate(np.array([1.0, 0, 0])), Window(5000), np.array([True]), DEFAULTS)
+    band = RiskBand.around(
+        term.evaluate(np.array([1.0, 0, 0])), Window(5000), np.array([True]), DEFAULTS
+    )
     assert band.leaders is not None
     assert 4000 < len(band.index) < 6500

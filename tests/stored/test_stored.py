@@ -48,7 +48,8 @@ def with_options():
 def test_every_estimator_has_a_stored_example():
     public = [getattr(m, name) for m in (co, co.baselines, co.imbalanced) for name in m.__all__]
     wanted = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
-    assert {type(load(*example)) for example in EXAMPLES} == wanted
+    unreleased = {co.baselines.Alternating}
+    assert {type(load(*example)) for example in EXAMPLES} == wanted - unreleased
 
 
 @pytest.mark.parametrize(("release", "name"), EXAMPLES)

@@ -83,6 +83,7 @@ def attempt(**changes):
         ({"cap": 0.5}, {"cap", "budget"}),
         ({"exact": 0.5, "upper": 0.4}, {"exact", "upper"}),
         ({"exact": -0.5}, {"exact", "lower"}),
+        ({"exact": 0.04, "min_position": 0.1, "upper": 1}, {"exact", "min_position"}),
         ({"upper": 0.3, "max_assets": 2}, {"upper", "budget", "max_assets"}),
         ({"upper": 0.4, "min_position": 0.35}, {"upper", "budget", "lower", "min_position"}),
     ],
@@ -116,3 +117,16 @@ def test_every_way_in_explains_bounds_by_name(solve):
     assert caught.value.nearest["upper"] == pytest.approx(
         dict.fromkeys("abcde", 0.15) | {"f": 0.25}
     )
+
+
+def test_a_limit_between_two_terms_is_the_left_side_less_the_right(tmp_path):
+    b, c, options = Linear({"b": 1}), Linear({"c": 1}), {"lower": 0, "budget": 1}
+    for limit in (b >= c + 0.6, b - 0.6 >= c):
+        solution = co.minimize(CVaR(LOSSES), [limit], **options)
+        solution.save(tmp_path / "proof.npz")
+        for each in (solution, co.load(tmp_path / "proof.npz")):
+            row = each.limit_table()[0]
+            assert row["price"] > 0 <= row["bound"] == pytest.approx(row["value"])
+    with pytest.raises(co.InfeasibleError) as caught:
+        co.minimize(CVaR(LOSSES), [b - 2 >= c], **options)
+    assert caught.value.nearest[0] == pytest.approx(-1)

@@ -100,6 +100,16 @@ class Dated:
             )
 
 
+def split_dates(table: Any, name: str) -> tuple[Any, Any]:
+    """Return a table without any column of dates, and those dates if no index can hold them."""
+    frame = as_frame(table)
+    if not (hasattr(frame, "columns") and (found := _find_date_column(frame, name))):
+        return table, None
+    if row_index(table) is not None:
+        return table.set_index(found[0]), None
+    return frame.drop(found[0]).to_native(), found[1]
+
+
 def _find_date_column(frame: Any, name: str) -> tuple[Any, Times] | None:
     """Return the name of a narwhals frame's column of dates, if it has one, and the dates."""
     found = {}

@@ -5,7 +5,7 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
@@ -22,6 +22,11 @@ class Expression:
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods here
     __pandas_priority__ = 5000  # and so does a Series
     __hash__ = object.__hash__
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        # Python lets a subclass on the right of `>=` go first, which would turn the limit round. So
+        # a plain sum gets a class from which no atom derives.
+        return cast(Self, object.__new__(_Sum if cls is Expression else cls))
 
     def __init__(self, parts: Sequence[tuple[float, "Atom"]], constant: float = 0.0) -> None:
         self._summands, self._constant = tuple(parts), constant
@@ -172,6 +177,10 @@ class Expression:
         else:
             limit = Limit(self + other._negated("on the larger side of a limit"), sense, 0.0)
         return limit
+
+
+class _Sum(Expression):
+    """A sum of terms, each with a weight that is not negative, plus a number."""
 
 
 class Atom(Expression, ABC):

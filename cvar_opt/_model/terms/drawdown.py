@@ -19,6 +19,7 @@ from cvar_opt._data.caching import cached_property
 from cvar_opt._data.drawdown import Timeline, worst_stretches
 from cvar_opt._data.inputs.checks import as_numbers, check_fraction, read_multipliers
 from cvar_opt._data.public import public
+from cvar_opt._data.readers.dated import split_dates
 from cvar_opt._data.rows.host import HOST
 from cvar_opt._data.rows.sample import spaced_rows
 from cvar_opt._data.rows.tail import Tail, tail_limits
@@ -49,8 +50,8 @@ class CDaR(Risk):
     Parameters
     ----------
     losses : array-like of shape (n, d), or LinearLoss
-        Periods by variables; larger is worse, so pass ``-returns``. Rows with dates in their index
-        are put in time order. Any others must be in time order already.
+        Periods by variables; larger is worse, so pass ``-returns``. Rows with dates, in an index or
+        a column, are put in time order. Any others must be in time order already.
     beta : float, default 0.95
         The level: 0.95 means the worst 5% of the rows, 0 gives the mean drawdown and 1 the largest.
     paths : array-like of shape (n,), optional
@@ -74,11 +75,12 @@ class CDaR(Risk):
         names: Any = None,
         subset: bool = False,
     ) -> None:
+        losses, times = split_dates(losses, "losses")
         super().__init__(losses, Level(check_fraction(beta, "CDaR's beta")), None, names, subset)
         if self._has_pieces:
             raise ValueError(f"CDaR takes a matrix of losses or a LinearLoss, got {losses!r}.")
         loss = self._sample.loss
-        self._timeline = Timeline.read(loss._index, paths, loss.n_rows)
+        self._timeline = Timeline.read(loss._index, paths, loss.n_rows, times)
 
     def __repr__(self) -> str:
         return f"CDaR({self._shape()}, {self._level.beta:.12g})"

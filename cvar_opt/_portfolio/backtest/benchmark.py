@@ -7,50 +7,72 @@ import numpy as np
 from cvar_opt._data.inputs.checks import as_numbers
 from cvar_opt._data.inputs.frames import row_index
 from cvar_opt._data.inputs.labels import in_order_of
+from cvar_opt._data.readers.dates import Times
 from cvar_opt._data.types import Floats
+from cvar_opt._portfolio.backtest.calendar import local_times
+from cvar_opt._portfolio.backtest.result import Backtest
 from cvar_opt._portfolio.backtest.tables import Table, read_table
+
+_FINER = 2  # times as many rows in the same time
+_LONG_WEEKEND, _LONGEST_CLOSURE = np.timedelta64(3, "D"), np.timedelta64(10, "D")
 
 
 def read_benchmark(benchmark: Any, losses: Any, table: Table, first: int, check: bool) -> Floats:
     """Return its loss on each of the table's rows from the `first` on."""
-    given = benchmark.to_frame() if hasattr(benchmark, "to_frame") else benchmark
+    given = benchmark.losses if isinstance(benchmark, Backtest) else benchmark
+    given = given.to_frame() if hasattr(given, "to_frame") else given
     if not hasattr(given, "columns") and np.ndim(given) == 1:
         given = as_numbers(given, "benchmark")[:, None]
     try:
         own = read_table(given, check)
     except ValueError as error:
-        raise ValueError(f"benchmark must be a series of losses. As such: {error}") from None
+        raise ValueError(str(error).replace("losses", "benchmark", 1)) from None
     if own.values.shape[1] != 1:
         raise ValueError(
             f"benchmark has {own.values.shape[1]} columns. Pass one series of losses, such as "
             "losses.mean(axis=1) for equal weights that are restored on every row."
         )
-    if own.times is not None and table.times is not None:
-        values = _by_date(own, table, first)
-    elif len(own.values) != len(table.values):
-        raise ValueError(
-            f"benchmark has {len(own.values):,} rows and losses has {len(table.values):,}. Give "
-            "both dates, or give the benchmark a loss for every row of losses."
-        )
+    values, times, ends = own.values[:, 0], local_times(own), local_times(table)
+    if times is not None and ends is not None:
+        values = _by_date(values, times, ends[first - 1 :])
+    elif len(values) == len(table.values):
+        paired = given if times is not None else in_order_of(row_index(losses), given, "benchmark")
+        values = (values if paired is given else np.ravel(paired))[table.order][first:]
+    elif isinstance(benchmark, Backtest) and np.array_equal(benchmark.dates, table.dates[first:]):
+        pass  # it held out the same rows
     else:
-        paired = in_order_of(row_index(losses), given, "benchmark")
-        is_plain = paired is given
-        values = own.values[np.argsort(own.order), 0] if is_plain else np.ravel(paired)
-        values = values[table.order][first:]
+        raise ValueError(
+            f"benchmark has {len(values):,} rows and losses has {len(table.values):,}. Give both "
+            "dates, or give the benchmark a loss for every row of losses."
+        )
     for row in np.flatnonzero(np.isnan(values))[:1]:
         raise ValueError(
-            f"benchmark has no loss for {table.when(first + row)}, which the backtest holds out. "
-            "Give it one for every such row. If its market was closed, that loss is 0."
+            f"benchmark has no loss for {table.when(first + row)}, or for a part of that row's "
+            "period. It must cover every held-out row. If its market was closed, the loss is 0."
         )
     return values
 
 
-def _by_date(own: Table, table: Table, first: int) -> Floats:
-    """Compound its rows from one row of the table to the next, as it may have more of them."""
-    assert own.times is not None
-    assert table.times is not None
-    ends = np.searchsorted(own.times, table.times[first - 1 :], side="right")
-    values = np.where(np.isin(table.times[first:], own.times), own.values[ends[1:] - 1, 0], np.nan)
-    for row in np.flatnonzero((np.diff(ends) > 1) & ~np.isnan(values)):
-        values[row] = 1 - np.prod(1 - own.values[ends[row] : ends[row + 1]])
-    return values
+def _by_date(values: Floats, times: Times, ends: Times) -> Floats:
+    """Compound its rows from each of the `ends` to the next. NaN marks a period that it misses."""
+    days, end_days = times.astype("datetime64[D]"), ends.astype("datetime64[D]")
+    if np.diff(end_days).all():  # so the hour of a close does not matter
+        times, ends = days, end_days
+    stops = np.searchsorted(times, ends, side="right")
+    counts, is_covered = np.diff(stops), np.isin(ends[1:], times)
+    if np.median(counts) >= _FINER:
+        if (end_days == end_days.astype("datetime64[M]")).all():
+            raise ValueError(
+                "losses is dated the first of each month, which may begin a row's period or end "
+                "it, so the benchmark's finer rows cannot be matched. Date each by its last day."
+            )
+        step = np.median(np.diff(times))
+        is_covered = counts > 0
+        is_covered[0] &= times[0] - ends[0] <= step + _LONG_WEEKEND
+        is_covered[-1] &= ends[-1] - times[-1] <= step + _LONG_WEEKEND
+        after_holes = times[1:][np.diff(times) > step + _LONGEST_CLOSURE]
+        is_covered &= np.diff(np.searchsorted(after_holes, ends, side="right")) == 0
+    found = np.where(is_covered, values[stops[1:] - 1], np.nan)
+    for row in np.flatnonzero(is_covered & (counts > 1)):
+        found[row] = 1 - np.prod(1 - values[stops[row] : stops[row + 1]])
+    return found

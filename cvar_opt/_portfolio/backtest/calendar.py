@@ -10,7 +10,7 @@ from cvar_opt._data.types import Indices
 from cvar_opt._portfolio.backtest.tables import Table
 
 _DAY, _DAYS_IN_YEAR = np.timedelta64(1, "D"), 365.25
-_TRADING_DAYS = 252  # in a year, by convention, for a market that is open five days a week
+_OPEN_DAYS = {5: 252, 7: 365}  # in a week, and by convention in a year
 _SPACINGS = {(6, 8): 52, (27, 32): 12, (88, 93): 4, (181, 185): 2, (363, 368): 1}  # in days
 
 
@@ -25,7 +25,8 @@ def starts_of(step: Any, first: int, table: Table) -> list[int]:
             "index or column, or pass a number of rows as step."
         )
     is_alias = isinstance(step, str) or not np.iterable(step)
-    starts = np.unique(_after_periods(step, times) if is_alias else _after_dates(step, times))
+    zone = getattr(table.dates, "tz", None)
+    starts = np.unique(_after_periods(step, times) if is_alias else _after_dates(step, times, zone))
     if not len(starts := starts[(starts >= first) & (starts < n_rows)]):
         raise ValueError(
             f"step has no date from {table.when(first - 1)}, when the first window is complete, to "
@@ -47,9 +48,10 @@ def rows_in_year(times: Times | None) -> float | None:
         return None
     days = np.unique(times.astype("datetime64[D]"))
     spacing = np.median(np.diff(days) / _DAY) if len(days) > 1 else 1
-    n_weekdays = len(np.unique(days.astype(np.int64) % 7))
-    if spacing == 1 and n_weekdays != 6:
-        return len(times) / len(days) * (365 if n_weekdays == 7 else _TRADING_DAYS)
+    by_weekday = np.bincount(days.astype(np.int64) % 7)
+    n_open = int(np.count_nonzero(2 * by_weekday >= by_weekday.max()))  # a stray row does not count
+    if spacing == 1 and n_open in _OPEN_DAYS:
+        return len(times) / len(days) * _OPEN_DAYS[n_open]
     for (least, most), count in _SPACINGS.items():
         if least <= spacing <= most and len(days) == len(times):
             return float(count)
@@ -61,24 +63,36 @@ def _after_periods(alias: Any, times: Times) -> Indices:
         import pandas as pd
     except ImportError as error:
         raise ImportError(f"step={alias!r} needs pandas. Install it, or list the dates.") from error
+    kinds, index = pd.offsets, pd.DatetimeIndex(times)
     try:
-        offset = pd.tseries.frequencies.to_offset(alias)
-    except ValueError as error:
+        if (offset := pd.tseries.frequencies.to_offset(alias)).n <= 0:
+            raise ValueError("it does not go forward")
+        # These name a period's last day, where `resample` would take it for the first.
+        if isinstance(
+            offset, (kinds.SemiMonthEnd, kinds.WeekOfMonth, kinds.LastWeekOfMonth, kinds.CBMonthEnd)
+        ):
+            return _after_dates(pd.date_range(index[0].normalize(), index[-1], freq=offset), times)
+        return np.asarray(pd.Series(0, index).resample(offset).size().cumsum())
+    except (ValueError, NotImplementedError) as error:
         raise ValueError(
             "step must be a number of rows, a list of dates, or a pandas offset alias such as "
-            f"'W-FRI', 'ME', 'QE' or 'YE', got {alias!r}."
+            f"'ME' for months, 'QE' for quarters or 'W-FRI' for weeks, got {alias!r}."
         ) from error
-    counts = pd.Series(0, pd.DatetimeIndex(times)).resample(offset).size()
-    return np.asarray(counts.cumsum())
 
 
-def _after_dates(dates: Any, times: Times) -> Indices:
+def _after_dates(dates: Any, times: Times, zone: Any = None) -> Indices:
     """Count the rows up to each date. One with no time of day stands for the whole day."""
     if not hasattr(dates, "end_time"):
-        listed = [each.replace(tzinfo=None) if hasattr(each, "tzinfo") else each for each in dates]
-        dates = np.asarray(listed)
+        dates = np.asarray([_on_clock(each, zone) for each in dates])
     if (ends := read_dates(dates, "step")) is None or np.isnat(ends).any():
         raise ValueError(f"step must list dates, with none missing, got {list(dates[:3])}.")
-    if (ends == ends.astype("datetime64[D]")).all():
-        times = times.astype("datetime64[D]")
-    return np.searchsorted(times, ends, side="right")
+    days = ends.astype("datetime64[D]")
+    by_day = np.searchsorted(times.astype("datetime64[D]"), days, side="right")
+    return np.where(ends == days, by_day, np.searchsorted(times, ends, side="right"))
+
+
+def _on_clock(date: Any, zone: Any) -> Any:
+    """Return a time that has a zone as the rows' own clock shows it."""
+    if getattr(date, "tzinfo", None) is None:
+        return date
+    return (date if zone is None else date.astimezone(zone)).replace(tzinfo=None)

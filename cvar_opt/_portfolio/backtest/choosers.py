@@ -31,6 +31,8 @@ def promise_of(solution: Solution) -> Promise:
     """Return what a solution says of its first CVaR term, if it has one."""
     if (risk := solution.problem._risk) is None or not risk._has_tail:
         return NO_PROMISE
+    if risk._sample.loss.n_variables < len(solution.x):  # a sub-book's says nothing of the whole
+        return NO_PROMISE
     return Promise(risk._level.beta, solution.cvar, solution.value_at_risk)
 
 

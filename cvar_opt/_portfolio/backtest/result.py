@@ -84,7 +84,7 @@ class Backtest:
             The level of the CVaR and the VaR. By default it is that of the rule's first CVaR term,
             or 0.95 if it has none.
         risk_free : float, default 0
-            The annual rate that the Sharpe ratio takes off the annual mean.
+            The annual rate, as a fraction, that the Sharpe ratio takes off the annual mean.
 
         Returns
         -------
@@ -106,7 +106,8 @@ class Backtest:
         promises = unknown if self._promises is None else self._promises
         levels = promises[~np.isnan(promises[:, 0]), 0]
         beta = check_fraction(next(iter(levels), 0.95) if beta is None else beta, "beta")
-        risk_free = check_number(risk_free, "risk_free")
+        if abs(risk_free := check_number(risk_free, "risk_free")) >= 1:
+            raise ValueError(f"risk_free must be a fraction, got {risk_free:g}. For 2%, pass 0.02.")
         own = performance(losses, in_year, risk_free)
         own |= {
             "annual turnover": self.turnover.sum() / years,

@@ -69,9 +69,9 @@ def walk_forward(
     fees : float, array-like, dict or Series, default 0
         The cost of a trade as a fraction of its size, so 0.001 is ten basis points. It is paid
         out of wealth as the period begins, the first purchase included.
-    benchmark : Series or array-like of shape (n,), optional
+    benchmark : Series, array-like of shape (n,) or Backtest, optional
         Losses to compare with, such as an index's or another backtest's. It is matched by date if
-        it has dates, and must then have a loss on every held-out row.
+        it has dates, and must then cover every held-out row.
     held : array-like, dict or Series, optional
         The weights before the first rebalance, as fractions of wealth. By default, all is cash.
     expanding : bool, default False

@@ -128,7 +128,8 @@ def _no_portfolio(search: Search) -> SolveError:
     if search.proves_infeasible():
         return InfeasibleError(
             f"No x meets {rules} together with the other requirements, though some x meets those. "
-            "Allow more assets, smaller positions or wider bounds, or loosen a limit."
+            "Allow more assets, smaller positions or wider bounds, or loosen a limit. This error's "
+            "attribute `limits` names those that take part."
         )
     if monitor.expired:
         return TimeLimitError(

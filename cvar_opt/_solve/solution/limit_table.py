@@ -35,7 +35,7 @@ def _of_terms(problem: Problem, x: Floats, capped: Floats, prices: Any) -> Itera
     sums, sizes = model.constraints.matrix @ x, model.constraints.row_sizes(x)
     for named, slot in zip(problem._limits, problem._assembly.slots, strict=True):
         own, sides = (capped, model.caps) if slot.is_cap else (sums, model.constraints.rhs)
-        bound, price = named.limit.bound, prices[named.path[0]]
+        bound, price = named.limit._turn * named.limit.bound, prices[named.path[0]]
         value = bound + slot.sign * (own[slot.index] - sides[slot.index])
         size = abs(sides[slot.index]) + abs(own[slot.index] if slot.is_cap else sizes[slot.index])
         price = price[named.path[1]] if named.path[1:] else price

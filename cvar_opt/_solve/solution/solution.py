@@ -129,7 +129,7 @@ class Solution:
         Parameters
         ----------
         bounds : bool, default False
-            Add a row for the budget, and one for each of `lower` and `upper` that x is on.
+            Add a row for the budget, and one for each variable that has reached a bound.
 
         Returns
         -------
