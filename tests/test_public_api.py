@@ -99,7 +99,8 @@ def classes():
     ):
         results[f"{type(model).__name__}.history_[0]"] = model.fit(X, costs).history_[0]
     named = {name: value for name, value in PUBLIC.items() if inspect.isclass(value)}
-    return named | {name: type(result) for name, result in results.items()}
+    kinds = {name: type(result).__mro__ for name, result in results.items()}
+    return named | {name: own[own[0].__name__[0] == "_"] for name, own in kinds.items()}
 
 
 def surface(classes):
