@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import cvar_opt as co
 from benchmarks.logged.shipping import parcels
+from cvar_opt._learn.forecast.regression import on_grid
 from cvar_opt._learn.logged.forecast import fit_by_action, side_by_side
 from cvar_opt._learn.logged.regimes import Sample
 
@@ -261,3 +262,19 @@ def test_a_monotone_classifier_stays_so_beyond_the_training_range():
     policy = co.ForecastPolicy(trees).fit(X, np.column_stack([cost, 0 * cost]))
     chances = policy.outcome_proba(pd.DataFrame({"score": np.arange(-6.0, 7), "amount": 5.0}))
     assert (np.diff(chances[:, 1]) <= 0).all()
+
+
+def test_rounding_for_the_trees_keeps_a_skewed_features_small_values_apart():
+    amounts = np.random.default_rng(0).lognormal(0, 3, (5000, 1))
+    rounded = on_grid(amounts)
+    assert len(np.unique(rounded)) <= 255
+    assert np.median(np.abs(rounded / amounts - 1)) < 0.02
+
+
+def test_an_interval_allows_for_a_costly_row_that_the_rule_never_met():
+    arms, costs = np.arange(2000) % 2, np.ones(2000)
+    costs[1] = 101
+    logged = co.logged_costs(arms, costs, propensity=0.5)
+    table = co.compare(logged, sample_weight={"safe": logged.weights(0)}, n_resamples=50)
+    (found,) = (each for each in table.estimates if each.measure == "cvar")
+    assert (found.low, found.value, found.high) == pytest.approx((1, 1, 1 + 100 / 50))

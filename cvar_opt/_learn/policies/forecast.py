@@ -6,27 +6,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing, gen_batches, get_tags
+from sklearn.utils import Tags, _safe_indexing, get_tags
 
-from cvar_opt._data.inputs.checks import check_weights
 from cvar_opt._data.inputs.labels import aligned
 from cvar_opt._data.public import public
-from cvar_opt._data.types import Floats, Indices, Mask
-from cvar_opt._learn.base.advice import TAIL_STEPS
+from cvar_opt._data.types import Floats, Indices
 from cvar_opt._learn.base.cost_table import CostTableEstimator, check_same_rows
-from cvar_opt._learn.base.inputs import read_examples, take_rows
+from cvar_opt._learn.base.inputs import take_rows
 from cvar_opt._learn.base.learners import check_classifier, fit_clone
-from cvar_opt._learn.features.categories import check_complete, complete_columns
+from cvar_opt._learn.features.categories import complete_columns
 from cvar_opt._learn.features.encoding import fit_encoding
 from cvar_opt._learn.features.row_order import content_order
 from cvar_opt._learn.forecast.calibration import calibrate, fit_calibration
 from cvar_opt._learn.forecast.costs import fit_cost_model
 from cvar_opt._learn.forecast.outcomes import choose_classifier, find_outcomes
-from cvar_opt._learn.logged.choice import OffPolicyRisk
-from cvar_opt._learn.logged.forecast import ByAction, Unconditional, fit_by_action, side_by_side
-from cvar_opt._learn.logged.log import LoggedCosts, checked_log
-from cvar_opt._learn.logged.regimes import Sample
-from cvar_opt._learn.policies.estimator import LIMITS, ScenarioPolicy, Scenarios
+from cvar_opt._learn.logged.log import LoggedCosts
+from cvar_opt._learn.policies.estimator import Scenarios
+from cvar_opt._learn.policies.from_log import LogPolicy
+from cvar_opt._learn.policies.thinning import rows_at_once, thin
 from cvar_opt._learn.validation.folds import Splits
 from cvar_opt._learn.validation.held_out import (
     held_out_probabilities,
@@ -37,12 +34,10 @@ from cvar_opt._solve.decomposition.problem import Limits
 
 # Scenarios for one outcome: 12 with up to six outcomes, and fewer beyond, to bound the work.
 _MOST_SCENARIOS, _LEAST_SCENARIOS, _ALL_SCENARIOS = 12, 4, 72
-_CELLS_AT_ONCE = 2**22  # 32 MB of scenarios; alpha and the prices are fitted on about this many
-_LEAST_ROWS = 2000  # of each group, which sets a rate to within about a point
 
 
 @public("cvar_opt")
-class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
+class ForecastPolicy(LogPolicy):
     """Forecast each example's costs from a table or a log, and take the decision of least risk.
 
     A classifier forecasts which action will be the cheapest. For each such outcome, regressions
@@ -109,8 +104,6 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
 
     _passes_X_through = True
     _reads_every_column = True  # in the regressions of the costs, whatever the classifier reads
-    _from_log: ByAction | None = None  # the forecast, if it was fitted on logged costs
-    _constant: Unconditional | None = None  # what the rule goes by, if that did better
 
     def __init__(
         self,
@@ -224,72 +217,11 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         centres = self._fit_costs(
             features[order], costs[order], outcomes[order], weights[order], take_rows(codes, order)
         )
-        sample, sample_weights = _thin(positions, weights[rows], self._rows_at_once())
+        sample, sample_weights = thin(positions, weights[rows], self._rows_at_once())
         centres = [each[tested][sample] for each in centres]
         scenarios = self._join(features[rows[sample]], centres, chances[sample])
         self._fit_rule(scenarios, sample_weights, positions[sample], limits)
         return order
-
-    def _validate_log(
-        self, X: Any, log: LoggedCosts, weights: Any
-    ) -> tuple[Any, Floats, Floats | None]:
-        """Do for a log what `_validate_fit` does for a cost table."""
-        if self.allocate:
-            raise ValueError(
-                "A log does not show what shares of the actions would cost, so allocate=True needs "
-                "a whole cost table. Leave it at False."
-            )
-        read_examples(X)
-        X = self._read_features(X, reset=True)
-        if (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(log):
-            raise ValueError(
-                f"X has {n_rows} rows, but the log has {len(log)}. Give the same rows."
-            )
-        return X, log.costs, check_weights(weights, len(log))
-
-    def _fit_log(
-        self,
-        X: Any,
-        features: Floats,
-        log: LoggedCosts,
-        weights: Floats,
-        groups: Any,
-        limits: Limits,
-    ) -> Indices:
-        """Fit the forecast and the rule to a log. Return the rows that count."""
-        folds = self._fold_groups(groups, len(log))
-        order = content_order(np.column_stack([features, log.costs]), log._codes, weights, folds)
-        shown = self._shown(X, features)
-        sample = Sample(features, shown, log.costs, weights, folds).take(order)
-        codes, chances = checked_log(log[order], _or_constant(sample.features), sample.groups)
-        forecast, held_out = fit_by_action(sample, codes, chances, self.estimator)
-        self.estimator_, self._from_log = None, forecast
-        positions = self._fit_groups(groups, len(log), order)
-        rows, row_weights = _thin(positions, sample.weights, self._rows_at_once())
-        scenarios = side_by_side([(costs[rows], own[rows]) for costs, own in held_out])
-        self._fit_rule(scenarios, row_weights, positions[rows], limits)
-        if any(getattr(self, name) is not None for name in LIMITS):
-            return order  # which no constant rule need meet
-
-        risk = OffPolicyRisk(sample, codes, chances, held_out, self.beta, self.mean_weight)
-        constant = Unconditional.of(sample.costs, codes, sample.weights / chances)
-        if risk.favours_constant(self.alpha_, constant.best(self.beta, self.mean_weight)):
-            self._constant, one = constant, np.zeros(1, np.intp)
-            self._fit_rule(constant.scenarios(1), np.ones(1), one, limits)
-        return order
-
-    def _why_constant(self, is_dearer: Mask) -> tuple[str, list[str]]:
-        if self._constant is None:
-            return super()._why_constant(is_dearer)
-        steps = ["log more rows", *TAIL_STEPS * (self.mean_weight < 1 and self.beta > 0)]
-        reason = "No forecast from the features did better than that on held-out rows of the log."
-        return reason, [*steps, "or add features that predict the costs"]
-
-    def _shown(self, X: Any, features: Floats) -> Any:
-        """Return what a classifier gets of some rows."""
-        if self.estimator is None:
-            return self._encoding.moderate(features)
-        return self._encoding.rewrite(X, features, features)
 
     def outcome_proba(self, X: Any) -> Floats:
         """Return the calibrated probability that each action turns out the cheapest.
@@ -361,12 +293,6 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
             centres[-1][own] = held
         return centres
 
-    def _encode(self, X: Any) -> tuple[Any, Floats]:
-        """Return new rows spelt as in training, and their features."""
-        X = self._respell(self._validate_predict(X))
-        check_complete(X, getattr(self, "_complete", []))  # a pickle of release 1.1 has none
-        return X, self._encoding.transform(X)
-
     def _classify(self, X: Any) -> tuple[Floats, Floats]:
         """Return the features of X, and the probability of each outcome."""
         X, features = self._encode(X)
@@ -399,23 +325,9 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         )
         return calibrate(probabilities_of(classifier, shown), self._calibration)
 
-    def _rule_scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
-        if (constant := self._constant) is None:
-            return self._scenarios(X)
-        batches = gen_batches(n_rows := len(self._encode(X)[1]), self._rows_at_once())
-        return n_rows, (constant.scenarios(rows.stop - rows.start) for rows in batches)
-
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
-        if (forecast := self._from_log) is not None:
-            X, features = self._encode(X)
-            shown, batches = (
-                self._shown(X, features),
-                gen_batches(len(features), self._rows_at_once()),
-            )
-            blocks = (
-                forecast.scenarios(features[rows], take_rows(shown, rows)) for rows in batches
-            )
-            return len(features), blocks
+        if self._from_log is not None:
+            return self._log_scenarios(self._from_log, X)
         (features, chances), size = self._classify(X), self._rows_at_once()
 
         def block(start: int) -> Scenarios:
@@ -437,9 +349,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         return self._unit * np.hstack(costs), np.hstack(weights)
 
     def _rows_at_once(self) -> int:
-        if self._from_log is not None:
-            return max(1, _CELLS_AT_ONCE // (self._from_log.n_scenarios * len(self.actions_)))
-        return max(1, _CELLS_AT_ONCE // sum(model.residuals.size for model in self._cost_models))
+        return rows_at_once(sum(model.residuals.size for model in self._cost_models))
 
     def _cost_table(self, X: Any, y: ArrayLike, n_rows: int) -> Floats:
         costs = self._validate_costs(y)
@@ -450,25 +360,7 @@ class ForecastPolicy(ScenarioPolicy, CostTableEstimator):
         return CostTableEstimator._name_actions(self, columns)
 
 
-def _or_constant(features: Floats) -> Floats:
-    """Return the features, or one constant column if none varies."""
-    return features if features.shape[1] else np.zeros((len(features), 1))
-
-
 def _is_monotone(estimator: Any) -> bool:
     """Tell whether a classifier has `monotonic_cst`, which any change to its chances may break."""
     options = estimator.get_params() if hasattr(estimator, "get_params") else {}
     return any(key.endswith("monotonic_cst") and options[key] is not None for key in options)
-
-
-def _thin(groups: Indices, weights: Floats, size: int) -> tuple[Indices, Floats]:
-    """Return about `size` rows and their weights: a systematic sample of each group, by weight."""
-    thinned = weights.copy()
-    for group in range(groups.max() + 1):
-        own = groups == group
-        count = max(_LEAST_ROWS, size * own.sum() // len(groups))
-        if count < own.sum():
-            step = weights[own].sum() / count
-            thinned[own] = step * np.diff(np.round(np.cumsum(weights[own]) / step), prepend=0)
-    rows = np.flatnonzero(thinned)
-    return rows, thinned[rows]
