@@ -153,9 +153,7 @@ def run(cases: int, first_seed: int) -> pd.DataFrame:
         while tried[SAVED] < cases:
             seed += 1
             try:
-                solution = co.solve(
-                    draw_case(seed, mixed=True, drawdown=True).problem(), time_limit=SECONDS
-                )
+                solution = co.solve(draw_case(seed, mixed=True).problem(), time_limit=SECONDS)
             except co.SolveError:
                 continue
             for name, right in trial(solution, seed, Path(folder) / "case.npz").items():

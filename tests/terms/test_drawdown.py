@@ -154,8 +154,9 @@ def test_bad_input_is_named(losses, paths, words):
         CDaR(losses, paths=paths)
 
 
-@pytest.mark.parametrize("seed", [1_000_142])
+@pytest.mark.parametrize("seed", [1_000_142, 6_017_142, 6_017_446])
 def test_awkward_problems_match_the_reference(seed):
+    """Several long CDaR terms: with no bounds, from a wild start, and under a tight cap."""
     case = draw_case(seed, mixed=True, drawdown=True)
     trial = run_trial(case, solve_reference(case.statement), "native")
     assert (trial.outcome, trial.fault) == ("optimal", "")

@@ -45,6 +45,7 @@ def start_from_many_cuts(
     )
     cuts = {at: [_cut(model.terms[at].evaluate(start.x))] for at in places}
     parts: Parts = {}
+    highest = np.zeros(len(model.mix))  # each output's price, which only rises
     asks = np.array([term in places for term, _ in model.owners])
     quiet, best, share = monitor.auxiliary(), None, 1.0
     for step in range(settings.most_peak_cuts):
@@ -59,15 +60,20 @@ def start_from_many_cuts(
         else:
             return None
         parts = {key: part for key, part in parts.items() if key[0] in model.terms}
-        start, prices = Start(x, settings.cut_coarseness, None, prices), np.append(1, prices)
+        start = Start(x, settings.cut_coarseness, None, prices)
+        highest = np.maximum(highest, np.append(1, prices))
         point = Point(model, x if best is None else best.x + share * (x - best.x))
-        is_better = best is None or _merit(point, prices) < _merit(best, prices)
+        is_better = best is None or _merit(point, highest) < _merit(best, highest)
         best = point if best is None or is_better else best
         share = min(max(share * (2 if is_better else 0.7), settings.least_cut_step), 1)
         for at, own in cuts.items():
-            own.append(_cut(point.states[at]))
-        size = prices @ model.mix @ (asks * best.values)
-        gap = _merit(best, prices) - Point(master, x).objective
+            own.append(cut := _cut(point.states[at]))
+            if cut.constant + cut.gradient @ x <= master.terms[at].evaluate(x).values[0] * (
+                1 + settings.cut_error
+            ):
+                own.append(_cut(model.terms[at].evaluate(x)))  # or x would come back
+        size = highest @ model.mix @ (asks * best.values)
+        gap = abs(_merit(best, highest) - Point(master, x).objective)
         is_slack = not (model.mix[0] @ asks or step or (model.mix[1:] @ asks) @ best.cap_excess)
         if is_slack or gap < settings.cut_error * size or monitor.expired:
             break

@@ -47,7 +47,9 @@ class Rounds:
     ) -> Verdict:
         """Return the first verdict that is optimal or `suffices`, or else the best one."""
         settings, monitor = self.settings, self.monitor
-        start = start or self._start_from_cuts(model) or self._sampled_start(model)
+        if start is None or start.doubtful:  # cuts cost little beside the bands of a poor start
+            start = self._start_from_many_cuts(model) or start
+        start = start or start_from_cuts(model, settings, monitor) or self._sampled_start(model)
         best = proof = None
         for done in islice(self._final_rounds(model, start), settings.most_rounds):
             monitor.record(verdict := done.verdict)
@@ -161,15 +163,14 @@ class Rounds:
         finer = Rounds(self.tol * settings.loosened_tol, settings, self.monitor.auxiliary())
         return finishing.at_least_prices(verdict, done.answer, settings, self.monitor, finer.solve)
 
-    def _start_from_cuts(self, model: Model) -> Start | None:
+    def _start_from_many_cuts(self, model: Model) -> Start | None:
         settings, monitor = self.settings, self.monitor
 
         def solve(master: Model, start: Start) -> Verdict:
             alone = monitor.auxiliary().for_seconds(np.inf)  # so that it raises no suspicion
             return Rounds(settings.cut_error / 10, settings, alone).solve(master, start)
 
-        near = start_from_many_cuts(model, settings, monitor, solve)
-        return near or start_from_cuts(model, settings, monitor)
+        return start_from_many_cuts(model, settings, monitor, solve)
 
     def _sampled_start(self, model: Model) -> Start:
         """Solve a sample of the rows loosely, starting in turn from a sample of the sample."""
