@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from cvar_opt import ForecastPolicy, cvar_scorer
 from cvar_opt._learn.forecast import regression
-from cvar_opt._learn.policies import forecast as policy_module
+from cvar_opt._learn.policies import thinning
 
 
 def loans(n, seed):
@@ -108,7 +108,7 @@ def test_shares_hedge_by_the_forecast_spread(monkeypatch):
     shares = policy.predict([[-0.9], [0.9]])
     assert shares.argmax(axis=1).tolist() == [0, 1]
     assert -policy.score(x[400:], costs[400:]) < 1.1  # a single action has 1.2 at best
-    monkeypatch.setattr(policy_module, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(thinning, "_CELLS_AT_ONCE", 1)
     assert_allclose(policy.predict([[-0.9], [0.9]]), shares)
 
 
@@ -165,7 +165,7 @@ def test_trees_take_up_a_step_that_polynomials_miss():
 
 def test_thinning_keeps_each_groups_weight():
     groups, weights = np.repeat([0, 1], [9000, 50]), np.random.default_rng(0).uniform(size=9050)
-    rows, thinned = policy_module._thin(groups, weights, 3000)
+    rows, thinned = thinning.thin(groups, weights, 3000)
     assert len(rows) < 3100
     assert_allclose(np.bincount(groups[rows], thinned), np.bincount(groups, weights))
 
