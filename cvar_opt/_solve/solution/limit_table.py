@@ -25,7 +25,10 @@ def limit_table(
     for name, value, bound, size, side, given in found:
         slack = side * (bound - value) * (abs(bound - value) > _UNRESOLVED * size)
         is_idle = slack > 0 and abs(given) * size <= _UNRESOLVED * scale and size > slack
-        figures = (float(each) + 0.0 for each in (value, bound, slack, given * (not is_idle)))
+        figures = (
+            float(each) + 0.0
+            for each in (value if slack else bound, bound, slack, given * (not is_idle))
+        )
         rows[name] = dict(zip(_COLUMNS, figures, strict=True))
     return Figures(rows, _COLUMNS)
 
