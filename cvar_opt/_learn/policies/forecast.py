@@ -317,13 +317,8 @@ class ForecastPolicy(LogPolicy):
 
     def _chances(self, X: Any, features: Floats, moved: Floats) -> Floats:
         """Return the calibrated probabilities for the rows of X, with their features moved."""
-        encoding, classifier = self._encoding, self.estimator_
-        shown = (
-            encoding.moderate(moved)
-            if self.estimator is None
-            else encoding.rewrite(X, features, moved)
-        )
-        return calibrate(probabilities_of(classifier, shown), self._calibration)
+        shown = self._shown(X, features, moved)
+        return calibrate(probabilities_of(self.estimator_, shown), self._calibration)
 
     def _scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
         if self._from_log is not None:

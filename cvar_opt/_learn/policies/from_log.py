@@ -60,7 +60,7 @@ class LogPolicy(ScenarioPolicy, CostTableEstimator):
         """Fit the forecast and the rule to a log. Return the rows that count."""
         folds = self._fold_groups(groups, len(log))
         order = content_order(np.column_stack([features, log.costs]), log._codes, weights, folds)
-        shown = self._shown(X, features)
+        shown = self._shown(X, features, features)
         sample = Sample(features, shown, log.costs, weights, folds).take(order)
         codes, chances = checked_log(log[order], _or_constant(sample.features), sample.groups)
         forecast, held_out = fit_by_action(sample, codes, chances, self.estimator)
@@ -86,11 +86,11 @@ class LogPolicy(ScenarioPolicy, CostTableEstimator):
         reason = "No forecast from the features did better than that on held-out rows of the log."
         return reason, [*steps, "or add features that predict the costs"]
 
-    def _shown(self, X: Any, features: Floats) -> Any:
-        """Return what a classifier gets of some rows."""
+    def _shown(self, X: Any, features: Floats, moved: Floats) -> Any:
+        """Return what a classifier gets of some rows, with their features `moved` to others."""
         if self.estimator is None:
-            return self._encoding.moderate(features)
-        return self._encoding.rewrite(X, features, features)
+            return self._encoding.moderate(moved)
+        return self._encoding.rewrite(X, features, moved)
 
     def _rule_scenarios(self, X: Any) -> tuple[int, Iterator[Scenarios]]:
         if (constant := self._constant) is None:
@@ -106,7 +106,10 @@ class LogPolicy(ScenarioPolicy, CostTableEstimator):
 
     def _log_scenarios(self, forecast: ByAction, X: Any) -> tuple[int, Iterator[Scenarios]]:
         X, features = self._encode(X)
-        shown, batches = self._shown(X, features), gen_batches(len(features), self._log_rows())
+        shown, batches = (
+            self._shown(X, features, features),
+            gen_batches(len(features), self._log_rows()),
+        )
         blocks = (forecast.scenarios(features[rows], take_rows(shown, rows)) for rows in batches)
         return len(features), blocks
 

@@ -66,14 +66,14 @@ def start_from_many_cuts(
         is_better = best is None or _merit(point, highest) < _merit(best, highest)
         best = point if best is None or is_better else best
         share = min(max(share * (2 if is_better else 0.7), settings.least_cut_step), 1)
+        by_cuts = Point(master, x)
         for at, own in cuts.items():
             own.append(cut := _cut(point.states[at]))
-            if cut.constant + cut.gradient @ x <= master.terms[at].evaluate(x).values[0] * (
-                1 + settings.cut_error
-            ):
+            so_far = by_cuts.states[at].values[0]
+            if cut.constant + cut.gradient @ x <= so_far * (1 + settings.cut_error):
                 own.append(_cut(model.terms[at].evaluate(x)))  # or x would come back
         size = highest @ model.mix @ (asks * best.values)
-        gap = abs(_merit(best, highest) - Point(master, x).objective)
+        gap = abs(_merit(best, highest) - by_cuts.objective)
         is_slack = not (model.mix[0] @ asks or step or (model.mix[1:] @ asks) @ best.cap_excess)
         if is_slack or gap < settings.cut_error * size or monitor.expired:
             break
